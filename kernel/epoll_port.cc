@@ -73,9 +73,11 @@ class EpollPort final : public Port {
   void Arm(int64_t deadline_ns) {
     itimerspec when{};
     if (deadline_ns != kNeverNs) {
-      when.it_value = absl::ToTimespec(absl::Nanoseconds(deadline_ns));
+      // Relative, since under faketime the clock that we read is not the timer's. 0 would disarm.
+      const int64_t delay_ns = std::max<int64_t>(deadline_ns - MonotonicNs(), 1);
+      when.it_value = absl::ToTimespec(absl::Nanoseconds(delay_ns));
     }
-    timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &when, nullptr);
+    timerfd_settime(timer_.get(), 0, &when, nullptr);
     armed_ns_ = deadline_ns;
   }
 
