@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 PASSWORD = "a-password-to-keep-out-of-logs"
@@ -28,10 +29,14 @@ def free_port():
 
 
 class Postgres:
-    """A context manager. `url` is for a role that owns its database, and is no superuser."""
+    """A context manager. `url` is for a role that owns its database, and is no superuser.
 
-    def __init__(self, host="127.0.0.1"):
+    With `primary`, it is a standby of that server.
+    """
+
+    def __init__(self, host="127.0.0.1", primary=None):
         self.host = host
+        self.primary = primary
         self.port = free_port()
         self.process = None
         self.databases = 0
@@ -43,26 +48,7 @@ class Postgres:
         try:
             if self.user:
                 shutil.chown(self.folder, "nobody")
-            options = [
-                "--no-sync",
-                "--auth=trust",
-                "--locale=C",
-                "--encoding=UTF8",
-                "--username=postgres",
-            ]
-            subprocess.run(
-                [program("initdb"), *options, "data"],
-                cwd=self.folder,
-                stdout=subprocess.DEVNULL,
-                check=True,
-                **self.user,
-            )
-            (self.folder / "data/pg_hba.conf").write_text(
-                "local all all trust\nhost all all all scram-sha-256\n"
-            )
-            self.start()
-            self.sql(f"CREATE ROLE gyre LOGIN CREATEDB PASSWORD '{PASSWORD}'", "postgres")
-            self.new_database()
+            self.copy_primary() if self.primary else self.create()
         except BaseException:
             self.__exit__()
             raise
@@ -72,6 +58,26 @@ class Postgres:
         if self.process:
             self.stop(signal.SIGQUIT)
         shutil.rmtree(self.folder)
+
+    def create(self):
+        options = ["--auth=trust", "--locale=C", "--encoding=UTF8", "--username=postgres"]
+        self.make_data("initdb", *options)
+        (self.folder / "data/pg_hba.conf").write_text(
+            "local all all trust\nlocal replication all trust\nhost all all all scram-sha-256\n"
+        )
+        self.start()
+        self.sql(f"CREATE ROLE gyre LOGIN CREATEDB PASSWORD '{PASSWORD}'", "postgres")
+        self.new_database()
+
+    def copy_primary(self):
+        options = ["--write-recovery-conf", "--checkpoint=fast", "--no-manifest"]
+        self.make_data("pg_basebackup", *self.primary.as_superuser, *options)
+        self.start()
+        self.use(self.primary.database)
+
+    def make_data(self, name, *options):
+        words = [program(name), *options, "--no-sync", "--pgdata=data"]
+        subprocess.run(words, cwd=self.folder, stdout=subprocess.DEVNULL, check=True, **self.user)
 
     def start(self):
         where = ["-h", self.host, "-p", str(self.port), "-k", self.folder]
@@ -97,19 +103,41 @@ class Postgres:
     def new_database(self):
         """Points `url` and `sql` at an empty database, and returns the former."""
         self.databases += 1
-        self.database = f"store{self.databases}"
-        self.sql(f"CREATE DATABASE {self.database} OWNER gyre", "postgres")
-        self.url = f"postgresql://gyre:{PASSWORD}@{self.host}:{self.port}/{self.database}"
+        self.sql(f"CREATE DATABASE store{self.databases} OWNER gyre", "postgres")
+        return self.use(f"store{self.databases}")
+
+    def use(self, database):
+        self.database = database
+        self.url = f"postgresql://gyre:{PASSWORD}@{self.host}:{self.port}/{database}"
         return self.url
+
+    @property
+    def as_superuser(self):
+        return ["-h", self.folder, "-p", str(self.port), "-U", "postgres"]
 
     def client(self, name, *args, **run):
         """Runs one of PostgreSQL's client programs as the superuser, and returns its stdout."""
-        where = ["-h", self.folder, "-p", str(self.port), "-U", "postgres"]
-        words = [program(name), *where, *args]
+        words = [program(name), *self.as_superuser, *args]
         return subprocess.run(words, stdout=subprocess.PIPE, check=True, **run).stdout
 
     def sql(self, statement, database=None):
         return self.client("psql", "-XAtc", statement, database or self.database).decode().strip()
+
+    @contextmanager
+    def transaction(self, statement):
+        """Runs the statement in a transaction that stays open until the block ends."""
+        words = [program("psql"), *self.as_superuser, "-XAtq", "-vON_ERROR_STOP=1", self.database]
+        with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as psql:
+            psql.stdin.write(f"BEGIN; {statement}; SELECT 'begun';\n".encode())
+            psql.stdin.flush()
+            assert b"begun\n" in iter(psql.stdout.readline, b"")
+            yield
+
+    def configure(self, name, value):
+        self.sql(f"ALTER SYSTEM SET {name} = '{value}'")
+        self.sql("SELECT pg_reload_conf()")
+        while self.sql(f"SHOW {name}") != value:
+            time.sleep(0.02)
 
     @property
     def log(self):

@@ -49,18 +49,20 @@ install_packages() {
   apt_get install -y --no-install-recommends "${missing[@]}"
 }
 
-# Installing Debian's prometheus package would start a server and enable it at boot, so this takes
-# the two programs out of it.
-install_prometheus() (
-  command -v prometheus >/dev/null && command -v promtool >/dev/null && return
-  echo "Installing prometheus and promtool from Debian's package into /usr/local/bin." >&2
+# install_programs PACKAGE PATH...: takes these programs out of a Debian package whose installation
+# would start a server and enable it at boot.
+install_programs() (
+  package=$1
+  shift
+  hash "${@##*/}" 2>/dev/null && return
+  echo "Installing ${*##*/} from Debian's package into /usr/local/bin." >&2
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
   cd "$scratch" || return
   update_package_lists
-  apt-get -qq -o APT::Sandbox::User="$(id -un)" download prometheus >&2 &&
-    dpkg-deb --extract prometheus_*.deb . &&
-    as_root install usr/bin/{prometheus,promtool} /usr/local/bin/
+  apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package" >&2 &&
+    dpkg-deb --extract "$package"_*.deb . &&
+    as_root install "$@" /usr/local/bin/
 )
 
 # install_from_conda PROGRAM[=PACKAGE]...: puts programs that Debian lacks on PATH, from conda-forge.
