@@ -1,4 +1,4 @@
-// What a kernel's process inherits from its supervisor.
+// What a kernel's process inherits from its supervisor, and the status that it leaves with.
 #pragma once
 
 namespace gyre {
@@ -10,5 +10,8 @@ inline constexpr int kStatsFd = 4;
 // A SQLite store's folder, locked. Held until the process ends, so that whoever locks it next knows
 // that every earlier incarnation is dead.
 inline constexpr int kStoreLockFd = 5;
+
+// The exit status after a failure that may pass by itself. It is EX_TEMPFAIL of sysexits.h.
+inline constexpr int kExitUnavailable = 75;
 
 }  // namespace gyre

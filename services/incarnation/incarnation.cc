@@ -47,7 +47,7 @@ using internal::ToSupervisor;
   control.Send(std::move(message));
   control.Flush();
   FlushLog();
-  _exit(1);
+  _exit(absl::IsUnavailable(reason) ? kExitUnavailable : 1);
 }
 
 template <typename T>

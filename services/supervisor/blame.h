@@ -27,6 +27,8 @@ struct Verdict {
   internal::Death death;
   RestartReason restart_reason = RestartReason::kCrash;
   std::optional<RunningJob> culprit;
+  // It failed for want of something that may come back, such as its database.
+  bool unavailable = false;
 };
 
 // `stats` is the dead kernel's memory.

@@ -33,6 +33,7 @@ void Fleet::StartKernel(uint32_t slot_number) {
   internal::KernelConfig config = options_.kernel;
   config.set_incarnation(id);
   config.set_slot(slot_number);
+  if (membership_ != nullptr) config.set_store(membership_->url());
   *config.mutable_secrets() = secrets_.secrets();
   absl::StatusOr<std::unique_ptr<KernelProcess>> process = KernelProcess::Start(
       loop_, options_.program, store_lock_, config,
@@ -100,7 +101,12 @@ void Fleet::OnDeath(uint64_t id, const Verdict& verdict, bool clean) {
   if (kernel.stage == Stage::kServing) slot.serving = nullptr;
   // Before the server is up, a kernel's own Failed is a verdict on the store or the settings.
   const bool refused = !started_ && verdict.restart_reason == RestartReason::kError;
-  if (kernel.stage == Stage::kStarting || (kernel.stage == Stage::kServing && refused)) {
+  const bool wanted = kernel.stage == Stage::kStarting || kernel.stage == Stage::kServing;
+  if (refused && wanted && verdict.unavailable && membership_ != nullptr) {
+    LogWarning("a kernel cannot use the database yet; trying again",
+               {{"kernel", kernel.slot}, {"cause", verdict.death.reason()}});
+    slot.start_at_ns = DeadlineNs(loop_.NowNs(), slot.backoff.AfterDeath(absl::ZeroDuration()));
+  } else if (kernel.stage == Stage::kStarting || (kernel.stage == Stage::kServing && refused)) {
     absl::string_view cause = verdict.death.reason();
     OnStartFailed(kernel.slot, absl::ConsumePrefix(&cause, "failed: ")
                                    ? std::string(cause)

@@ -112,7 +112,9 @@ void KernelProcess::OnChannelEnd() {
 
 void KernelProcess::ReportDeath(const ExitStatus& exit) {
   auto on_death = std::move(callbacks_.on_death);
-  on_death(JudgeDeath(exit, last_words_, *stats_), exit.ok());
+  Verdict verdict = JudgeDeath(exit, last_words_, *stats_);
+  verdict.unavailable = last_words_.failure && exit.code == kExitUnavailable;
+  on_death(verdict, exit.ok());
 }
 
 }  // namespace gyre

@@ -71,6 +71,7 @@ void Membership::OnPulse(const Roster::Pulse& pulse) {
   if (!std::exchange(last_error_, "").empty()) LogInfo("the database answers again");
   const bool reconnected = !std::exchange(connected_, true);
   has_joined_ = true;
+  url_ = pulse.url;
   lease_until_ns_ = pulse.lease_until_ns;
   lease_timer_.Start(absl::Nanoseconds(lease_until_ns_ - MonotonicNs()), [this] { Lapse(); });
   // Without it, news takes until the next beat.

@@ -40,6 +40,9 @@ class Membership {
   bool connected() const { return connected_; }
   // Whether, besides, the last view took the latest report into account.
   bool current() const { return connected_ && published_ == encoded_; }
+  // The database's URL, starting with the host that last answered, so that a new kernel need not
+  // wait for one that is silent. Empty until it has been connected.
+  const std::string& url() const { return url_; }
   // By MonotonicNs; 0 without a lease.
   int64_t lease_until_ns() const { return lease_until_ns_; }
 
@@ -56,6 +59,7 @@ class Membership {
   std::string encoded_;
   std::string published_;
   std::string view_;
+  std::string url_;
   bool connected_ = false;
   bool has_joined_ = false;
   bool beating_ = false;

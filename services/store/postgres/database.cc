@@ -8,8 +8,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 
 namespace gyre::postgres {
 namespace {
@@ -17,22 +15,20 @@ namespace {
 // Whatever the server, the role or the URL says. The planner's are for tables that go from empty to
 // millions of rows between two ANALYZEs: every statement has one index that fits it, and must use
 // that. remote_apply is the one level of synchronous_commit that is safer than on.
+//
+// The limits of 20 s free the locks of a node that is frozen or gone, where no other node has the
+// right to end its connections. OnNotice needs the warnings.
 constexpr char kSettings[] = R"sql(
 SELECT set_config(name, value, false) FROM pg_settings JOIN (VALUES
   ('search_path', 'gyre'), ('synchronous_commit', 'on'),
   ('default_transaction_isolation', 'read committed'),
   ('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'),
-  ('idle_session_timeout', '0'), ('idle_in_transaction_session_timeout', '5min'),
+  ('idle_session_timeout', '0'), ('idle_in_transaction_session_timeout', '20s'),
+  ('tcp_keepalives_idle', '10s'), ('tcp_keepalives_interval', '5s'), ('tcp_user_timeout', '20s'),
+  ('client_min_messages', 'warning'),
   ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'), ('enable_sort', 'off'), ('jit', 'off'),
   ('max_parallel_workers_per_gather', '0'), ('plan_cache_mode', 'force_generic_plan')
 ) AS wanted(name, value) USING (name) WHERE setting <> 'remote_apply')sql";
-
-[[noreturn]] void Throw(const char* message,
-                        absl::StatusCode code = absl::StatusCode::kUnavailable) {
-  const std::vector<std::string> words =
-      absl::StrSplit(message, absl::ByAnyChar(" \t\n"), absl::SkipEmpty());
-  throw StoreError("PostgreSQL: " + absl::StrJoin(words, " "), code);
-}
 
 }  // namespace
 
@@ -40,33 +36,55 @@ std::string ConnectionName(uint64_t incarnation) {
   return absl::StrFormat("gyre %016x", incarnation);
 }
 
-Database::Database(const std::string& url, uint64_t incarnation, absl::Duration patience)
-    : patience_(patience) {
-  const std::string name = ConnectionName(incarnation);
-  // The URL overrides what comes before it, and is overridden by what follows.
-  const std::array<const char*, 8> keys = {
-      "connect_timeout", "keepalives_idle",  "tcp_user_timeout", "target_session_attrs",
-      "dbname",          "application_name", "client_encoding",  nullptr};
-  const std::array<const char*, 8> values = {"3",         "30",         "60000", "read-write",
-                                             url.c_str(), name.c_str(), "UTF8",  nullptr};
-  const auto connect = [&] {
-    connection_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
-    return PQstatus(connection_.get()) == CONNECTION_OK;
-  };
-  // libpq gives no code for a failure to connect. The second try is for a server that came up, or
-  // went down, between the first and the ping.
-  const auto is_up = [&] { return PQpingParams(keys.data(), values.data(), 1) == PQPING_OK; };
-  if (!connect()) {
-    Check(is_up());
-    if (!connect()) {
-      Check(is_up());
-      Throw(PQerrorMessage(connection_.get()), absl::StatusCode::kFailedPrecondition);
-    }
-  }
-  PQsetNoticeProcessor(
-      connection_.get(), [](void*, const char*) {}, nullptr);
-  Check(PQenterPipelineMode(connection_.get()) == 1);
+Database::Database(const std::string& url, uint64_t incarnation, absl::Duration patience,
+                   Pooler pooler)
+    : Database(Connect(url, ConnectionName(incarnation)), patience) {
+  url_ = WithAnsweringHostFirst(url, connection_.get());
+  // First, so that nothing is left behind in a session that the pooler's other clients share.
+  if (pooler == Pooler::kCheck) CheckPooler(ConnectionName(incarnation));
   Query(kSettings);
+  if (patience == absl::InfiniteDuration()) return;
+  // A server that waits for a lock does not notice that its client has given up, so each new try
+  // would take up one more connection.
+  Query("SELECT set_config('lock_timeout', $1::text, false)", absl::ToInt64Milliseconds(patience));
+}
+
+Database::Database(Connection connection, absl::Duration patience)
+    : patience_(patience), connection_(std::move(connection)) {
+  PQsetNoticeReceiver(connection_.get(), OnNotice, this);
+  Check(PQenterPipelineMode(connection_.get()) == 1);
+}
+
+// When its wait for a standby is cancelled, a commit succeeds with a warning. That has no code of
+// its own and may be translated, so it is known by where it comes from.
+void Database::OnNotice(void* database, const PGresult* notice) {
+  const char* source = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
+  if (source != nullptr && std::string_view(source) == "SyncRepWaitForLSN") {
+    static_cast<Database*>(database)->unreplicated_ = true;
+  }
+}
+
+// It prepares nothing, so it works through any pooler.
+uint64_t Database::ServerProcess() {
+  Check(PQsendQueryParams(connection_.get(), "SELECT pg_backend_pid()", 0, nullptr, nullptr,
+                          nullptr, nullptr, /*resultFormat=*/1) == 1);
+  Rows rows = Collect();
+  return rows.Next() ? rows.Integer(0) : 0;
+}
+
+void Database::CheckPooler(const std::string& name) {
+  // A pooler makes up the process id that it gives at login.
+  const uint64_t own = ServerProcess();
+  if (std::cmp_equal(own, PQbackendPID(connection_.get()))) return;
+  // One that lends out the last session to come back gives both clients the same. One that takes
+  // its sessions in turn changes a client's.
+  Database second(Connect(url_, name), patience_);
+  const uint64_t other = second.ServerProcess();
+  if (other != own && second.ServerProcess() == other && ServerProcess() == own) return;
+  Throw(
+      "the connection goes through a pooler in transaction or statement mode, and gyre needs a "
+      "session of its own; connect directly, or set pool_mode = session",
+      absl::StatusCode::kFailedPrecondition);
 }
 
 void Database::Queue(const char* sql, std::span<const Argument> arguments) {
@@ -102,6 +120,7 @@ Rows Database::Collect() {
       continue;
     }
     const ExecStatusType status = PQresultStatus(result);
+    if (unreplicated_) Throw("a commit's wait for the synchronous standby was cancelled");
     if (status == PGRES_PIPELINE_SYNC) return last;
     if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK) {
       // The details of the server's errors can quote users' data.
@@ -121,7 +140,7 @@ void Database::AwaitResult() {
   while (PQisBusy(connection_.get()) == 1) {
     pollfd input{.fd = socket(), .events = POLLIN};
     if (poll(&input, 1, static_cast<int>(absl::ToInt64Milliseconds(patience_))) == 0) {
-      Throw(("no answer within " + absl::FormatDuration(patience_)).c_str());
+      Throw("no answer within " + absl::FormatDuration(patience_));
     }
     Check(PQconsumeInput(connection_.get()) == 1);
   }
@@ -146,7 +165,5 @@ void Database::Damaged(std::string_view how) {
 void Database::Check(bool ok) const {
   if (!ok) Throw(PQerrorMessage(connection_.get()));
 }
-
-void Database::Closer::operator()(PGconn* connection) const { PQfinish(connection); }
 
 }  // namespace gyre::postgres

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,9 +11,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
 #include "services/store/error.h"
+#include "services/store/postgres/connect.h"
 #include "services/store/postgres/values.h"
-
-struct pg_conn;
 
 namespace gyre::postgres {
 
@@ -22,12 +20,22 @@ namespace gyre::postgres {
 std::string ConnectionName(uint64_t incarnation);
 
 // Used by one thread at a time. It throws StoreError, and is then of no more use: nothing is rolled
-// back until it is destroyed. A server that is up and refuses to connect gives FAILED_PRECONDITION.
+// back until it is destroyed. An error that waiting would not cure is FAILED_PRECONDITION. A commit
+// that stopped waiting for a synchronous standby is an error too, though it has taken effect.
 class Database {
  public:
+  // Whether to refuse a pooler that does not give it a session of its own. Behind any pooler, the
+  // check takes a second connection for a moment.
+  enum class Pooler { kTrust, kCheck };
+
   // `patience` is how long it waits for any one answer.
   Database(const std::string& url, uint64_t incarnation,
-           absl::Duration patience = absl::InfiniteDuration());
+           absl::Duration patience = absl::InfiniteDuration(), Pooler pooler = Pooler::kTrust);
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+
+  // The URL, with the host that answered first in its list.
+  const std::string& url() const { return url_; }
 
   // Queues a statement, whose failure the next Query reports. `sql` is a literal: it is prepared
   // once.
@@ -59,17 +67,21 @@ class Database {
   [[noreturn]] static void Damaged(std::string_view how);
 
  private:
-  struct Closer {
-    void operator()(pg_conn* connection) const;
-  };
+  Database(Connection connection, absl::Duration patience);
 
+  static void OnNotice(void* database, const pg_result* notice);
+  uint64_t ServerProcess();
+  void CheckPooler(const std::string& name);
   void Queue(const char* sql, std::span<const Argument> arguments);
   Rows Collect();
   void AwaitResult();
   void Check(bool ok) const;
 
   const absl::Duration patience_;
-  std::unique_ptr<pg_conn, Closer> connection_;
+  // Before the connection, whose notices set it.
+  bool unreplicated_ = false;
+  const Connection connection_;
+  std::string url_;
   absl::flat_hash_map<const void*, std::string> statements_;
 };
 

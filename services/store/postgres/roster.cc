@@ -7,6 +7,7 @@
 #include "kernel/io/address.h"
 #include "services/common/log.h"
 #include "services/store/postgres/schema.h"
+#include "services/store/postgres/sessions.h"
 
 namespace gyre {
 namespace {
@@ -22,16 +23,6 @@ constexpr char kNotify[] = "NOTIFY gyre";
 
 // A supervisor's connection is named as if it were its node's incarnation 0.
 uint64_t SupervisorOf(uint64_t node) { return node << 32; }
-
-// A process that is paused or cut off keeps its locks for as long as it keeps its connections.
-void Disconnect(Database& database, const Integers& incarnations) {
-  if (incarnations.count() == 0) return;
-  database.Query(R"sql(
-      SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-      WHERE datname = current_database() AND usename = session_user AND application_name IN (
-        SELECT 'gyre ' || lpad(to_hex(id), 16, '0') FROM unnest($1) AS id))sql",
-                 incarnations);
-}
 
 std::string WithHost(const std::string& address, int socket) {
   const Address given = Address::Parse(address).value_or(Address());
@@ -63,14 +54,12 @@ Roster::~Roster() = default;
 
 absl::StatusOr<Roster::Pulse> Roster::Beat(internal::NodeReport report) {
   absl::StatusOr<Pulse> result = CatchStoreErrors([&] {
-    if (database_ == nullptr || report.id() != node_) {
-      database_ = std::make_unique<Database>(url_, SupervisorOf(report.id()), kPatience);
-      PrepareTables(*database_);
-      database_->Query("LISTEN gyre");
-    }
+    if (database_ == nullptr || report.id() != node_) Connect(report.id());
     database_->TakeNotifications();
     report.set_address(WithHost(report.address(), database_->socket()));
-    Pulse pulse{.lease_until_ns = DeadlineNs(MonotonicNs(), kLease), .socket = database_->socket()};
+    Pulse pulse{.lease_until_ns = DeadlineNs(MonotonicNs(), kLease),
+                .socket = database_->socket(),
+                .url = url_};
     if (report.id() == node_) {
       Renew(report.SerializeAsString());
     } else {
@@ -81,7 +70,7 @@ absl::StatusOr<Roster::Pulse> Roster::Beat(internal::NodeReport report) {
       pulse.view = Read();
       if (Reseat(pulse.view)) break;
     }
-    Disconnect(*database_, Integers::Of(pulse.view.dead()));
+    Disconnect(Integers::Of(pulse.view.dead()));
     pulse.outdated = database_->TakeNotifications();
     return pulse;
   });
@@ -100,13 +89,33 @@ absl::Status Roster::Leave() {
   });
 }
 
+void Roster::Connect(uint32_t node) {
+  database_.reset();
+  database_ =
+      std::make_unique<Database>(url_, SupervisorOf(node), kPatience, Database::Pooler::kCheck);
+  url_ = database_->url();
+  // A commit that waits for a standby keeps its connection after its client has given up.
+  if (AwaitsStandby(*database_, kPatience)) {
+    postgres::Throw("commits are waiting for a synchronous standby");
+  }
+  PrepareTables(*database_);
+  database_->Query("LISTEN gyre");
+}
+
+void Roster::Disconnect(const Integers& incarnations) {
+  if (EndSessions(*database_, incarnations) == 0 || std::exchange(warned_of_rights_, true)) return;
+  LogWarning(
+      "this node's role may not end a dead node's connections, so a takeover may have to wait for "
+      "their locks; give all nodes one login role, or grant it pg_signal_backend");
+}
+
 void Roster::Join(uint32_t node, const std::string& report) {
   if (database_->Row("SELECT current_setting('fsync')::boolean").Integer(0) == 0) {
     LogWarning("PostgreSQL runs with fsync off, so a power cut can lose acknowledged jobs");
   }
   Integers former;
   if (node_ != 0) former.Add(SupervisorOf(node_));
-  Disconnect(*database_, former);
+  Disconnect(former);
   // An earlier try may have gone unanswered and yet succeeded.
   database_->Send("DELETE FROM nodes WHERE id IN ($1, $2)", node_, node);
   database_->Send("INSERT INTO nodes VALUES($1, now() + $2 * interval '1 ms', $3)", node,
@@ -136,7 +145,7 @@ void Roster::Expel() {
     supervisors.Add(SupervisorOf(late.Integer(0)));
   }
   if (supervisors.count() == 0) return;
-  Disconnect(*database_, supervisors);
+  Disconnect(supervisors);
   database_->Send(kNotify);
   for (Rows gone = database_->Query("DELETE FROM nodes WHERE expires < now() RETURNING report");
        gone.Next();) {

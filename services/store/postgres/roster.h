@@ -18,7 +18,8 @@ namespace gyre {
 
 namespace postgres {
 class Database;
-}
+class Integers;
+}  // namespace postgres
 
 // One node's access. Every method blocks; one thread at a time may call them.
 class Roster {
@@ -37,6 +38,8 @@ class Roster {
     int socket = -1;
     // News came while the view was being read.
     bool outdated = false;
+    // The database's URL, with the host that answered first in its list.
+    std::string url;
   };
 
   Roster(std::string url, Planner planner);
@@ -51,16 +54,19 @@ class Roster {
   absl::Status Leave();
 
  private:
+  void Connect(uint32_t node);
+  void Disconnect(const postgres::Integers& incarnations);
   void Join(uint32_t node, const std::string& report);
   void Renew(const std::string& report);
   void Expel();
   internal::ClusterView Read();
   bool Reseat(internal::ClusterView& view);
 
-  const std::string url_;
+  std::string url_;
   const Planner planner_;
   std::unique_ptr<postgres::Database> database_;
   uint32_t node_ = 0;
+  bool warned_of_rights_ = false;
   // As they were last stored or read.
   std::string report_;
   std::string seating_;
