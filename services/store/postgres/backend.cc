@@ -22,7 +22,7 @@ namespace {
   throw StoreError("this incarnation was taken for dead", absl::StatusCode::kUnavailable);
 }
 
-// Two rows guard an incarnation. Each of its commits and claims updates its row in `incarnations`,
+// Two rows guard an incarnation. Each of its commits and claims locks its row in `incarnations`,
 // so marking that row dead waits for the one in flight and stops all later ones. Whoever folds its
 // journal locks its row in `journals`, so each record is folded once, even by two who each think it
 // is theirs to fold. They are apart so that a commit never waits for a fold.
@@ -41,13 +41,21 @@ class PostgresBackend final : public Backend {
   }
 
   // Folds delete the records that they have folded.
-  absl::Status Append(uint64_t position, std::string_view commit, uint64_t /*folded*/) override {
+  absl::Status Append(uint64_t position, std::string_view commit, uint64_t folded) override {
     return CatchStoreErrors([&] {
-      const Rows appended = appender_.Query(R"sql(
+      // An update leaves a version of the row that every later commit walks past, for as long as
+      // any connection holds an older snapshot. A lock leaves none, so `appended` moves only once
+      // for each fold: enough to show that the journal should not be empty.
+      const bool record = recorded_ <= folded;
+      const char* sql = record ? R"sql(
           WITH live AS (UPDATE incarnations SET appended = $2 WHERE id = $1 AND NOT dead RETURNING 1)
-          INSERT INTO commits SELECT $1, $2, $3 FROM live)sql",
-                                            incarnation_, position, commit);
+          INSERT INTO commits SELECT $1, $2, $3 FROM live)sql"
+                               : R"sql(
+          WITH live AS (SELECT FROM incarnations WHERE id = $1 AND NOT dead FOR NO KEY UPDATE)
+          INSERT INTO commits SELECT $1, $2, $3 FROM live)sql";
+      const Rows appended = appender_.Query(sql, incarnation_, position, commit);
       if (appended.changed() == 0) ThrowFenced();
+      if (record) recorded_ = position;
       std::string copy(commit);
       const std::lock_guard lock(unfolded_mutex_);
       unfolded_.push_back(std::move(copy));
@@ -161,6 +169,13 @@ class PostgresBackend final : public Backend {
     return position;
   }
 
+  bool HasRecordAfter(uint64_t incarnation, uint64_t position) {
+    return tables_
+        .Query("SELECT FROM commits WHERE incarnation = $1 AND position > $2 LIMIT 1", incarnation,
+               position)
+        .Next();
+  }
+
   void FoldAndCommit(uint64_t incarnation, uint64_t after, uint64_t position, NetEffect& effect) {
     tables_.Send("DELETE FROM commits WHERE incarnation = $1 AND position > $2 AND position <= $3",
                  incarnation, after, position);
@@ -171,11 +186,13 @@ class PostgresBackend final : public Backend {
 
   // Does nothing, or a part, if another is at it.
   void Retire(uint64_t incarnation) {
+    // Even if it is marked already: the journal may end in a commit that no standby has, and this
+    // later one returns only once they have both.
     Rows marked = tables_.Query(
         "UPDATE incarnations SET dead = true WHERE id = $1 RETURNING appended", incarnation);
     if (!marked.Next()) return;
     while (const std::optional<uint64_t> folded = LockJournal(incarnation)) {
-      if (*folded < marked.Integer(0)) {
+      if (*folded < marked.Integer(0) || HasRecordAfter(incarnation, *folded)) {
         NetEffect effect;
         const uint64_t reached = ReadUnfolded(incarnation, *folded, effect);
         FoldAndCommit(incarnation, *folded, reached, effect);
@@ -195,6 +212,7 @@ class PostgresBackend final : public Backend {
     if (!tables_.Query("SELECT FROM partitions WHERE id = ANY($1) AND owner IS NULL", ids).Next()) {
       return {};
     }
+    // A standby that confirms this commit also has all that will be read of these partitions.
     Rows rows = tables_.Query(R"sql(
         WITH live AS (UPDATE incarnations SET dead = false WHERE id = $1 AND NOT dead RETURNING 1),
           taken AS (
@@ -216,6 +234,7 @@ class PostgresBackend final : public Backend {
 
   // The committing thread's.
   Database appender_;
+  uint64_t recorded_ = 0;  // As `appended`.
 
   // Copies of the records after folded_, which spare the database sending them back. The store
   // bounds them.

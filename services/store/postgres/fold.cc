@@ -216,9 +216,9 @@ PackRange ExpirePacks(Database& database, const Retention& retention, absl::Time
       database.Row(R"sql(
       SELECT last_expired_pack, last_pack, coalesce((
         SELECT id - 1 FROM packs WHERE id > last_expired_pack AND (id > last_expired_pack + $3 OR
-          finished_us >= $1 AND packed - packed_before <= $2 * nodes)
+          finished_us >= $1 AND packed - packed_before <= $2)
         ORDER BY id LIMIT 1), last_pack)
-      FROM totals, expiry, (SELECT greatest(count(*), 1) AS nodes FROM nodes) AS live)sql",
+      FROM totals, expiry)sql",
                    StoredMicros(now - retention.keep), retention.keep_max, kMaxPacksToExpire);
   PackRange range{found.Integer(0), found.Integer(1)};
   const uint64_t through = found.Integer(2);

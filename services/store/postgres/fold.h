@@ -14,7 +14,7 @@ namespace gyre::postgres {
 // cluster needs, so the caller must commit next.
 void Apply(Database& database, NetEffect& effect, const Retention& retention, absl::Time now);
 
-// Deletes some or all of the packs that should go. Each live node adds `keep_max` to the limit.
+// Deletes some or all of the packs that should go.
 PackRange ExpirePacks(Database& database, const Retention& retention, absl::Time now);
 
 // Only in the incarnation's own partitions, where no other fold can be in the way.
