@@ -22,6 +22,9 @@ bool Arrival::Merge(std::string_view part) {
       case internal::Submission::kCallersFieldNumber:
         callers.emplace_back(fields.bytes());
         break;
+      case internal::Submission::kFailureFieldNumber:
+        failure = fields.bytes();
+        break;
       default:
         break;
     }

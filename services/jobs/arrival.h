@@ -17,6 +17,7 @@ struct Arrival {
   Spec spec;
   Token token;
   std::vector<std::string> callers;
+  std::string failure;
   bool wait = false;
 };
 

@@ -28,6 +28,7 @@ class Engine::Parts {
     for (const Handler& handler : handlers_) {
       Kind& kind = jobs.KindNamed(handler.kind);
       kind.handler = &handler;
+      kind.stats.Set(KindUse::kHandler, true);
       kind.stats->served.Set(1);
     }
   }
@@ -140,16 +141,11 @@ class Engine::Parts {
   void ShowState(Shard& shard, Request request, Asker asker) {
     const bool watch = request.has_watch();
     const std::string& key = watch ? request.watch().key() : request.state().key();
-    // Asking about a misspelt kind must not add it to the metrics.
     if (!watch && !jobs.Knows(request.state().kind())) {
       return ShowStoredState({request.state().kind(), key, /*any_size=*/true}, std::move(asker));
     }
-    Kind* kind = jobs.KindIfRoom(watch ? request.watch().kind() : request.state().kind());
-    if (kind == nullptr) {
-      return context.Refuse(std::move(asker), absl::ResourceExhaustedError(
-                                                  "the server is at its limit of 1000 kinds"));
-    }
-    LiveActor* actor = jobs.Actor(shard, *kind, key);
+    Kind& kind = jobs.KindNamed(watch ? request.watch().kind() : request.state().kind());
+    LiveActor* actor = jobs.Actor(shard, kind, key);
     if (actor != nullptr && jobs.HasState(*actor)) {
       return audience.ShowState(*actor, std::move(asker), watch);
     }

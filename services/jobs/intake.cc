@@ -57,7 +57,7 @@ void Intake::Submit(Partition partition, Arrival&& arrival, Asker asker) {
   const bool keyed = !arrival.spec.idempotency_key().empty();
   const uint64_t fingerprint = keyed ? Fingerprint(arrival.spec) : 0;
   if (keyed) jobs_.shard(partition)->fingerprints.prefetch(fingerprint);
-  pending.push_back({std::move(arrival), std::move(asker), fingerprint, !keyed});
+  pending.push_back({std::move(arrival), std::move(asker), fingerprint});
   context_.loop.NextTick(*this);
 }
 
@@ -89,25 +89,33 @@ void Intake::Run() {
 
 bool Intake::Prepare(Shard& shard, Pending& pending) {
   const Spec& job = pending.arrival.spec;
-  if (!pending.fingerprint_checked) {
+  if (!job.idempotency_key().empty()) {
     // The job that has the fingerprint may have expired since.
     const auto owner = shard.fingerprints.find(pending.fingerprint);
-    if (owner != shard.fingerprints.end() && shard.FindJob(owner->second.job) == nullptr) {
-      pending.fingerprint_checked = true;
-      ++desks_[shard.partition].checking;
-      CheckFingerprint(pending.fingerprint, owner->second.job);
+    if (owner != shard.fingerprints.end() && owner->second.job != pending.compared_with &&
+        shard.FindJob(owner->second.job) == nullptr) {
+      CheckFingerprint(pending, owner->second.job);
     }
   }
-  pending.kind = pending.arrival.token.from_outbox ? &jobs_.KindNamed(job.kind())
-                                                   : jobs_.KindIfRoom(job.kind());
+  const bool wanted = pending.arrival.token.from_outbox || context_.kinds.HasRoomFor(job.kind());
+  pending.kind = wanted ? &jobs_.KindNamed(job.kind()) : nullptr;
   const bool needs_actor = pending.kind != nullptr && !job.key().empty();
   if (needs_actor) pending.actor = jobs_.Actor(shard, *pending.kind, job.key());
   return desks_[shard.partition].checking == 0 && (!needs_actor || pending.actor != nullptr);
 }
 
-void Intake::CheckFingerprint(uint64_t fingerprint, JobId owner) {
-  jobs_.WithJob(owner, [this, fingerprint, owner](const absl::StatusOr<LiveJob*>& job) {
-    --desks_[PartitionOf(owner)].checking;
+void Intake::CheckFingerprint(Pending& pending, JobId owner) {
+  Desk& desk = desks_[PartitionOf(owner)];
+  ++desk.checking;
+  pending.compared_with = owner;
+  const size_t index = &pending - desk.pending.data();
+  jobs_.WithJob(owner, [this, &desk, index, fingerprint = pending.fingerprint,
+                        owner](const absl::StatusOr<LiveJob*>& job) {
+    --desk.checking;
+    // The partition may have been dropped in the meantime, and its submissions with it.
+    if (job.ok() && index < desk.pending.size() && desk.pending[index].compared_with == owner) {
+      desk.pending[index].same = CheckSame(**job, desk.pending[index].arrival);
+    }
     if (absl::IsNotFound(job.status())) {
       jobs_.shard(PartitionOf(owner))->fingerprints.erase(fingerprint);
     } else if (!job.ok() && job.status() != Context::NotOwned()) {
@@ -120,14 +128,21 @@ void Intake::Take(Shard& shard, Pending& pending) {
   Desk& desk = desks_[shard.partition];
   Arrival& arrival = pending.arrival;
   if (AnswerIfResent(desk, pending)) return;
-  const bool fingerprinted = !arrival.spec.idempotency_key().empty();
-  if (fingerprinted) {
+  const bool from_outbox = arrival.token.from_outbox;
+  if (!arrival.spec.idempotency_key().empty()) {
     const auto first = shard.fingerprints.find(pending.fingerprint);
-    if (first != shard.fingerprints.end()) return AnswerDuplicate(first->second.job, pending);
+    if (first != shard.fingerprints.end()) {
+      if (!from_outbox) return AnswerDuplicate(first->second.job, pending);
+      if (CompareFollowUp(shard, first->second.job, pending)) {
+        return context_.Tell(std::move(pending.asker), {});
+      }
+    }
   }
   if (const absl::Status room = CheckRoom(pending); !room.ok()) {
-    return context_.Refuse(std::move(pending.asker), room);
+    if (!from_outbox) return context_.Refuse(std::move(pending.asker), room);
+    if (arrival.failure.empty()) arrival.failure = std::string(room.message());
   }
+  const bool fingerprinted = !arrival.spec.idempotency_key().empty();
   const LiveJob& job = lifecycle_.Accept(shard, *pending.kind, pending.actor, arrival);
   if (fingerprinted) shard.fingerprints[pending.fingerprint] = {job.id()};
   KeepReceipt(desk, arrival.token, job.id());
@@ -170,12 +185,26 @@ void Intake::AnswerDuplicate(JobId first, Pending& pending) {
   });
 }
 
+bool Intake::CompareFollowUp(Shard& shard, JobId first, Pending& pending) {
+  Arrival& arrival = pending.arrival;
+  const LiveJob* job = shard.FindJob(first);
+  const absl::Status same = job != nullptr ? CheckSame(*job, arrival) : pending.same;
+  if (same.ok()) return true;
+  arrival.failure =
+      absl::StrCat("the follow-up with the idempotency key ",
+                   Quoted(arrival.spec.idempotency_key()), " did not run: ", same.message());
+  // The key stays with the first job.
+  v1::JobSpec spec = arrival.spec.Decoded();
+  spec.clear_idempotency_key();
+  arrival.spec = Spec(spec);
+  return false;
+}
+
 absl::Status Intake::CheckRoom(const Pending& pending) const {
-  if (pending.arrival.token.from_outbox) return absl::OkStatus();
+  if (pending.kind == nullptr) return KindRegistry::NoRoomFor(pending.arrival.spec.kind());
+  absl::Status status = lifecycle_.CheckKind(*pending.kind);
+  if (!status.ok() || pending.arrival.token.from_outbox) return status;
   const Limits& limits = context_.settings.limits;
-  if (pending.kind == nullptr) {
-    return Full("the server is at its limit of ", KernelStats::kMaxKinds, " kinds");
-  }
   if (static_cast<size_t>(pending.kind->backlog) >= limits.max_backlog) {
     return Full("the backlog of ", pending.kind->name, " is at its limit of ", limits.max_backlog,
                 " jobs; the server's --max-backlog raises it");

@@ -1,4 +1,5 @@
 // Where submissions come in: each is a new job, a second copy of one, or refused for want of room.
+// Nobody would hear the refusal of a job from an outbox, so that is kept as a failed job instead.
 #pragma once
 
 #include <array>
@@ -32,7 +33,10 @@ class Intake final : private Runnable {
     Arrival arrival;
     Asker asker;
     uint64_t fingerprint = 0;
-    bool fingerprint_checked = false;
+    // The job with that fingerprint, if it had to be read, and whether it is the same job. It may
+    // leave memory again before the rest of the batch is ready.
+    JobId compared_with = 0;
+    absl::Status same;
     // Found anew each time that the partition's submissions are looked at.
     Kind* kind = nullptr;
     LiveActor* actor = nullptr;
@@ -53,11 +57,13 @@ class Intake final : private Runnable {
   void Run() override;
   // Returns whether all that it needs is in memory.
   bool Prepare(Shard& shard, Pending& pending);
-  void CheckFingerprint(uint64_t fingerprint, JobId owner);
+  void CheckFingerprint(Pending& pending, JobId owner);
   void Take(Shard& shard, Pending& pending);
   // Returns whether the submission's token has been seen before, in which case it is answered.
   bool AnswerIfResent(Desk& desk, Pending& pending);
   void AnswerDuplicate(JobId first, Pending& pending);
+  // Returns whether a job from an outbox is the same as `first`. If not, it is made to fail.
+  static bool CompareFollowUp(Shard& shard, JobId first, Pending& pending);
   absl::Status CheckRoom(const Pending& pending) const;
   void KeepReceipt(Desk& desk, const Token& token, JobId job);
   void ExpireSenders();

@@ -61,6 +61,15 @@ LiveJob& Lifecycle::Accept(Shard& shard, Kind& kind, LiveActor* actor, Arrival& 
   const bool later = due_us > now_us;
   Origin origin{MakeJobId(tick, shard.partition), static_cast<int64_t>(now_us),
                 std::move(arrival.callers), std::move(arrival.spec)};
+  if (!arrival.failure.empty()) {
+    // Never unfinished, so it neither holds its key nor brings its kind into use.
+    LiveJob& job =
+        jobs_.Insert(shard, kind, actor, std::move(origin), v1::JOB_STATUS_FAILED, now_us);
+    CountWhenDurable(kind.stats->submitted);
+    AddError(job, arrival.failure);
+    Finish(job, v1::JOB_STATUS_FAILED);
+    return job;
+  }
   LiveJob& job =
       jobs_.Insert(shard, kind, actor, std::move(origin),
                    later ? v1::JOB_STATUS_SCHEDULED : StatusAtBackOf(actor), later ? due_us : tick);
@@ -85,8 +94,12 @@ void Lifecycle::Conclude(LiveJob& job, v1::Outcome& outcome) {
   context_.committer.Boundary();
   EndRun(job, absl::OkStatus());
   if (outcome.has_success()) {
+    size_t bytes = 0;
     for (v1::JobSpec& follow_up : *outcome.mutable_success()->mutable_follow_ups()) {
       InheritMetadata(job.spec(), follow_up);
+      // They fail the check below by now, and more copies would only take memory.
+      if ((bytes += follow_up.ByteSizeLong()) > context_.settings.limits.max_follow_up_bytes())
+        break;
     }
     const absl::Status fits =
         CheckSuccess(outcome.success(), job.actor != nullptr, context_.settings.limits);
@@ -202,10 +215,17 @@ absl::Status Lifecycle::Retry(LiveJob& job) {
   if (!retrying && job.status != v1::JOB_STATUS_FAILED && job.status != v1::JOB_STATUS_CANCELLED) {
     return WrongStatus(job, "; only a failed, cancelled or retrying job can be retried");
   }
+  if (absl::Status status = CheckKind(*job.kind); !status.ok()) return status;
   job.progress().clear_attempts();
   job.progress().clear_suspicion();
   retrying ? FallDue(job) : Join(job);
   return absl::OkStatus();
+}
+
+absl::Status Lifecycle::CheckKind(const Kind& kind) const {
+  if (IsReservedKind(kind.name)) return CheckNewKind(kind.name);
+  if (kind.stats.in_use() || context_.kinds.HasRoomFor(kind.name)) return absl::OkStatus();
+  return KindRegistry::NoRoomFor(kind.name);
 }
 
 void Lifecycle::Expire(LiveJob& job) {

@@ -29,7 +29,7 @@ class Lifecycle {
   Lifecycle(Context& context, WorkingSet& jobs, Audience& audience, Outbox& outbox)
       : context_(context), jobs_(jobs), audience_(audience), outbox_(outbox) {}
 
-  // Takes the job out of `arrival`.
+  // Takes the job out of `arrival`. If that has a failure, the job has failed from the start.
   LiveJob& Accept(Shard& shard, Kind& kind, LiveActor* actor, Arrival& arrival);
 
   // Whether the job that would take its place is in memory. If not, that is being read.
@@ -48,6 +48,8 @@ class Lifecycle {
   // The job's worker or kernel has died. It loses no attempt.
   void Suspect(LiveJob& job, bool guilty, const std::string& reason);
   absl::Status Retry(LiveJob& job);
+  // Whether the kind may have one more unfinished job, for a reason other than its backlog.
+  absl::Status CheckKind(const Kind& kind) const;
   // For a job of the ended line.
   void Expire(LiveJob& job);
 

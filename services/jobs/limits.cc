@@ -13,7 +13,6 @@ constexpr char kRaiseIt[] = "; the server's --max-payload raises it";
 
 // For follow-ups, and for events.
 constexpr int kMaxEffects = 10'000;
-constexpr size_t kFollowUpBytes = size_t{16} << 20;
 
 // Far enough for any use, and near enough that a due time stays a valid Timestamp.
 constexpr int64_t kMaxDurationSeconds = int64_t{1000} * 366 * 24 * 3600;
@@ -70,9 +69,9 @@ absl::Status CheckEffects(const v1::Success& success, const Limits& limits) {
     if (const absl::Status status = CheckJob(job, limits); !status.ok()) {
       return absl::InvalidArgumentError(absl::StrCat("in a follow-up, ", status.message()));
     }
-    bytes += job.payload().size();
+    bytes += job.ByteSizeLong();
   }
-  const size_t limit = kFollowUpBytes + limits.max_payload_bytes;
+  const size_t limit = limits.max_follow_up_bytes();
   return bytes > limit ? TooLong("list of follow-ups", bytes, limit) : absl::OkStatus();
 }
 
@@ -85,6 +84,12 @@ absl::Status CheckName(const char* what, const std::string& name) {
   }
   return absl::InvalidArgumentError(absl::StrCat("the ", what, " ", Quoted(name), " is not 1 to ",
                                                  kMaxKindLength, " characters of [A-Za-z0-9_.:-]"));
+}
+
+absl::Status CheckNewKind(const std::string& kind) {
+  if (!IsReservedKind(kind)) return CheckName("kind", kind);
+  return absl::InvalidArgumentError(
+      absl::StrCat("the kind ", Quoted(kind), " starts with \"gyre.\", which is reserved"));
 }
 
 absl::Status CheckActor(const std::string& kind, const std::string& key) {
@@ -106,7 +111,8 @@ absl::Status CheckJob(const v1::JobSpec& job, const Limits& limits) {
   if (metadata_bytes > kMaxMetadataBytes) {
     return TooLong("metadata", metadata_bytes, kMaxMetadataBytes);
   }
-  absl::Status status = CheckActor(job.kind(), job.key());
+  absl::Status status = CheckNewKind(job.kind());
+  status.Update(CheckText("key", job.key(), kMaxKeyBytes));
   status.Update(CheckText("idempotency key", job.idempotency_key(), kMaxKeyBytes));
   status.Update(CheckTimes(job));
   return status;

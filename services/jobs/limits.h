@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "gyre/v1/jobs.pb.h"
@@ -18,14 +19,21 @@ inline constexpr size_t kMaxMetadataBytes = 4096;
 inline constexpr int kMaxPriority = 100;
 
 struct Limits {
+  // Of one job's follow-ups together, encoded, with the metadata that they inherit.
+  size_t max_follow_up_bytes() const { return (size_t{17} << 20) + max_payload_bytes; }
+
   size_t max_payload_bytes = size_t{1} << 20;
   // Of a kind's unfinished jobs, in one kernel's partitions.
   size_t max_backlog = 100'000'000;
   size_t max_key_backlog = 10'000'000;
 };
 
+inline bool IsReservedKind(std::string_view kind) { return kind.starts_with("gyre."); }
+
 // Each is INVALID_ARGUMENT, naming the limit, unless its argument is within all of them.
 absl::Status CheckName(const char* what, const std::string& name);
+// For a job or a worker. Jobs of a reserved kind may be in a store, so reads do not check this.
+absl::Status CheckNewKind(const std::string& kind);
 absl::Status CheckActor(const std::string& kind, const std::string& key);
 absl::Status CheckJob(const v1::JobSpec& job, const Limits& limits);
 // `keyed` is whether the job that succeeded has an actor.

@@ -18,6 +18,7 @@
 #include "absl/container/node_hash_map.h"
 #include "gyre/internal/peer.pb.h"
 #include "kernel/internal/list.h"
+#include "services/jobs/kind_registry.h"
 #include "services/jobs/origin.h"
 #include "services/jobs/settings.h"
 #include "services/jobs/times.h"
@@ -49,9 +50,11 @@ struct Line {
 
 // The jobs of one kind, over all shards. Its link queues it for a turn of the scheduler.
 struct Kind : internal::Link {
-  std::string name;
+  Kind(KindRegistry& registry, std::string_view kind) : name(kind), stats(registry, kind) {}
+
+  const std::string name;
   Policy policy;
-  KindStats* stats = nullptr;
+  KindRegistry::Ref stats;
   const Handler* handler = nullptr;
   std::map<int, Line, std::greater<>> queued;  // By tier.
   int64_t backlog = 0;                         // Of unfinished jobs.
@@ -59,6 +62,10 @@ struct Kind : internal::Link {
   size_t running = 0;
   size_t calling = 0;
   bool awaits_commit = false;
+  // A kind that is not in use may be destroyed, so whatever keeps a pointer to one counts itself
+  // here. Its link, the loads of its lines and its tallies need not.
+  mutable size_t references = 0;
+  bool leaving = false;
 };
 
 // An actor's state; null while it is not in memory.

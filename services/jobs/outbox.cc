@@ -2,18 +2,21 @@
 
 #include <map>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "kernel/timer.h"
-#include "services/common/log.h"
+#include "services/common/wire.h"
 #include "services/jobs/inquiry.h"
 
 namespace gyre {
 namespace {
 
-size_t SizeOf(const v1::JobSpec& job) {
+size_t SizeOf(const std::string& letter) {
   constexpr size_t kOverheadBytes = 1024;
-  return kOverheadBytes + job.payload().size();
+  return kOverheadBytes + letter.size();
 }
 
 }  // namespace
@@ -26,12 +29,12 @@ class Outbox::Box {
     Connect();
   }
   ~Box() {
-    for (const auto& [id, job] : letters_) outbox_.bytes_ -= SizeOf(job);
+    for (const auto& [id, letter] : letters_) outbox_.bytes_ -= SizeOf(letter);
   }
 
-  void Add(internal::Letter letter) {
-    outbox_.bytes_ += SizeOf(letter.job());
-    letters_.emplace(letter.id(), std::move(*letter.mutable_job()));
+  void Add(uint64_t id, std::string letter) {
+    outbox_.bytes_ += SizeOf(letter);
+    letters_.emplace(id, std::move(letter));
   }
 
   void SendThrough(uint64_t durable) {
@@ -39,7 +42,10 @@ class Outbox::Box {
     for (auto letter = letters_.upper_bound(sent_);
          letter != letters_.end() && letter->first <= durable_; ++letter) {
       internal::Request request;
-      *request.mutable_submit()->mutable_job() = letter->second;
+      internal::Letter decoded;
+      std::ignore = Decode(letter->second, decoded);
+      request.mutable_submit()->set_allocated_job(decoded.release_job());
+      if (!decoded.failure().empty()) request.mutable_submit()->set_failure(decoded.failure());
       internal::Token& token = *request.mutable_submit()->mutable_token();
       token.set_from_outbox(true);
       token.set_sender(partition_ + 1);
@@ -53,8 +59,7 @@ class Outbox::Box {
   void Connect() {
     sent_ = 0;
     inquiry_.emplace(
-        outbox_.context_.router,
-        [this](uint64_t id, internal::Reply& reply, bool) { OnDelivered(id, reply.report()); },
+        outbox_.context_.router, [this](uint64_t id, internal::Reply&, bool) { OnDelivered(id); },
         [this](const absl::Status&) {
           resend_.Start(Inquiry::kAskAgainAfter, [this] {
             Connect();
@@ -63,16 +68,11 @@ class Outbox::Box {
         });
   }
 
-  void OnDelivered(uint64_t id, const v1::Report& report) {
+  // Its target never refuses it: see Intake.
+  void OnDelivered(uint64_t id) {
     const auto letter = letters_.extract(id);
     if (letter.empty()) return;
     outbox_.bytes_ -= SizeOf(letter.mapped());
-    // Only an idempotency key of the handler's own choosing can have a letter refused.
-    if (report.code() != 0) {
-      LogWarning("a follow-up was dropped", {{"kind", letter.mapped().kind()},
-                                             {"key", letter.mapped().key()},
-                                             {"cause", report.message()}});
-    }
     internal::Letter delivered;
     delivered.set_id(id);
     outbox_.context_.committer.Append(internal::Commit::kLettersFieldNumber, delivered);
@@ -80,7 +80,8 @@ class Outbox::Box {
 
   Outbox& outbox_;
   const Partition partition_;
-  std::map<uint64_t, v1::JobSpec> letters_;
+  // Encoded, since decoded metadata can take many times its size.
+  std::map<uint64_t, std::string> letters_;
   uint64_t durable_ = 0;
   uint64_t sent_ = 0;
   std::optional<Inquiry> inquiry_;
@@ -95,7 +96,7 @@ Outbox::Box& Outbox::BoxOf(Partition partition) {
   return *boxes_[partition];
 }
 
-void Outbox::Post(Partition from, v1::JobSpec job) {
+void Outbox::Post(Partition from, v1::JobSpec job, std::string failure) {
   // From now, and not from whenever it is delivered.
   if (const uint64_t delay_us = Micros(ToDuration(job.delay())); delay_us > 0) {
     SetTime(*job.mutable_at(), context_.NowUs() + delay_us);
@@ -103,17 +104,21 @@ void Outbox::Post(Partition from, v1::JobSpec job) {
   internal::Letter letter;
   letter.set_id(MakeJobId(context_.NextTick(), from));
   *letter.mutable_job() = std::move(job);
-  context_.committer.Append(internal::Commit::kLettersFieldNumber, letter);
+  if (!failure.empty()) letter.set_failure(std::move(failure));
+  std::string encoded = letter.SerializeAsString();
+  context_.committer.Append(internal::Commit::kLettersFieldNumber, {std::string_view(encoded)});
   context_.committer.WhenDurable([this, id = letter.id()] {
     if (Box* box = boxes_[PartitionOf(id)].get()) box->SendThrough(id);
   });
-  BoxOf(from).Add(std::move(letter));
+  BoxOf(from).Add(letter.id(), std::move(encoded));
 }
 
 void Outbox::Adopt(Partition partition, std::vector<internal::Letter> letters) {
   if (letters.empty()) return;
   const uint64_t last = letters.back().id();
-  for (internal::Letter& letter : letters) BoxOf(partition).Add(std::move(letter));
+  for (const internal::Letter& letter : letters) {
+    BoxOf(partition).Add(letter.id(), letter.SerializeAsString());
+  }
   BoxOf(partition).SendThrough(last);
 }
 

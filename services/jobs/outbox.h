@@ -9,6 +9,7 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "services/jobs/context.h"
@@ -20,8 +21,9 @@ class Outbox {
   explicit Outbox(Context& context);
   ~Outbox();
 
-  // `job` has passed CheckJob, and `from` is owned.
-  void Post(Partition from, v1::JobSpec job);
+  // `job` has passed CheckJob, and `from` is owned. With a `failure`, it arrives as a job that has
+  // failed for that reason.
+  void Post(Partition from, v1::JobSpec job, std::string failure = {});
 
   // Of the letters that have not been delivered, roughly.
   size_t bytes() const { return bytes_; }

@@ -53,6 +53,10 @@ void Scheduler::Run() {
     StartOne(kind);
   } else if (const auto demand = demands_.find(&kind); demand != demands_.end()) {
     ServeWorkers(kind, demand->second);
+    if (demand->second.offers.empty() && demand->second.pulls.empty()) {
+      demands_.erase(demand);
+      --kind.references;
+    }
   }
   if (!turns_.empty()) context_.loop.QueueMailbox(*this);
 }
@@ -83,6 +87,12 @@ void Scheduler::StartOne(Kind& kind) {
     kind.awaits_commit = false;
     Wake(kind);
   });
+}
+
+Scheduler::Demand& Scheduler::DemandFor(Kind& kind) {
+  const auto [demand, is_new] = demands_.try_emplace(&kind);
+  if (is_new) ++kind.references;
+  return demand->second;
 }
 
 void Scheduler::ServeWorkers(Kind& kind, Demand& demand) {
@@ -168,7 +178,9 @@ void Scheduler::Offer(const internal::Offer& offer, Asker asker) {
     nothing.mutable_supply();
     return context_.Tell(std::move(asker), nothing);
   }
-  demands_[&kind].offers.push_back({std::move(asker)});
+  DemandFor(kind).offers.push_back({std::move(asker)});
+  // The worker's own kernel has checked for room.
+  kind.stats.Set(KindUse::kWorkers, true);
   kind.stats->served.Set(1);
   Wake(kind);
 }
@@ -176,7 +188,7 @@ void Scheduler::Offer(const internal::Offer& offer, Asker asker) {
 void Scheduler::Pull(const internal::Pull& pull, Asker asker) {
   Kind& kind = jobs_.KindNamed(pull.kind());
   if (kind.handler != nullptr) return context_.Tell(std::move(asker), {});
-  demands_[&kind].pulls.push_back({std::move(asker), std::min(pull.slots(), kMaxLeasesPerPull),
+  DemandFor(kind).pulls.push_back({std::move(asker), std::min(pull.slots(), kMaxLeasesPerPull),
                                    pull.suspect(), pull.calls_only()});
   Wake(kind);
 }
@@ -184,7 +196,11 @@ void Scheduler::Pull(const internal::Pull& pull, Asker asker) {
 template <typename Predicate>
 void Scheduler::RemoveOffers(Kind& kind, Demand& demand, Predicate gone) {
   std::erase_if(demand.offers, [&](const Demand::Offer& offer) { return gone(offer.asker); });
-  kind.stats->served.Set(demand.offers.empty() ? 0 : 1);
+  if (!demand.offers.empty()) return;
+  kind.stats->served.Set(0);
+  kind.stats.Set(KindUse::kWorkers, false);
+  // Its turn clears the demand away.
+  Wake(kind);
 }
 
 void Scheduler::Withdraw(const internal::Offer& offer, const Asker& asker) {

@@ -56,6 +56,7 @@ class Scheduler final : private Runnable {
   // Takes one turn.
   void Run() override;
   void StartOne(Kind& kind);
+  Demand& DemandFor(Kind& kind);
   void ServeWorkers(Kind& kind, Demand& demand);
   // Returns false if the pull must wait for a job to be read.
   bool Answer(Kind& kind, Demand& demand, Demand::Pull& pull);

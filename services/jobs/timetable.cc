@@ -77,7 +77,7 @@ void Timetable::Adopt(std::vector<v1::Schedule> schedules) {
       LogError("a schedule cannot run",
                {{"name", schedule.name()}, {"cause", std::string(cron.status().message())}});
     }
-    Add({std::move(schedule), cron.ok() ? std::optional(*std::move(cron)) : std::nullopt});
+    Add({std::move(schedule), std::move(cron)});
   }
 }
 
@@ -99,7 +99,7 @@ void Timetable::SetNext(Entry& entry) const {
 void Timetable::Add(Entry entry) {
   const std::string name = entry.schedule.name();
   entry.partition = PartitionOfSchedule(name);
-  if (entry.cron && DueUs(entry.schedule) != 0) due_.emplace(DueUs(entry.schedule), name);
+  if (DueUs(entry.schedule) != 0) due_.emplace(DueUs(entry.schedule), name);
   entries_.emplace(name, std::move(entry));
   timer_.Start(absl::ZeroDuration(), [this] { SubmitDue(); });
 }
@@ -117,6 +117,15 @@ void Timetable::SubmitDue() {
        count < kSchedulesPerIteration && !due_.empty() && due_.begin()->first <= now_us; ++count) {
     Entry entry = *Remove(std::string(due_.begin()->second));
     context_.committer.Boundary();
+    if (!entry.cron.ok()) {
+      outbox_.Post(entry.partition, entry.schedule.job(),
+                   absl::StrCat("the schedule ", Quoted(entry.schedule.name()),
+                                " cannot run: ", entry.cron.status().message()));
+      // It stays due, in the store too, for an owner that can read it.
+      const std::string name = entry.schedule.name();
+      entries_.emplace(name, std::move(entry));
+      continue;
+    }
     outbox_.Post(entry.partition, entry.schedule.job());
     // From now, so that the times that were missed give one job between them.
     SetNext(entry);

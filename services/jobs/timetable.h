@@ -32,7 +32,7 @@ class Timetable {
  private:
   struct Entry {
     v1::Schedule schedule;
-    std::optional<Cron> cron;  // Empty if it was stored and can no longer be read.
+    absl::StatusOr<Cron> cron;  // An error if it was stored and cannot be read here.
     Partition partition = 0;
   };
 

@@ -1,4 +1,4 @@
-// Changes to the working set. Its reading and its evicting have files of their own.
+// Changes to the working set. Its reading, its evicting and its kinds have files of their own.
 
 #include "services/jobs/working_set.h"
 
@@ -30,9 +30,6 @@ Stat* GaugeFor(KindStats& stats, v1::JobStatus status) {
   }
 }
 
-// Debian's Abseil has a string_view of its own.
-absl::string_view Key(std::string_view text) { return {text.data(), text.size()}; }
-
 bool IsTimed(v1::JobStatus status) {
   return status == v1::JOB_STATUS_SCHEDULED || status == v1::JOB_STATUS_RETRYING;
 }
@@ -46,24 +43,8 @@ WorkingSet::WorkingSet(Context& context, Observer observer)
     packs_ = packs;
     PurgeFingerprints();
     Sweep();
+    ForgetKinds();
   });
-}
-
-Kind& WorkingSet::KindNamed(std::string_view name) {
-  if (const auto known = kinds_.find(Key(name)); known != kinds_.end()) return known->second;
-  Kind& kind = kinds_[std::string(name)];
-  kind.name = name;
-  kind.stats = &context_.kinds.StatsFor(kind.name);
-  const auto& policies = context_.settings.policies;
-  if (const auto policy = policies.find(kind.name); policy != policies.end()) {
-    kind.policy = policy->second;
-  }
-  return kind;
-}
-
-Kind* WorkingSet::KindIfRoom(std::string_view name) {
-  if (const auto known = kinds_.find(Key(name)); known != kinds_.end()) return &known->second;
-  return context_.kinds.HasRoomFor(std::string(name)) ? &KindNamed(name) : nullptr;
 }
 
 Shard& WorkingSet::Adopt(PartitionImage& image) {
@@ -98,9 +79,13 @@ void WorkingSet::Drop(Shard& shard) {
   Pause(shard);
   for (auto& [id, job] : shard.jobs) {
     job->run.reset();
+    --job->kind->references;
     Unlist(*job);
   }
-  for (auto& [name, actor] : shard.actors) Unlist(actor);
+  for (auto& [name, actor] : shard.actors) {
+    --name.first->references;
+    Unlist(actor);
+  }
   for (auto& [kind, tally] : shard.tallies) {
     for (size_t status = 0; status < tally.size(); ++status) {
       Count(tally, *kind, static_cast<v1::JobStatus>(status), -tally[status]);
@@ -121,6 +106,7 @@ LiveJob& WorkingSet::Place(Shard& shard, Kind& kind, LiveActor* actor, Origin or
   job.origin = std::move(origin);
   job.shard = &shard;
   job.kind = &kind;
+  ++kind.references;
   job.tally = &shard.tallies[&kind];
   job.actor = actor;
   if (actor != nullptr && actor->jobs_in_memory++ == 0) Unlist(*actor);
@@ -194,9 +180,13 @@ void WorkingSet::SetState(LiveActor& actor, std::string state) {
 void WorkingSet::Count(Tally& tally, Kind& kind, v1::JobStatus status, int64_t change) {
   Stat* gauge = GaugeFor(*kind.stats, status);
   if (gauge == nullptr || change == 0) return;
+  // The failed and cancelled jobs of a kind that was forgotten are in no tally.
+  if (IsFinished(status) && tally[status] + change < 0) return;
   gauge->Add(change);
   tally[status] += change;
-  if (!IsFinished(status)) kind.backlog += change;
+  if (IsFinished(status)) return kind.stats.ListIfRoom();
+  const bool had_none = std::exchange(kind.backlog, kind.backlog + change) == 0;
+  if (had_none || kind.backlog == 0) kind.stats.Set(KindUse::kJobs, had_none);
 }
 
 void WorkingSet::SetStatus(LiveJob& job, v1::JobStatus status) {

@@ -38,11 +38,10 @@ class WorkingSet {
 
   WorkingSet(Context& context, Observer observer);
 
+  // It takes no room in the registry until it has an unfinished job or a worker.
   Kind& KindNamed(std::string_view name);
   // If not, nothing of that kind is in memory.
   bool Knows(const std::string& kind) const { return kinds_.contains(kind); }
-  // Null unless the kernel knows the kind or has room for it.
-  Kind* KindIfRoom(std::string_view name);
 
   Shard* shard(Partition partition) const { return shards_[partition].get(); }
   // Takes the tallies, the fingerprints and the jobs of `image`.
@@ -112,10 +111,13 @@ class WorkingSet {
   void Settle(LiveJob& job);
   void Evict(LiveJob& job);
   void PurgeFingerprints();
+  // In working_set_kinds.cc.
+  void ForgetKinds();
 
   Context& context_;
   Observer observer_;
   absl::node_hash_map<std::string, Kind> kinds_;
+  bool forgetting_kinds_ = false;
   Line timed_;
   Line ended_;
   internal::List<LiveJob> changed_;  // By changed_at.

@@ -29,7 +29,10 @@ constexpr size_t kFingerprintsPerPurge = 250'000;
 size_t WorkingSet::SizeOf(const LiveJob& job) {
   const size_t state = job.actor != nullptr && job.actor->state ? job.actor->state->size() : 0;
   const bool first_of_actor = job.actor != nullptr && job.actor->jobs_in_memory == 1;
-  return kOverheadBytes * (1 + (first_of_actor ? 1 : 0) + 2 * job.progress().errors_size()) +
+  size_t callers = 0;
+  for (const std::string& caller : job.callers()) callers += sizeof(std::string) + caller.size();
+  return callers +
+         kOverheadBytes * (1 + (first_of_actor ? 1 : 0) + 2 * job.progress().errors_size()) +
          job.spec().encoded().size() + job.progress().result().size() +
          std::min(state, kSmallStateBytes);
 }
@@ -88,6 +91,7 @@ void WorkingSet::Sweep() {
       LiveActor& actor = idle_actors_.front();
       Unlist(actor);
       if (actor.blocked.loading_from == kEndOfLine) {
+        --actor.name->first->references;
         actor.shard->actors.erase(ActorName(*actor.name));
       } else {
         Cache(actor);
@@ -124,6 +128,7 @@ void WorkingSet::Evict(LiveJob& job) {
     job.line->floor = std::min(job.line->floor, RankOf(job));
   }
   if (job.actor != nullptr && --job.actor->jobs_in_memory == 0) Cache(*job.actor);
+  --job.kind->references;
   job.shard->jobs.erase(job.id());
 }
 

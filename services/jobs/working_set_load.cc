@@ -48,10 +48,12 @@ bool WorkingSet::HasState(LiveActor& actor) {
 }
 
 void WorkingSet::LoadActor(const Kind& kind, std::string_view key, bool any_size) {
+  ++kind.references;
   context_.store.Find(ActorLookup{kind.name, std::string(key), any_size},
                       [this, name = ActorName(&kind, key), any_size](absl::StatusOr<Found> found) {
                         // No job is at fault, so none fails: they wait for the next incarnation.
                         if (!found.ok()) return context_.store.Fail(found.status());
+                        --name.first->references;
                         if (!any_size) loading_actors_.erase(name);
                         Install(*found);
                         if (any_size) observer_.on_queued(KindNamed(name.first->name));
@@ -162,6 +164,7 @@ void WorkingSet::Install(internal::ActorRecord& record) {
   if (is_new) {
     actor.shard = owner;
     actor.name = &entry->first;
+    ++actor.name->first->references;
     actor.version = record.version();
     actor.backlog = record.backlog();
     if (actor.backlog > 1) actor.blocked.floor = {};

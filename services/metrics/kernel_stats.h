@@ -76,6 +76,11 @@ class JobSlot {
 };
 
 struct KindStats {
+  // Gives the entry to a kind, with all figures at zero.
+  void Reset(std::string_view kind);
+
+  // Odd during a Reset. A read during which it changes may mix the figures of two kinds.
+  mutable std::atomic<uint32_t> generation{0};
   SharedText<64> name;
   Stat served;        // 1 if a handler serves the kind, or a worker of any kernel's.
   Stat worker_slots;  // Of the workers that are connected to this kernel.
@@ -106,8 +111,31 @@ struct KindStats {
   Histogram run;
 };
 
+inline constexpr std::array kKindCounters = {
+    &KindStats::submitted,          &KindStats::succeeded,          &KindStats::failed,
+    &KindStats::cancelled,          &KindStats::attempts_succeeded, &KindStats::attempts_failed,
+    &KindStats::attempts_timed_out, &KindStats::attempts_lost};
+inline constexpr std::array kKindGauges = {
+    &KindStats::served,          &KindStats::worker_slots, &KindStats::scheduled,
+    &KindStats::blocked,         &KindStats::queued,       &KindStats::running,
+    &KindStats::retrying,        &KindStats::failed_kept,  &KindStats::cancelled_kept,
+    &KindStats::oldest_queued_ns};
+
+inline void KindStats::Reset(std::string_view kind) {
+  ++generation;
+  name.Set(kind);
+  for (Stat KindStats::*counter : kKindCounters) (this->*counter).Set(0);
+  for (Stat KindStats::*gauge : kKindGauges) (this->*gauge).Set(0);
+  for (Histogram* histogram : {&wait, &run}) {
+    for (Stat& bucket : histogram->buckets) bucket.Set(0);
+    histogram->sum_seconds = 0;
+  }
+  ++generation;
+}
+
 struct KernelStats {
-  static constexpr size_t kMaxKinds = 1000;
+  // That can be listed. KindRegistry limits how many are in use.
+  static constexpr size_t kMaxKinds = 3072;
   static constexpr size_t kMaxPoolThreads = 1024;
 
   LoopStats loop;
@@ -121,7 +149,7 @@ struct KernelStats {
   JobSlot loop_job;
   std::array<JobSlot, kMaxPoolThreads> pool_jobs;
 
-  // An entry is named before the count is raised past it, with release order, and keeps its name.
+  // An entry is named before the count is raised past it, with release order.
   std::atomic<uint32_t> kind_count{0};
   std::array<KindStats, kMaxKinds> kinds;
 };

@@ -47,6 +47,42 @@ TEST(NodeMetrics, ADeadKernelKeepsItsCountersAndLosesItsGauges) {
   EXPECT_EQ(node.slots[0].blocked_ns, 0);
 }
 
+TEST(NodeMetrics, AKindKeepsItsCountersWhenAnotherTakesItsEntry) {
+  NodeMetrics metrics;
+  const MappedStats kernel = KernelWithJobs(5, 3);
+  metrics.Attach(0, *kernel);
+  EXPECT_EQ(metrics.Read().kinds["echo"].submitted, 5);
+
+  kernel->kinds[0].Reset("other");
+  kernel->kinds[0].submitted.Add(1);
+  NodeFigures node = metrics.Read();
+  EXPECT_EQ(node.kinds["echo"].submitted, 5);
+  EXPECT_EQ(node.kinds["echo"].queued, 0);
+  EXPECT_EQ(node.kinds["other"].submitted, 1);
+
+  kernel->kinds[0].Reset("echo");
+  kernel->kinds[0].submitted.Add(2);
+  EXPECT_EQ(metrics.Read().kinds["echo"].submitted, 7);
+}
+
+TEST(NodeMetrics, PastItsLimitItDropsWholeKindsThatNoKernelLists) {
+  NodeMetrics metrics;
+  const MappedStats steady = KernelWithJobs(2, 0);
+  const MappedStats changing = KernelWithJobs(5, 0);
+  metrics.Attach(0, *steady);
+  metrics.Attach(1, *changing);
+  for (int round = 0; round < 6; ++round) {
+    EXPECT_EQ(metrics.Read().kinds["echo"].submitted, 7);
+    for (int i = 0; i < 1000; ++i) changing->kinds[i].Reset(std::to_string(1000 * round + i));
+    changing->kind_count = 1000;
+  }
+  const NodeFigures node = metrics.Read();
+  EXPECT_EQ(node.kinds.at("echo").submitted, 7);
+  EXPECT_EQ(node.kinds.size(), 5000);
+  EXPECT_FALSE(node.kinds.contains("0"));
+  EXPECT_TRUE(node.kinds.contains("4999"));
+}
+
 TEST(NodeMetrics, ASumDoesNotDependOnWhichKernelDiedFirst) {
   NodeMetrics metrics;
   std::vector<MappedStats> kernels;

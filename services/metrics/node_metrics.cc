@@ -1,7 +1,10 @@
 #include "services/metrics/node_metrics.h"
 
 #include <algorithm>
-#include <span>
+#include <atomic>
+#include <set>
+#include <string_view>
+#include <utility>
 
 #include "kernel/clock.h"
 #include "services/common/text.h"
@@ -10,7 +13,7 @@ namespace gyre {
 namespace {
 
 // Each incarnation may bring kinds of its own, so their union needs a limit too.
-constexpr size_t kMaxKindsKept = 4 * KernelStats::kMaxKinds;
+constexpr size_t kMaxKindsKept = 4000;
 
 // A crashing kernel may have left anything in its memory: every read below allows for that.
 uint64_t Count(const Stat& stat) { return std::max<int64_t>(stat.Get(), 0); }
@@ -31,46 +34,53 @@ void AddGauges(const KernelStats& stats, SlotFigures& slot) {
   slot.pool_queued_tasks += Count(stats.pool.queued_tasks);
 }
 
-void AddCounters(const KindStats& stats, KindFigures& kind) {
-  kind.submitted += Count(stats.submitted);
-  kind.succeeded += Count(stats.succeeded);
-  kind.failed += Count(stats.failed);
-  kind.cancelled += Count(stats.cancelled);
-  kind.attempts_succeeded += Count(stats.attempts_succeeded);
-  kind.attempts_failed += Count(stats.attempts_failed);
-  kind.attempts_timed_out += Count(stats.attempts_timed_out);
-  kind.attempts_lost += Count(stats.attempts_lost);
+KindFigures FiguresOf(const KindStats& stats) {
+  KindFigures kind;
+  kind.submitted = Count(stats.submitted);
+  kind.succeeded = Count(stats.succeeded);
+  kind.failed = Count(stats.failed);
+  kind.cancelled = Count(stats.cancelled);
+  kind.attempts_succeeded = Count(stats.attempts_succeeded);
+  kind.attempts_failed = Count(stats.attempts_failed);
+  kind.attempts_timed_out = Count(stats.attempts_timed_out);
+  kind.attempts_lost = Count(stats.attempts_lost);
   kind.wait.Add(stats.wait);
   kind.run.Add(stats.run);
-}
 
-void AddGauges(const KindStats& stats, KindFigures& kind) {
-  kind.served |= stats.served.Get() != 0;
-  kind.worker_slots += Count(stats.worker_slots);
-  kind.scheduled += Count(stats.scheduled);
-  kind.blocked += Count(stats.blocked);
-  kind.queued += Count(stats.queued);
-  kind.running += Count(stats.running);
-  kind.retrying += Count(stats.retrying);
-  kind.failed_kept += Count(stats.failed_kept);
-  kind.cancelled_kept += Count(stats.cancelled_kept);
+  kind.served = stats.served.Get() != 0;
+  kind.worker_slots = Count(stats.worker_slots);
+  kind.scheduled = Count(stats.scheduled);
+  kind.blocked = Count(stats.blocked);
+  kind.queued = Count(stats.queued);
+  kind.running = Count(stats.running);
+  kind.retrying = Count(stats.retrying);
+  kind.failed_kept = Count(stats.failed_kept);
+  kind.cancelled_kept = Count(stats.cancelled_kept);
   if (const int64_t since_ns = stats.oldest_queued_ns.Get(); since_ns != 0) {
-    const int64_t age_ns = MonotonicNs() - std::max(since_ns, INT64_MIN / 2);
-    kind.oldest_queued_age_ns = std::max(kind.oldest_queued_age_ns, age_ns);
+    kind.oldest_queued_age_ns = MonotonicNs() - std::max(since_ns, INT64_MIN / 2);
   }
+  return kind;
 }
 
-void AddKernel(uint32_t slot, const KernelStats& stats, bool alive, NodeFigures& node) {
-  AddCounters(stats, node.slots[slot]);
-  if (alive) AddGauges(stats, node.slots[slot]);
-  const size_t count =
-      std::min<size_t>(stats.kind_count.load(std::memory_order_acquire), KernelStats::kMaxKinds);
-  for (const KindStats& kind : std::span(stats.kinds).first(count)) {
-    const std::string name = Printable(kind.name.Get());
-    if (!alive && node.kinds.size() >= kMaxKindsKept && !node.kinds.contains(name)) continue;
-    AddCounters(kind, node.kinds[name]);
-    if (alive) AddGauges(kind, node.kinds[name]);
+void AddCounters(const KindFigures& part, KindFigures& total) {
+  using F = KindFigures;
+  for (uint64_t F::*counter :
+       {&F::submitted, &F::succeeded, &F::failed, &F::cancelled, &F::attempts_succeeded,
+        &F::attempts_failed, &F::attempts_timed_out, &F::attempts_lost}) {
+    total.*counter += part.*counter;
   }
+  total.wait.Add(part.wait);
+  total.run.Add(part.run);
+}
+
+void AddGauges(const KindFigures& part, KindFigures& total) {
+  using F = KindFigures;
+  for (uint64_t F::*gauge : {&F::worker_slots, &F::scheduled, &F::blocked, &F::queued, &F::running,
+                             &F::retrying, &F::failed_kept, &F::cancelled_kept}) {
+    total.*gauge += part.*gauge;
+  }
+  total.served |= part.served;
+  total.oldest_queued_age_ns = std::max(total.oldest_queued_age_ns, part.oldest_queued_age_ns);
 }
 
 }  // namespace
@@ -81,14 +91,60 @@ void HistogramTotal::Add(const Histogram& histogram) {
   if (seconds > 0 && seconds < 1e20) sum_ns += static_cast<__uint128_t>(seconds * 1e9);
 }
 
+void HistogramTotal::Add(const HistogramTotal& other) {
+  for (size_t i = 0; i < buckets.size(); ++i) buckets[i] += other.buckets[i];
+  sum_ns += other.sum_ns;
+}
+
 void NodeMetrics::Attach(uint32_t slot, const KernelStats& stats) {
-  live_.push_back({slot, &stats});
+  live_.push_back({slot, &stats, {}});
 }
 
 void NodeMetrics::Detach(const KernelStats& stats) {
   const auto source = std::ranges::find(live_, &stats, &Source::stats);
-  AddKernel(source->slot, stats, /*alive=*/false, kept_);
+  AddCounters(stats, kept_.slots[source->slot]);
+  ReadKinds(*source);
+  for (const SeenKind& kind : source->kinds) Keep(kind);
   live_.erase(source);
+}
+
+void NodeMetrics::ReadKinds(Source& source) const {
+  const size_t count = std::min<size_t>(source.stats->kind_count.load(std::memory_order_acquire),
+                                        KernelStats::kMaxKinds);
+  source.kinds.resize(std::max(count, source.kinds.size()));
+  for (size_t i = 0; i < count; ++i) {
+    const KindStats& stats = source.stats->kinds[i];
+    SeenKind now{stats.generation.load(), Printable(stats.name.Get()), FiguresOf(stats)};
+    // Unlike a load, this cannot overtake the reads above.
+    if (now.generation % 2 != 0 || now.generation != stats.generation.fetch_add(0)) continue;
+    if (now.generation != source.kinds[i].generation) Keep(source.kinds[i]);
+    source.kinds[i] = std::move(now);
+  }
+}
+
+void NodeMetrics::Keep(const SeenKind& kind) const {
+  if (kind.name.empty()) return;
+  AddCounters(kind.figures, kept_.kinds[kind.name]);
+  kept_at_[kind.name] = ++keeps_;
+}
+
+// A kind goes whole or not at all. Prometheus would take a counter that lost a part for one that
+// was reset, and count the rest again.
+void NodeMetrics::DropOldKinds() const {
+  if (kept_at_.size() <= kMaxKindsKept) return;
+  std::set<std::string_view> listed;
+  for (const Source& source : live_) {
+    for (const SeenKind& kind : source.kinds) listed.insert(kind.name);
+  }
+  std::map<uint64_t, std::string> oldest;
+  for (const auto& [name, at] : kept_at_) {
+    if (!listed.contains(name)) oldest[at] = name;
+  }
+  for (const auto& [at, name] : oldest) {
+    if (kept_at_.size() <= kMaxKindsKept) break;
+    kept_at_.erase(name);
+    kept_.kinds.erase(name);
+  }
 }
 
 void NodeMetrics::CountStall(uint32_t slot, const std::string& kind) {
@@ -97,8 +153,18 @@ void NodeMetrics::CountStall(uint32_t slot, const std::string& kind) {
 }
 
 NodeFigures NodeMetrics::Read() const {
+  for (Source& source : live_) ReadKinds(source);
+  DropOldKinds();
   NodeFigures node = kept_;
-  for (const Source& source : live_) AddKernel(source.slot, *source.stats, /*alive=*/true, node);
+  for (const Source& source : live_) {
+    AddCounters(*source.stats, node.slots[source.slot]);
+    AddGauges(*source.stats, node.slots[source.slot]);
+    for (const SeenKind& kind : source.kinds) {
+      if (kind.name.empty()) continue;
+      AddCounters(kind.figures, node.kinds[kind.name]);
+      AddGauges(kind.figures, node.kinds[kind.name]);
+    }
+  }
   return node;
 }
 

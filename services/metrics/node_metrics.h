@@ -14,6 +14,7 @@ namespace gyre {
 
 struct HistogramTotal {
   void Add(const Histogram& histogram);
+  void Add(const HistogramTotal& other);
 
   std::array<uint64_t, Histogram::kBoundsNs.size() + 1> buckets{};
   // Exact. In floating point, adding the same kernels in another order could make the sum fall by
@@ -88,13 +89,30 @@ class NodeMetrics {
   NodeFigures Read() const;
 
  private:
+  // What an entry of a kernel's kinds showed when it was last read.
+  struct SeenKind {
+    uint32_t generation = 0;
+    std::string name;
+    KindFigures figures;
+  };
+
   struct Source {
     uint32_t slot;
     const KernelStats* stats;
+    std::vector<SeenKind> kinds;
   };
 
-  NodeFigures kept_;
-  std::vector<Source> live_;
+  void ReadKinds(Source& source) const;
+  void Keep(const SeenKind& kind) const;
+  void DropOldKinds() const;
+
+  // A read must remember what it saw: a kernel may give an entry to another kind at any time, and
+  // the counters that were shown must not fall then.
+  mutable NodeFigures kept_;
+  mutable std::vector<Source> live_;
+  // For each of kept_.kinds, the value of `keeps_` when it was last added to.
+  mutable std::map<std::string, uint64_t> kept_at_;
+  mutable uint64_t keeps_ = 0;
 };
 
 }  // namespace gyre

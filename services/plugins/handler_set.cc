@@ -34,7 +34,7 @@ class HandlerSet {
     const absl::Status valid = CheckActor(handler.kind, "");
     if (!valid.ok()) return std::string(valid.message());
     const std::string kind = "the kind " + handler.kind;
-    if (handler.kind.starts_with("gyre.")) return kind + " starts with gyre., which is reserved";
+    if (IsReservedKind(handler.kind)) return kind + " starts with gyre., which is reserved";
     if (!handler.handle) return kind + " has no function";
     if (handler.concurrency == 0) return kind + " has a concurrency of 0";
     const auto earlier = sources_.find(handler.kind);

@@ -17,9 +17,7 @@ namespace {
 constexpr absl::Duration kDefaultTimeout = absl::Seconds(30);
 constexpr absl::Duration kOfferAgainAfter = absl::Milliseconds(50);
 
-constexpr size_t kMaxKindsPerWorker = KernelStats::kMaxKinds;
-// Of all workers. It leaves the others room when one names a thousand by mistake.
-constexpr size_t kMaxKindsOffered = 10 * kMaxKindsPerWorker;
+constexpr size_t kMaxKindsPerWorker = KindRegistry::kMaxInUse;
 
 }  // namespace
 
@@ -38,25 +36,16 @@ absl::Status Broker::Check(const std::vector<std::string>& kinds) const {
     return absl::InvalidArgumentError(
         absl::StrCat("a worker serves 1 to ", kMaxKindsPerWorker, " kinds, not ", kinds.size()));
   }
-  size_t offered = kinds_.size();
   for (const std::string& kind : kinds) {
-    if (absl::Status status = CheckActor(kind, ""); !status.ok()) return status;
-    if (kind.starts_with("gyre.")) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the kind ", Quoted(kind), " starts with \"gyre.\", which is reserved"));
-    }
+    if (absl::Status status = CheckNewKind(kind); !status.ok()) return status;
     if (terms_.handled_kinds.contains(kind)) {
       return absl::FailedPreconditionError(absl::StrCat(
           "the server has a handler of its own for the kind ", Quoted(kind),
           ": choose another name or, if that is a built-in, start the server with --disable ",
           kind));
     }
-    if (!kinds_.contains(kind) && ++offered > kMaxKindsOffered) {
-      return absl::ResourceExhaustedError(absl::StrCat(
-          "the kernel's workers are at their limit of ", kMaxKindsOffered, " kinds between them"));
-    }
   }
-  return absl::OkStatus();
+  return registry_.CheckRoomForWorker(kinds);
 }
 
 absl::StatusOr<Broker::SeatId> Broker::Join(Taker& taker, std::vector<std::string> kinds) {
@@ -71,9 +60,7 @@ absl::StatusOr<Broker::SeatId> Broker::Join(Taker& taker, std::vector<std::strin
   for (const std::string& name : kinds) {
     std::unique_ptr<Kind>& kind = kinds_[name];
     if (kind == nullptr) {
-      kind = std::make_unique<Kind>();
-      kind->name = name;
-      kind->stats = &registry_.StatsFor(name);
+      kind = std::make_unique<Kind>(registry_, name);
       FollowMembers(*kind);
     }
     kind->seats.push_back(&seat);

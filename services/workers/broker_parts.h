@@ -33,8 +33,12 @@ struct Broker::Source {
 
 // One that a worker serves. Its link is in the list of those that are woken.
 struct Broker::Kind : internal::Link {
-  std::string name;
-  KindStats* stats = nullptr;
+  Kind(KindRegistry& registry, const std::string& kind) : name(kind), stats(registry, kind) {
+    stats.Set(KindUse::kWorkers, true);
+  }
+
+  const std::string name;
+  KindRegistry::Ref stats;
   std::map<uint64_t, Source> sources;  // By member.
   int stocked = 0;                     // How many of them have jobs or suspects.
   uint64_t last_pulled = 0;
