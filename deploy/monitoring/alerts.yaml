@@ -1,10 +1,15 @@
 # Prometheus alert rules. Sums use `without`, so that they keep whichever labels tell your clusters
 # apart. The thresholds are starting points.
+#
+# increase() cannot see what a counter had counted before its first scrape, nor a restart after
+# which it is back at its old value. So the rules on counters also take any count in a series that
+# some scrape of its node lacked, and any count on a node that has just started.
 groups:
   - name: gyre.nodes
     rules:
+      # The median is for a node that keeps coming back for a moment, which would restart `for`.
       - alert: GyreDown
-        expr: up{job="gyre"} == 0
+        expr: up{job="gyre"} == 0 or (up{job="gyre"} and quantile_over_time(0.5, up{job="gyre"}[5m]) == 0)
         for: 2m
         labels:
           severity: critical
@@ -12,8 +17,35 @@ groups:
           summary: "{{ $labels.instance }} does not answer scrapes."
           description: It would even with every loop blocked, so look at the process and the network.
 
+      # A target that has left service discovery has no `up` to be 0. The second half is for one
+      # cluster among several. A node that leaves others behind was only scaled away.
+      - alert: GyreMissing
+        expr: |
+          absent(up{job="gyre"})
+          or (
+            (
+              group without (instance, pod) (last_over_time(up{job="gyre"}[1h]))
+              unless group without (instance, pod) (up{job="gyre"})
+            )
+            and on () up{job="gyre"}
+          )
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Prometheus has no gyre node to scrape.
+          description: Check that the servers exist, and that service discovery finds them.
+
+      - alert: GyreRestarting
+        expr: changes(gyre_start_time_seconds[15m]) > 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} keeps restarting."
+          description: The whole server does, and not only a kernel. Look at its log and its memory limit.
+
       - alert: GyreNoKernels
-        expr: gyre_kernels == 0
+        expr: gyre_kernels == 0 or (gyre_kernels and quantile_over_time(0.5, gyre_kernels[5m]) == 0)
         for: 1m
         labels:
           severity: critical
@@ -22,7 +54,12 @@ groups:
           description: Its log says why they cannot start. Check its store and its plugins.
 
       - alert: GyreKernelsRestarting
-        expr: increase(gyre_kernel_restarts_total{reason!="reload"}[15m]) > 0
+        expr: |
+          increase(gyre_kernel_restarts_total{reason!="reload"}[15m]) > 0
+          or (
+            gyre_kernel_restarts_total{reason!="reload"} > 0
+            and ignoring (reason) time() - gyre_start_time_seconds < 15 * 60
+          )
         labels:
           severity: warning
         annotations:
@@ -49,15 +86,18 @@ groups:
           summary: "Kernel {{ $labels.kernel }} of {{ $labels.instance }} is blocked."
           description: Its keys are waiting. `gyre stalls` on that node gives the job and the line.
 
-      # A kind's series begins at 1 with its first stall, which increase() cannot see. The second
-      # half finds a series that is new on a node that is not.
       - alert: GyreLoopStalls
         expr: |
           sum without (kernel) (
             increase(gyre_loop_stalls_total[15m]) > 0
             or (
-              (gyre_loop_stalls_total unless gyre_loop_stalls_total offset 15m)
-              and ignoring (kernel, kind) gyre_kernels offset 15m
+              gyre_loop_stalls_total > 0
+              and count_over_time(gyre_loop_stalls_total[15m])
+                < ignoring (kernel, kind) group_left () count_over_time(gyre_kernels[15m])
+            )
+            or (
+              gyre_loop_stalls_total > 0
+              and ignoring (kernel, kind) time() - gyre_start_time_seconds < 15 * 60
             )
           )
         labels:
@@ -68,8 +108,15 @@ groups:
 
   - name: gyre.jobs
     rules:
+      # Ages start again when a kernel is replaced. The second half does without them: jobs are
+      # queued, and none starts. Its subquery bridges the gap that a restart leaves.
       - alert: GyreBacklogOld
-        expr: max without (instance, pod) (gyre_oldest_queued_job_age_seconds) > 300
+        expr: |
+          max without (instance, pod) (gyre_oldest_queued_job_age_seconds) > 300
+          or (
+            max_over_time(sum without (instance, pod, status) (gyre_jobs{status="queued"})[2m:15s]) > 0
+            unless sum without (instance, pod) (increase(gyre_job_wait_seconds_count[5m])) > 0
+          )
         for: 5m
         labels:
           severity: warning
@@ -77,11 +124,16 @@ groups:
           summary: "Jobs of {{ $labels.kind }} have been queued for over 5 minutes."
           description: Add workers. `gyre status` says whether any is connected.
 
-      # Blocked jobs have no age, so this is what finds a key that cannot keep up.
+      # Blocked jobs have no age, so this is what finds a key that cannot keep up. The
+      # subqueries bridge the gap that a restart leaves, which would restart `for`.
       - alert: GyreBacklogGrowing
         expr: |
-          sum without (instance, pod, status) (gyre_jobs{status=~"queued|blocked"}) > 10000
-          > sum without (instance, pod, status) (gyre_jobs{status=~"queued|blocked"} offset 10m)
+          max_over_time(
+            sum without (instance, pod, status) (gyre_jobs{status=~"queued|blocked"})[2m:15s]
+          ) > 10000
+          > max_over_time(
+            sum without (instance, pod, status) (gyre_jobs{status=~"queued|blocked"})[2m:15s] offset 10m
+          )
         for: 15m
         labels:
           severity: warning
@@ -92,8 +144,17 @@ groups:
       - alert: GyreJobsFailing
         expr: |
           sum without (instance, pod, outcome) (
-            increase(gyre_jobs_finished_total{outcome="failed"}[15m])
-          ) > 0
+            increase(gyre_jobs_finished_total{outcome="failed"}[15m]) > 0
+            or (
+              gyre_jobs_finished_total{outcome="failed"} > 0
+              and count_over_time(gyre_jobs_finished_total{outcome="failed"}[15m])
+                < ignoring (kind, outcome) group_left () count_over_time(gyre_kernels[15m])
+            )
+            or (
+              gyre_jobs_finished_total{outcome="failed"} > 0
+              and ignoring (kind, outcome) time() - gyre_start_time_seconds < 15 * 60
+            )
+          )
         labels:
           severity: warning
         annotations:

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/time/clock.h"
+#include "absl/time/time.h"
 #include "prometheus/metric_family.h"
 #include "prometheus/text_serializer.h"
 #include "services/common/version.h"
@@ -17,6 +19,8 @@ using prometheus::ClientMetric;
 using prometheus::MetricFamily;
 using prometheus::MetricType;
 using Labels = std::vector<ClientMetric::Label>;
+
+const absl::Time kProcessStart = absl::Now();
 
 double Seconds(__uint128_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
 
@@ -128,6 +132,8 @@ std::string RenderMetrics(const NodeFigures& node) {
   Page page;
   page.Gauge("gyre_build_info", "Always 1; the label is the supervisor's version.",
              {{"version", std::string(kVersion)}}, 1);
+  page.Gauge("gyre_start_time_seconds", "When the supervisor started, in Unix time.", {},
+             absl::ToDoubleSeconds(kProcessStart - absl::UnixEpoch()));
   page.Gauge("gyre_kernels", "Kernels that are up, blocked or not.", {}, node.kernels);
   for (size_t i = 0; i < node.restarts.size(); ++i) {
     page.Counter("gyre_kernel_restarts_total", "Kernels that were replaced.",

@@ -154,3 +154,159 @@ tests:
             exp_annotations:
               summary: Jobs of mail have failed for good.
               description: "`gyre list --status failed` gives their errors."
+
+  - name: a node that answers now and then is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gyre", instance="a"}', values: 1 0 0 1 0 0 1 0 0 1}
+      - {series: 'up{job="gyre", instance="b"}', values: 1 1 0 1 1 0 1 1 0 1}
+      - {series: 'up{job="gyre", instance="gone"}', values: _x5 0 stale}
+    alert_rule_test:
+      - alertname: GyreDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gyre, instance: a}
+            exp_annotations:
+              summary: a does not answer scrapes.
+              description: It would even with every loop blocked, so look at the process and the network.
+
+  - name: the last target vanishes, and stays missed
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gyre", namespace="jobs", instance="a"}', values: 1 1 stale}
+      - {series: 'up{job="other", instance="c"}', values: 1x200}
+    alert_rule_test:
+      - {alertname: GyreMissing, eval_time: 3m}
+      - alertname: GyreMissing
+        eval_time: 4m
+        exp_alerts: &missing
+          - exp_labels: {severity: critical, job: gyre}
+            exp_annotations: &discovery
+              summary: Prometheus has no gyre node to scrape.
+              description: Check that the servers exist, and that service discovery finds them.
+      - {alertname: GyreMissing, eval_time: 2h, exp_alerts: *missing}
+
+  - name: one cluster vanishes, and another only loses a node
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gyre", namespace="mail", instance="a", pod="a"}', values: 1 1 stale}
+      - {series: 'up{job="gyre", namespace="sms", instance="b", pod="b"}', values: 1 1 stale}
+      - {series: 'up{job="gyre", namespace="sms", instance="c", pod="c"}', values: 1x10}
+    alert_rule_test:
+      - alertname: GyreMissing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gyre, namespace: mail}
+            exp_annotations: *discovery
+
+  - name: restarts between scrapes count, but not a single one
+    interval: 1m
+    input_series:
+      - {series: 'gyre_start_time_seconds{instance="a"}', values: 0 50 110 170x30}
+      - {series: 'gyre_start_time_seconds{instance="b"}', values: 0 50x32}
+    alert_rule_test:
+      - alertname: GyreRestarting
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a keeps restarting.
+              description: The whole server does, and not only a kernel. Look at its log and its memory limit.
+      - {alertname: GyreRestarting, eval_time: 20m}
+
+  - name: kernels that come up only to fail are as good as none
+    interval: 1m
+    input_series:
+      - {series: 'gyre_kernels{instance="a"}', values: 2 0 0 0 1 0 0 1}
+      - {series: 'gyre_kernels{instance="b"}', values: 2 2 0 2 2 0 2 2}
+    alert_rule_test:
+      - alertname: GyreNoKernels
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: a has no kernel, so it takes no jobs.
+              description: Its log says why they cannot start. Check its store and its plugins.
+
+  - name: what happens before the first scrape of a new run counts, even if the last run counted as much
+    interval: 1m
+    input_series:
+      - {series: 'gyre_start_time_seconds{instance="a"}', values: -9000x19 1190x30}
+      - {series: 'gyre_kernels{instance="a"}', values: 2x50}
+      - {series: 'gyre_kernel_restarts_total{instance="a", reason="crash"}', values: 1x50}
+      - {series: 'gyre_kernel_restarts_total{instance="a", reason="stall"}', values: 0x50}
+      - {series: 'gyre_loop_stalls_total{instance="a", kernel="0", kind="mail"}', values: 1x50}
+      - {series: 'gyre_loop_stalls_total{instance="a", kernel="0"}', values: 0x50}
+      - {series: 'gyre_jobs_finished_total{instance="a", kind="mail", outcome="failed"}', values: 1x50}
+      - {series: 'gyre_jobs_finished_total{instance="a", kind="sms", outcome="failed"}', values: 0x50}
+    alert_rule_test:
+      - {alertname: GyreKernelsRestarting, eval_time: 19m}
+      - {alertname: GyreLoopStalls, eval_time: 19m}
+      - {alertname: GyreJobsFailing, eval_time: 19m}
+      - alertname: GyreKernelsRestarting
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, reason: crash}
+            exp_annotations:
+              summary: a replaced a kernel (crash).
+              description: Its log gives the cause, and the job if one was to blame.
+      - alertname: GyreLoopStalls
+        eval_time: 21m
+        exp_alerts: &mail_stalled
+          - exp_labels: {severity: warning, instance: a, kind: mail}
+            exp_annotations:
+              summary: mail stalled a loop of a.
+              description: *offload
+      - alertname: GyreJobsFailing
+        eval_time: 21m
+        exp_alerts: &mail_failed
+          - exp_labels: {severity: warning, kind: mail}
+            exp_annotations:
+              summary: Jobs of mail have failed for good.
+              description: "`gyre list --status failed` gives their errors."
+      - {alertname: GyreKernelsRestarting, eval_time: 36m}
+      - {alertname: GyreLoopStalls, eval_time: 36m}
+      - {alertname: GyreJobsFailing, eval_time: 36m}
+
+  - name: a kind's first failure or stall counts, also soon after the node's first scrape
+    interval: 1m
+    input_series:
+      - {series: 'gyre_kernels{instance="a"}', values: 2x30}
+      - {series: 'gyre_loop_stalls_total{instance="a", kernel="0", kind="mail"}', values: _x3 1x27}
+      - {series: 'gyre_jobs_finished_total{instance="a", kind="mail", outcome="failed"}', values: _x3 1x27}
+      - {series: 'gyre_jobs_finished_total{instance="a", kind="new", outcome="failed"}', values: _x3 0x27}
+      - {series: 'gyre_jobs_finished_total{instance="a", kind="old", outcome="failed"}', values: 7x30}
+    alert_rule_test:
+      - {alertname: GyreJobsFailing, eval_time: 4m, exp_alerts: *mail_failed}
+      - {alertname: GyreLoopStalls, eval_time: 4m, exp_alerts: *mail_stalled}
+      - {alertname: GyreJobsFailing, eval_time: 20m}
+
+  - name: a queue that stands still is old, though restarts keep its age low
+    interval: 1m
+    input_series:
+      - {series: 'gyre_oldest_queued_job_age_seconds{instance="a", kind="mail"}', values: 0+60x2 stale 0+60x2 stale 0+60x2}
+      - {series: 'gyre_jobs{instance="a", kind="mail", status="queued"}', values: 9x2 stale 9x2 stale 9x2}
+      - {series: 'gyre_job_wait_seconds_count{instance="a", kind="mail"}', values: 0x2 stale 0x2 stale 0x2}
+      - {series: 'gyre_jobs{instance="a", kind="moving", status="queued"}', values: 9x10}
+      - {series: 'gyre_job_wait_seconds_count{instance="a", kind="moving"}', values: 0+100x10}
+    alert_rule_test:
+      - alertname: GyreBacklogOld
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: mail}
+            exp_annotations:
+              summary: Jobs of mail have been queued for over 5 minutes.
+              description: Add workers. `gyre status` says whether any is connected.
+
+  - name: a backlog goes on growing through a restart
+    interval: 1m
+    input_series:
+      - {series: 'gyre_jobs{instance="a", kind="mail", status="queued"}', values: 20000+10x11 stale 20130+10x17}
+    alert_rule_test:
+      - alertname: GyreBacklogGrowing
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: mail}
+            exp_annotations:
+              summary: The backlog of mail is over 10,000 jobs and growing.
+              description: More workers help queued jobs, but not those blocked behind their key.

@@ -66,12 +66,15 @@ def prometheus(shared_gyre):
     """One that has watched a server while it worked, failed a job, crashed and was blocked."""
     server = shared_gyre.serve("--kernels", 2, "--enable", "spin", "--kill-after", "1h")
     server.result("gzip", "so that the kind's counters are first seen before they rise")
-    server.run("submit", "gunzip", "not gzip", "--wait", status=1)
     prometheus = Prometheus(shared_gyre, server)
     wait_until(lambda: prometheus.query("gyre_kernels"), "the first scrape")
-    assert not prometheus.firing()
+    # On a busy machine, any callback may stall.
+    assert prometheus.firing() <= {"GyreLoopStalls"}
 
     server.result("gzip", "for the pool")
+    # The kind's first failure, so its counter is first seen at 1.
+    server.run("submit", "gunzip", "not gzip", "--wait", status=1)
+    wait_until(lambda: "GyreJobsFailing" in prometheus.firing(), "the first failure's alert")
     server.run("submit", "gunzip", "not gzip", "--wait", status=1)
     kill_kernel(server, 0)
     server.result("echo", "until the partitions have owners again")

@@ -17,6 +17,7 @@ METRICS = {
     "gyre_jobs_submitted_total": "counter",
     "gyre_kernel_restarts_total": "counter",
     "gyre_kernels": "gauge",
+    "gyre_start_time_seconds": "gauge",
     "gyre_loop_blocked_seconds": "gauge",
     "gyre_loop_busy_seconds_total": "counter",
     "gyre_loop_iterations_total": "counter",
