@@ -34,6 +34,10 @@ def workloads(objects):
     return {each["metadata"]["name"]: each for each in found}
 
 
+def services(objects):
+    return {each["metadata"]["name"]: each for each in of_kind(objects, "Service")}
+
+
 def selected(objects, labels):
     """The names of the workloads whose pods have these labels."""
     return {

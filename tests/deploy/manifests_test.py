@@ -8,7 +8,7 @@ import pytest
 import yaml
 from harness import wait_until
 from machine import sh
-from manifests import PROGRAMS, of_kind, ports, render, selected, workloads
+from manifests import PROGRAMS, of_kind, ports, render, selected, services, workloads
 
 pytestmark = pytest.mark.usefixtures("isolated")
 
@@ -82,9 +82,9 @@ def test_selectors_and_names_find_what_they_are_for(overlay):
     [budget, monitor] = of_kind(objects, "PodDisruptionBudget", "PodMonitor")
     for each in budget, monitor:
         assert selected(objects, each["spec"]["selector"]["matchLabels"]) == {"gyre"}
-    [service] = of_kind(objects, "Service")
-    assert selected(objects, service["spec"]["selector"]) == {"gyre"}
-    assert all(named_ports[port["targetPort"]] == port["port"] for port in service["spec"]["ports"])
+    for service in (each["spec"] for each in services(objects).values()):
+        assert selected(objects, service["selector"]) == {"gyre"}
+        assert all(named_ports[port["targetPort"]] == port["port"] for port in service["ports"])
 
     opened = set()
     for policy in of_kind(objects, "NetworkPolicy"):
@@ -99,3 +99,30 @@ def test_selectors_and_names_find_what_they_are_for(overlay):
         workload = workloads(objects)[target["name"]]
         # Each apply would undo the autoscaler's work.
         assert workload["kind"] == target["kind"] and "replicas" not in workload["spec"]
+
+
+def protocols(service):
+    """What Istio takes each port for: its appProtocol, or else the start of its name."""
+    return {
+        port["port"]: port.get("appProtocol", port["name"].partition("-")[0])
+        for port in service["spec"]["ports"]
+    }
+
+
+@pytest.mark.parametrize(
+    "parts, expected",
+    [
+        (["single"], {7420: "grpc", 7421: "http"}),
+        (["single", "tls"], {7420: "tcp", 7421: "https"}),
+        (["cluster"], {7420: "tcp", 7421: "http"}),
+        (["cluster", "tls"], {7420: "tcp", 7421: "https"}),
+    ],
+)
+def test_a_mesh_is_told_to_parse_no_port_that_carries_links_or_tls(parts, expected):
+    assert protocols(services(render(*parts))["gyre"]) == expected
+
+
+def test_a_mesh_knows_the_address_of_each_node_before_it_is_ready():
+    nodes = services(render("cluster"))["gyre-nodes"]
+    assert nodes["spec"]["clusterIP"] == "None" and nodes["spec"]["publishNotReadyAddresses"]
+    assert protocols(nodes) == {7420: "tcp"}

@@ -6,7 +6,7 @@ import pytest
 from harness import wait_until
 from kubelet import Kubelet
 from machine import new_folder, sh, stop
-from manifests import of_kind, render, workloads
+from manifests import of_kind, render, services, workloads
 
 pytestmark = pytest.mark.usefixtures("bridge")
 
@@ -29,8 +29,7 @@ def kubelet(gyre, image):
 
 def check_service(kubelet, objects, server):
     """Points the Service at `server`, and returns a worker's pod that has run a job through it."""
-    [service] = of_kind(objects, "Service")
-    kubelet.services[service["metadata"]["name"]] = server.address
+    kubelet.services[services(objects)["gyre"]["metadata"]["name"]] = server.address
     worker = kubelet.start(workloads(objects)["gyre-worker"])
     digest = worker.exec("gyre", "submit", "checksum", "text", "--key", "k", "--wait").text
     assert digest.split()[0] == hashlib.sha256(b"text").hexdigest()

@@ -5,5 +5,7 @@ namespace: gyre
 resources:
   - ../base
   - autoscaler.yaml
+  - nodes.yaml
 patches:
   - path: server.yaml
+  - path: service.yaml

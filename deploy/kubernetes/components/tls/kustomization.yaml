@@ -5,6 +5,7 @@ kind: Component
 patches:
   - path: server.yaml
     target: {kind: Deployment|StatefulSet, name: gyre}
+  - path: service.yaml
   - path: worker.yaml
   - path: pod-monitor.yaml
     target: {kind: PodMonitor, name: gyre}
