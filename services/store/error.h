@@ -1,7 +1,6 @@
 // Inside a back end errors travel as exceptions, and become a status where they leave it.
 #pragma once
 
-#include <cstdint>
 #include <stdexcept>
 #include <string>
 #include <type_traits>
@@ -38,14 +37,6 @@ std::conditional_t<std::is_void_v<Value>, absl::Status, absl::StatusOr<Value>> C
   } catch (const std::runtime_error& error) {
     return absl::InternalError(error.what());
   }
-}
-
-// For a store whose format is past `known`.
-inline StoreError NewerFormat(uint64_t format, uint64_t known) {
-  return StoreError("the store has format " + std::to_string(format) +
-                        ", which is newer than the format " + std::to_string(known) +
-                        " that this gyre reads; upgrade gyre",
-                    absl::StatusCode::kFailedPrecondition);
 }
 
 }  // namespace gyre

@@ -27,7 +27,9 @@ class JobChanges::Parsed {
       if (fields.field() == JobRecord::kSpecFieldNumber) ok = ok && spec_.Read(fields.bytes());
       if (fields.field() == JobRecord::kCallersFieldNumber) callers_.push_back(fields.bytes());
     }
-    if (!ok) throw StoreError("the store is damaged: a job's record cannot be decoded");
+    if (!ok)
+      throw StoreError("the store is damaged: a job's record cannot be decoded",
+                       absl::StatusCode::kDataLoss);
   }
 
   const EncodedJob& encoded() const { return job_; }
@@ -54,7 +56,8 @@ JobChanges::JobChanges(NetEffect& effect, absl::FunctionRef<std::string_view(Job
   for (const auto& [id, progress] : effect.progress) {
     EncodedJob job;
     if (!job.Read(take_row(id)) || job.id != id) {
-      throw StoreError("the store is damaged: a job that has changed has no record");
+      throw StoreError("the store is damaged: a job that has changed has no record",
+                       absl::StatusCode::kDataLoss);
     }
     Count(Parsed(job), -1);
     job.progress = progress;

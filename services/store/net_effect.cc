@@ -52,7 +52,8 @@ bool NetEffect::Add(std::string_view encoded) {
         last_tick = std::max(last_tick, fields.number());
         break;
       default:
-        break;
+        // Passing over it would lose whatever it says.
+        return false;
     }
   }
   return ok && fields.ok();

@@ -19,6 +19,7 @@
 #include "services/http/server.h"
 #include "services/security/secret_watch.h"
 #include "services/store/postgres/url.h"
+#include "services/store/sqlite/maintenance.h"
 #include "services/supervisor/autoscaler.h"
 #include "services/supervisor/fleet.h"
 #include "services/supervisor/front_door.h"
@@ -223,6 +224,9 @@ absl::Status RunSupervisor(const SupervisorOptions& options, OnServing on_servin
   const std::string& store = options.kernel.store();
   const absl::StatusOr<StoreLock> lock = IsPostgresUrl(store) ? StoreLock() : LockStore(store);
   if (!lock.ok()) return lock.status();
+  if (!IsPostgresUrl(store)) {
+    if (absl::Status prepared = PrepareSqliteStore(store); !prepared.ok()) return prepared;
+  }
   const absl::StatusOr<std::unique_ptr<Loop>> loop = Loop::Create();
   if (!loop.ok()) return loop.status();
   return Supervisor(**loop, options, lock->fence.get(), std::move(on_serving))

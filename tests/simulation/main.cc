@@ -13,6 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "services/common/log.h"
+#include "services/store/sqlite/maintenance.h"
 #include "tests/simulation/heap.h"
 #include "tests/simulation/scenario.h"
 #include "tests/simulation/world.h"
@@ -62,6 +63,7 @@ int main(int argc, char** argv) {
     const pid_t child = fork();
     if (child == 0) {
       gyre::simulation::UseRepeatableHeap();
+      if (!gyre::PrepareSqliteStore(folder).ok()) _exit(2);
       gyre::simulation::RunScenario(seed, folder, fenced);
       absl::PrintF("seed %d passed: %016x\n", seed, gyre::digest);
       _exit(0);

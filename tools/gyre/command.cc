@@ -16,6 +16,7 @@
 #include "tools/gyre/console.h"
 #include "tools/gyre/exit_status.h"
 #include "tools/gyre/serve.h"
+#include "tools/gyre/verify.h"
 
 namespace gyre {
 namespace {
@@ -60,6 +61,7 @@ int RunCommand(int argc, char** argv) {
   absl::Status outcome;
   AddServeCommand(app, outcome);
   AddClientCommands(app, TakeWorkCommand(argc, argv), outcome);
+  AddVerifyCommand(app, outcome);
 
   // Set last, or the subcommands would inherit it.
   app.footer(kFooter);

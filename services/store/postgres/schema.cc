@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "services/store/format.h"
+
 namespace gyre::postgres {
 namespace {
 
@@ -92,7 +94,7 @@ void CreateTables(Database& database) {
 void PrepareTables(Database& database) {
   if (!HasTables(database)) CreateTables(database);
   const uint64_t format = database.Row("SELECT format FROM cluster").Integer(0);
-  if (format > kFormat) throw NewerFormat(format, kFormat);
+  if (format > kFormat) throw NewerFormat("the store", format);
 }
 
 }  // namespace gyre::postgres

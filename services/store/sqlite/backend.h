@@ -10,9 +10,9 @@
 
 namespace gyre {
 
-// Opens the store in `folder`, which exists, creating the store if need be, and adds
-// `incarnation` to it. It blocks. Any number of incarnations may share a folder; the caller sees
-// to it that no claim calls one of them dead while its process runs.
+// Opens the store in `folder`, which PrepareSqliteStore has readied, and adds `incarnation` to it.
+// It blocks. Any number of incarnations may share a folder; the caller sees to it that no claim
+// calls one of them dead while its process runs.
 absl::StatusOr<std::unique_ptr<Backend>> OpenSqliteBackend(const std::string& folder,
                                                            uint64_t incarnation,
                                                            const Retention& retention);

@@ -1,31 +1,27 @@
 #include "services/store/sqlite/backup.h"
 
-#include <fcntl.h>
 #include <sqlite3.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
-#include <cerrno>
 #include <chrono>
 #include <climits>
 #include <cstdlib>
 #include <deque>
 #include <filesystem>
 #include <system_error>
-#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "kernel/fd.h"
 #include "services/common/text.h"
 #include "services/store/sqlite/database.h"
+#include "services/store/sqlite/format_file.h"
+#include "services/store/sqlite/journal.h"
+#include "services/store/sqlite/position_file.h"
 
 namespace gyre {
 namespace sqlite {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr int kPagesPerStep = 256;
 
@@ -35,35 +31,24 @@ constexpr absl::Duration kTryLockEvery = absl::Microseconds(20);
 // A kernel that is frozen inside a commit must not hold up the others for long.
 constexpr auto kLockPatience = std::chrono::seconds(5);
 
-[[noreturn]] void ThrowErrno(const fs::path& path) {
-  throw StoreError(absl::StrCat(path.string(), ": ", std::generic_category().message(errno)));
-}
-
-Fd Open(const fs::path& path) {
-  Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file.valid()) ThrowErrno(path);
-  return file;
-}
-
-void Sync(const fs::path& path) {
-  if (fsync(Open(path).get()) != 0) ThrowErrno(path);
-}
-
 // One file as it was when this was made.
 class Snapshot {
  public:
-  explicit Snapshot(const fs::path& file)
+  // `position` is a query for the number of its last commit. A transaction begins with its first
+  // read.
+  Snapshot(const fs::path& file, Database::Pages pages, const char* position)
       : name_(file.filename()),
-        database_(file, Database::Mode::kMustExist),
-        reading_(database_, Transaction::Mode::kRead) {
-    // A transaction begins with its first read.
-    database_.Integer("SELECT count(*) FROM sqlite_schema");
-  }
+        pages_(pages),
+        database_(file, Database::Mode::kMustExist, pages),
+        reading_(database_, Transaction::Mode::kRead),
+        position_(database_.Integer(position)) {}
 
-  // Returns the copy's size.
-  uint64_t CopyInto(const fs::path& folder, const std::function<bool()>& cancelled) {
+  Database& database() { return database_; }
+
+  void CopyInto(const fs::path& folder, const std::function<bool()>& cancelled) {
     {
-      Database copy(folder / name_, Database::Mode::kCreate);
+      Database copy(folder / name_, Database::Mode::kCreate, pages_);
+      copy.CheckpointOnClose();
       copy.Script("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
       sqlite3_backup* backup =
           sqlite3_backup_init(copy.connection(), "main", database_.connection(), "main");
@@ -73,14 +58,15 @@ class Snapshot {
       copy.Check(sqlite3_backup_finish(backup));
       if (code != SQLITE_DONE) throw StoreError("it was cancelled");
     }
-    Sync(folder / name_);
-    return fs::file_size(folder / name_);
+    PositionFile::Create(folder / name_, position_);
   }
 
  private:
   const fs::path name_;
+  const Database::Pages pages_;
   Database database_;
   const Transaction reading_;
+  const uint64_t position_;
 };
 
 // Holds off every commit to one journal.
@@ -106,24 +92,19 @@ class JournalLock {
 // left its outbox in one journal and not have arrived in another.
 std::deque<Snapshot> TakeSnapshots(const fs::path& store) {
   // It holds off folds, and the coming and going of journals.
-  const Fd write_lock = Open(store / "write.lock");
-  while (flock(write_lock.get(), LOCK_EX) != 0) {
-    if (errno != EINTR) ThrowErrno(store / "write.lock");
-  }
-  // Closing would not do it, if a child process has just been forked.
-  const absl::Cleanup unlock = [&] { flock(write_lock.get(), LOCK_UN); };
+  const File lock_file = WriteLock::Open(store);
+  const WriteLock write_lock(lock_file);
 
-  std::vector<fs::path> journals;
-  for (const fs::path& file : fs::directory_iterator(store)) {
-    if (file.filename().string().starts_with("journal-") && file.extension() == ".db") {
-      journals.push_back(file);
-    }
-  }
-  std::deque<JournalLock> locks;
-  for (const fs::path& journal : journals) locks.emplace_back(journal);
   std::deque<Snapshot> snapshots;
-  for (const fs::path& journal : journals) snapshots.emplace_back(journal);
-  snapshots.emplace_back(store / "gyre.db");
+  snapshots.emplace_back(store / kTablesFile, Database::Pages::kChecked,
+                         "SELECT position FROM totals");
+  const JournalList journals = ListJournals(snapshots.back().database());
+  std::deque<JournalLock> locks;
+  for (const auto& journal : journals) locks.emplace_back(JournalPath(store, journal.first));
+  for (const auto& journal : journals) {
+    snapshots.emplace_front(JournalPath(store, journal.first), Database::Pages::kUnchecked,
+                            "SELECT max(position) FROM commits");
+  }
   return snapshots;
 }
 
@@ -155,15 +136,20 @@ uint64_t BackUp(const fs::path& store, const fs::path& target,
     std::error_code ignored;
     fs::remove_all(partial, ignored);
   };
-  uint64_t bytes = 0;
   // The journals come first, and each is let go at once: a file's log grows while it is being read.
   for (auto snapshots = TakeSnapshots(store); !snapshots.empty(); snapshots.pop_front()) {
-    bytes += snapshots.front().CopyInto(partial, cancelled);
+    snapshots.front().CopyInto(partial, cancelled);
   }
-  Sync(partial);
+  BeginFormatFile(partial);
+  uint64_t bytes = 0;
+  for (const fs::directory_entry& file : fs::directory_iterator(partial)) {
+    File(file).Sync();
+    bytes += file.file_size();
+  }
+  FinishFormatFile(partial);
   // It replaces an empty folder, and nothing else.
   if (rename(partial.c_str(), target.c_str()) != 0) ThrowErrno(target);
-  Sync(target.parent_path());
+  File(target.parent_path()).Sync();
   return bytes;
 }
 

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <atomic>
 #include <filesystem>
-#include <fstream>
 #include <memory>
 #include <string>
 #include <thread>
@@ -14,23 +13,26 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/store/sqlite/database.h"
+#include "services/store/sqlite/journal.h"
+#include "services/store/sqlite/maintenance.h"
 
 namespace gyre::sqlite {
 namespace {
 
-namespace fs = std::filesystem;
 using ::testing::HasSubstr;
 
-// Each of the store's files holds one number.
+// The tables and three journals each hold one more number.
 class BackupTest : public ::testing::Test {
  protected:
   BackupTest() {
     fs::create_directories(store_);
-    std::ofstream(store_ / "write.lock").put('\n');
+    EXPECT_EQ(PrepareSqliteStore(store_), absl::OkStatus());
+    for (uint64_t incarnation = 1; incarnation <= 3; ++incarnation) {
+      JournalWriter(store_, incarnation).Append(1, "", 0);
+      Open(store_ / kTablesFile).Run("INSERT INTO incarnations VALUES(?, '', 0)", incarnation);
+    }
     for (const std::string& file : files_) {
-      Database database(store_ / file, Database::Mode::kCreate);
-      database.UseWriteAheadLog();
-      database.Script("CREATE TABLE t(n); INSERT INTO t VALUES(0)");
+      Open(store_ / file).Script("CREATE TABLE t(n); INSERT INTO t VALUES(0)");
     }
   }
   ~BackupTest() override { fs::remove_all(root_); }
@@ -39,9 +41,13 @@ class BackupTest : public ::testing::Test {
     return BackUpSqliteStore(store_, folder, [] { return false; });
   }
 
-  static uint64_t NumberIn(const fs::path& file) {
-    return Database(file, Database::Mode::kMustExist).Integer("SELECT n FROM t");
+  static Database Open(const fs::path& file) {
+    const bool checked = file.filename() == kTablesFile;
+    return {file, Database::Mode::kMustExist,
+            checked ? Database::Pages::kChecked : Database::Pages::kUnchecked};
   }
+
+  static uint64_t NumberIn(const fs::path& file) { return Open(file).Integer("SELECT n FROM t"); }
 
   static auto Entries(const fs::path& folder) {
     return std::distance(fs::directory_iterator(folder), fs::directory_iterator());
@@ -49,8 +55,8 @@ class BackupTest : public ::testing::Test {
 
   const fs::path root_ = fs::path(::testing::TempDir()) / "backup_test";
   const fs::path store_ = root_ / "store";
-  const std::vector<std::string> files_ = {"journal-1.db", "journal-2.db", "journal-3.db",
-                                           "gyre.db"};
+  const std::vector<std::string> files_ = {JournalPath("", 1), JournalPath("", 2),
+                                           JournalPath("", 3), kTablesFile};
 };
 
 TEST_F(BackupTest, IsOfOneInstantWhileCommitsGoOn) {
@@ -80,7 +86,7 @@ TEST_F(BackupTest, IsOfOneInstantWhileCommitsGoOn) {
 }
 
 TEST_F(BackupTest, CopyingHoldsUpNoCommitAndShowsNone) {
-  Database tables(store_ / "gyre.db", Database::Mode::kMustExist);
+  Database tables = Open(store_ / kTablesFile);
   tables.Script("CREATE TABLE bulk(b); INSERT INTO bulk VALUES(zeroblob(10000000))");
   Database journal(store_ / files_[0], Database::Mode::kMustExist);
   const fs::path copy = root_ / "copy";
@@ -92,8 +98,8 @@ TEST_F(BackupTest, CopyingHoldsUpNoCommitAndShowsNone) {
   });
   ASSERT_EQ(bytes.status(), absl::OkStatus());
   EXPECT_GT(*bytes, 10'000'000);
-  EXPECT_EQ(Entries(copy), 4);
-  EXPECT_GT(NumberIn(store_ / "gyre.db"), 4);
+  EXPECT_EQ(VerifySqliteStore(copy).value().unfolded_commits, 3);
+  EXPECT_GT(NumberIn(store_ / kTablesFile), 4);
   for (const std::string& file : files_) EXPECT_EQ(NumberIn(copy / file), 0);
 }
 
@@ -102,7 +108,7 @@ TEST_F(BackupTest, TakesAnEmptyFolderAndKeepsItPrivate) {
   ASSERT_EQ(BackUp(root_ / "empty/").status(), absl::OkStatus());
   EXPECT_EQ(fs::status(root_ / "empty").permissions(), fs::perms::owner_all);
   EXPECT_EQ(BackUp(root_ / "new/").status(), absl::OkStatus());
-  EXPECT_EQ(Entries(root_ / "new"), 4);
+  EXPECT_EQ(Entries(root_ / "new"), 10);
 }
 
 TEST_F(BackupTest, OverwritesNothing) {

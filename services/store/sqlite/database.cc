@@ -2,10 +2,14 @@
 
 #include <sqlite3.h>
 
+#include <exception>
 #include <system_error>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "services/store/sqlite/checksum_vfs.h"
+#include "services/store/sqlite/files.h"
 
 namespace gyre::sqlite {
 namespace {
@@ -51,26 +55,54 @@ void Rows::Bind(int index, std::string_view bytes) {
   database_.Check(sqlite3_bind_blob64(statement_, index, data, bytes.size(), SQLITE_STATIC));
 }
 
-Database::Database(std::filesystem::path path, Mode mode) : path_(std::move(path)) {
+Database::Database(std::filesystem::path path, Mode mode, Pages pages) : path_(std::move(path)) {
   // Its count of memory takes a lock in every allocation.
   [[maybe_unused]] static const int kConfigured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+  // SQLite would take an empty file for a new database, and delete its log.
+  if (mode != Mode::kCreate) RequireContent(path_);
   const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX |
                     (mode == Mode::kCreate ? SQLITE_OPEN_CREATE : 0);
   sqlite3* connection = nullptr;
-  const int code = sqlite3_open_v2(path_.c_str(), &connection, flags, nullptr);
+  const int code = sqlite3_open_v2(path_.c_str(), &connection, flags,
+                                   pages == Pages::kChecked ? ChecksumVfs() : nullptr);
   connection_.reset(connection);
   Check(code);
   Check(sqlite3_busy_timeout(connection, kBusyTimeoutMs));
+  Check(sqlite3_db_config(connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr));
+  // Reading makes an empty log where there is none.
+  if (mode == Mode::kInspect && !fs::exists(LogOf(path_))) CheckpointOnClose();
 }
 
 void Database::UseWriteAheadLog() {
   // Debian's build would overwrite whatever is deleted, which doubles what a journal writes.
   // Each page costs four system calls on its way through the log. Its size holds for new files
   // only.
-  Script(
-      "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA "
-      "secure_delete = OFF;"
-      "PRAGMA journal_size_limit = 67108864");
+  Script(absl::StrCat("PRAGMA page_size = ", kPageBytes,
+                      "; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                      "PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 67108864"));
+}
+
+void Database::CheckpointOnClose() {
+  Check(sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr));
+}
+
+void Database::CloseWithoutLog() {
+  // Closing would do this too, but would keep an error to itself.
+  Script("PRAGMA wal_checkpoint");
+  CheckpointOnClose();
+  statements_.clear();
+  connection_.reset();
+  if (fs::exists(LogOf(path_))) {
+    throw StoreError(absl::StrCat(path_.string(), " is open in another program; close that"),
+                     absl::StatusCode::kFailedPrecondition);
+  }
+}
+
+void Database::CheckStructure() {
+  Rows rows = Query("PRAGMA integrity_check(1)");
+  if (rows.Next() && rows.Bytes(0) != "ok") {
+    Damaged(absl::StrReplaceAll(std::string(rows.Bytes(0)), {{"\n", " "}}));
+  }
 }
 
 void Database::Script(const std::string& sql) {
@@ -93,12 +125,16 @@ sqlite3_stmt* Database::Prepared(const char* sql) {
   return statement.get();
 }
 
-void Database::Damaged(std::string_view how) const {
-  throw StoreError(absl::StrCat(path_.string(), " is damaged: ", std::string(how)));
-}
+void Database::Damaged(std::string_view how) const { ThrowDamaged(path_, how); }
 
 void Database::Check(int code) const {
   if (code == SQLITE_OK) return;
+  const std::exception_ptr below = TakeChecksumVfsError();
+  if (below != nullptr && code == SQLITE_IOERR) std::rethrow_exception(below);
+  // The statements are fixed, so only a changed schema can make one of them an error.
+  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR) {
+    Damaged(sqlite3_errmsg(connection_.get()));
+  }
   std::string message = absl::StrCat(path_.string(), ": ", sqlite3_errmsg(connection_.get()));
   const int cause = sqlite3_system_errno(connection_.get());
   if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && cause != 0) {

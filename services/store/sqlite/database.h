@@ -51,15 +51,30 @@ class Rows {
   sqlite3_stmt* const statement_;
 };
 
-// Used by one thread at a time.
+// Used by one thread at a time. Destroying it leaves the files as a crash would, so that an error
+// never costs a damaged log the rest of what it holds.
 class Database {
  public:
-  enum class Mode { kMustExist, kCreate };
+  enum class Mode {
+    kMustExist,
+    kCreate,
+    kInspect,  // It must exist, and is only read.
+  };
+  // Every connection to a database that has page checksums must keep them.
+  enum class Pages { kUnchecked, kChecked };
 
-  Database(std::filesystem::path path, Mode mode);
+  Database(std::filesystem::path path, Mode mode, Pages pages = Pages::kUnchecked);
 
   // From now on a commit is on disk when it returns, and readers do not wait for the writer.
   void UseWriteAheadLog();
+
+  // If it is the last connection when it closes, it moves the log into the database.
+  void CheckpointOnClose();
+  // Does that now, or throws. Nothing but the destructor may follow.
+  void CloseWithoutLog();
+
+  // Reads every table and index, and throws unless they agree.
+  void CheckStructure();
 
   // Runs statements that take no values.
   void Script(const std::string& sql);
@@ -85,6 +100,7 @@ class Database {
     return rows.Integer(0);
   }
 
+  const std::filesystem::path& path() const { return path_; }
   // For what this wrapper does not cover.
   sqlite3* connection() const { return connection_.get(); }
 

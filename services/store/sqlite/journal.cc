@@ -1,7 +1,9 @@
 #include "services/store/sqlite/journal.h"
 
 #include <cstdlib>
+#include <limits>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 
@@ -10,50 +12,104 @@ namespace {
 
 constexpr std::string_view kPrefix = "journal-";
 
-std::string FileName(uint64_t incarnation) {
-  return absl::StrFormat("%s%016x.db", std::string(kPrefix), incarnation);
+// The incarnations that have any file in `folder`, once for each.
+std::vector<uint64_t> JournalFiles(const fs::path& folder) {
+  std::vector<uint64_t> incarnations;
+  for (const auto& file : fs::directory_iterator(folder)) {
+    const std::string name = file.path().filename();
+    if (!name.starts_with(kPrefix)) continue;
+    const uint64_t incarnation = std::strtoull(name.c_str() + kPrefix.size(), nullptr, 16);
+    if (name.starts_with(JournalPath("", incarnation).string())) {
+      incarnations.push_back(incarnation);
+    }
+  }
+  return incarnations;
+}
+
+PositionFile NewPositionFile(const fs::path& database) {
+  PositionFile::Create(database, 0);
+  return PositionFile(database);
 }
 
 }  // namespace
 
-Journal::Journal(const std::filesystem::path& folder, uint64_t incarnation, Database::Mode mode)
-    : database_(folder / FileName(incarnation), mode) {
-  database_.UseWriteAheadLog();
-  if (mode == Database::Mode::kCreate) {
-    database_.Script("CREATE TABLE commits(position INTEGER PRIMARY KEY, record BLOB NOT NULL)");
+JournalList ListJournals(Database& tables) {
+  JournalList journals;
+  Rows rows = tables.Query("SELECT id, folded FROM incarnations");
+  while (rows.Next()) journals[rows.Integer(0)] = rows.Integer(1);
+  return journals;
+}
+
+fs::path JournalPath(const fs::path& folder, uint64_t incarnation) {
+  return folder / absl::StrFormat("%s%016x.db", std::string(kPrefix), incarnation);
+}
+
+bool HasJournalFiles(const fs::path& folder) { return !JournalFiles(folder).empty(); }
+
+void RemoveJournalsBut(const fs::path& folder, const JournalList& kept) {
+  for (const uint64_t incarnation : JournalFiles(folder)) {
+    if (!kept.contains(incarnation)) RemoveDatabase(JournalPath(folder, incarnation));
   }
 }
 
-void Journal::Append(uint64_t position, std::string_view commit, uint64_t folded) {
+JournalWriter::JournalWriter(const fs::path& folder, uint64_t incarnation)
+    : incarnation_(incarnation),
+      database_(JournalPath(folder, incarnation), Database::Mode::kCreate),
+      position_(NewPositionFile(database_.path())) {
+  database_.UseWriteAheadLog();
+  database_.Script(
+      "CREATE TABLE commits(position INTEGER PRIMARY KEY, format INTEGER NOT NULL, "
+      "checksum INTEGER NOT NULL, record BLOB NOT NULL)");
+  // SQLite does this too, but ignores a failure.
+  File(folder).Sync();
+}
+
+void JournalWriter::Append(uint64_t position, std::string_view commit, uint64_t folded) {
+  const JournalRecord record = JournalRecord::Of(incarnation_, position, commit);
   Transaction transaction(database_, Transaction::Mode::kWrite);
   if (folded > deleted_) database_.Run("DELETE FROM commits WHERE position <= ?", folded);
-  database_.Run("INSERT INTO commits VALUES(?, ?)", position, commit);
+  database_.Run("INSERT INTO commits VALUES(?, ?, ?, ?)", position, record.format, record.checksum,
+                commit);
   transaction.Commit();
+  position_.Write(position);
   deleted_ = folded;
 }
 
-uint64_t Journal::Read(uint64_t after, uint64_t through, size_t max_bytes, NetEffect& effect) {
-  Rows rows = database_.Query(
-      "SELECT position, record FROM commits WHERE position > ? AND position <= ? ORDER BY position",
-      after, through);
+JournalReader::JournalReader(const fs::path& folder, uint64_t incarnation, uint64_t format)
+    : incarnation_(incarnation),
+      format_(format),
+      database_(JournalPath(folder, incarnation), Database::Mode::kInspect) {}
+
+uint64_t JournalReader::Read(uint64_t after, uint64_t through, size_t max_bytes,
+                             NetEffect& effect) {
+  Rows rows =
+      database_.Query(format_ == 1 ? "SELECT position, 1, 0, record FROM commits "
+                                     "WHERE position > ? AND position <= ? ORDER BY position"
+                                   : "SELECT position, format, checksum, record FROM commits "
+                                     "WHERE position > ? AND position <= ? ORDER BY position",
+                      after, through);
   uint64_t position = after;
   while (effect.encoded_bytes < max_bytes && rows.Next()) {
-    if (rows.Integer(0) != ++position) database_.Damaged("a commit is missing");
-    if (!effect.Add(rows.Bytes(1))) database_.Damaged("a commit cannot be decoded");
+    const JournalRecord record{incarnation_, rows.Integer(0), rows.Integer(1), rows.Integer(2),
+                               rows.Bytes(3)};
+    if (const std::string fault = record.AddTo(effect, ++position); !fault.empty()) {
+      database_.Damaged(fault);
+    }
   }
   return position;
 }
 
-void Journal::RemoveAllBut(const std::filesystem::path& folder,
-                           const absl::flat_hash_set<uint64_t>& incarnations) {
-  for (const auto& file : std::filesystem::directory_iterator(folder)) {
-    const std::string name = file.path().filename();
-    if (!name.starts_with(kPrefix)) continue;
-    const uint64_t incarnation = std::strtoull(name.c_str() + kPrefix.size(), nullptr, 16);
-    const std::string journal = FileName(incarnation);
-    const bool ours = name == journal || name == journal + "-wal" || name == journal + "-shm";
-    if (ours && !incarnations.contains(incarnation)) std::filesystem::remove(file.path());
+uint64_t JournalReader::ReadRest(uint64_t after, RunVisitor visit, size_t max_run_bytes) {
+  while (true) {
+    NetEffect effect;
+    const uint64_t reached =
+        Read(after, std::numeric_limits<int64_t>::max(), max_run_bytes, effect);
+    if (reached == after) break;
+    visit(effect, reached);
+    after = reached;
   }
+  if (format_ > 1) PositionFile(database_.path()).Check(after);
+  return after;
 }
 
 }  // namespace gyre::sqlite

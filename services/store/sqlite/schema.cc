@@ -1,20 +1,18 @@
 #include "services/store/sqlite/schema.h"
 
-#include "absl/strings/str_cat.h"
 #include "services/common/job_id.h"
+#include "services/store/sqlite/format_file.h"
 
 namespace gyre::sqlite {
 namespace {
-
-constexpr uint64_t kApplicationId = 0x67797265;  // "gyre"
 
 // docs/storage.md describes it. In each row the large value comes last, so that SQLite can read
 // the others without following its overflow pages. x'65' is kEndedLine.
 constexpr char kSchema[] = R"sql(
 CREATE TABLE totals(
   last_tick INTEGER NOT NULL, last_pack INTEGER NOT NULL, last_expired_pack INTEGER NOT NULL,
-  succeeded INTEGER NOT NULL);
-INSERT INTO totals VALUES(0, 0, 0, 0);
+  succeeded INTEGER NOT NULL, position INTEGER NOT NULL DEFAULT 0);
+INSERT INTO totals VALUES(0, 0, 0, 0, 0);
 CREATE TABLE incarnations(id INTEGER PRIMARY KEY, version BLOB NOT NULL, folded INTEGER NOT NULL);
 CREATE TABLE partitions(id INTEGER PRIMARY KEY, owner INTEGER, epoch INTEGER NOT NULL);
 
@@ -50,23 +48,18 @@ CREATE TABLE schedules(name BLOB NOT NULL UNIQUE, schedule BLOB NOT NULL);
 
 }  // namespace
 
-void PrepareTables(Database& database) {
-  const bool empty = database.Integer("SELECT count(*) FROM sqlite_schema") == 0;
-  if (!empty && database.Integer("PRAGMA application_id") != kApplicationId) {
-    database.Damaged("it is another program's database");
-  }
-  if (const uint64_t format = database.Integer("PRAGMA user_version"); format > kFormat) {
-    throw NewerFormat(format, kFormat);
-  }
+void CreateTables(Database& database) {
   database.UseWriteAheadLog();
-  if (!empty) return;
   Transaction transaction(database, Transaction::Mode::kWrite);
-  database.Script(absl::StrCat(kSchema, "PRAGMA application_id = ", kApplicationId,
-                               "; PRAGMA user_version = ", kFormat));
+  database.Script(kSchema + FormatPragmas());
   for (Partition partition = 0; partition < kPartitionCount; ++partition) {
     database.Run("INSERT INTO partitions VALUES(?, NULL, 0)", partition);
   }
   transaction.Commit();
+}
+
+void ForgetIncarnations(Database& database) {
+  database.Script("UPDATE partitions SET owner = NULL; DELETE FROM incarnations");
 }
 
 }  // namespace gyre::sqlite

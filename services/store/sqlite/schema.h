@@ -1,16 +1,14 @@
-// The format of the tables that all incarnations share.
+// The tables that all incarnations share.
 #pragma once
-
-#include <cstdint>
 
 #include "services/store/sqlite/database.h"
 
 namespace gyre::sqlite {
 
-// Raise it, with a migration, whenever an earlier release would misread what is stored.
-inline constexpr uint64_t kFormat = 1;
+// In an empty database.
+void CreateTables(Database& database);
 
-// Creates the tables in an empty database; refuses, untouched, one that it cannot read.
-void PrepareTables(Database& database);
+// Frees every partition, and takes the journals off the list. It runs in its caller's transaction.
+void ForgetIncarnations(Database& database);
 
 }  // namespace gyre::sqlite
