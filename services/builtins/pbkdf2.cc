@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <nlohmann/json.hpp>
 
@@ -26,7 +27,9 @@ absl::Status Invalid(const Parts&... parts) {
 }
 
 bool IsCount(const nlohmann::json& value, uint64_t most) {
-  return value.is_number_unsigned() && value.get<uint64_t>() >= 1 && value.get<uint64_t>() <= most;
+  if (!value.is_number()) return false;
+  const double number = value.get<double>();
+  return std::trunc(number) == number && number >= 1 && number <= static_cast<double>(most);
 }
 
 const EVP_MD* DigestNamed(const nlohmann::json& name) {

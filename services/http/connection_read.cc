@@ -141,6 +141,11 @@ void HttpConnection::TakeHeaderName(std::string_view piece) {
 void HttpConnection::TakeHeaderValue(std::string_view piece) {
   const bool begins = !std::exchange(in_header_value_, true);
   absl::AsciiStrToLower(&header_name_);
+  if (header_name_ == "idempotency-key") {
+    if (begins) request_.idempotency_keys.emplace_back();
+    request_.idempotency_keys.back() += piece;
+    return;
+  }
   std::string* const value = header_name_ == "authorization"    ? &request_.authorization
                              : header_name_ == "host"           ? &request_.host
                              : header_name_ == "origin"         ? &request_.origin

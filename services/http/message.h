@@ -22,6 +22,8 @@ struct HttpRequest {
   // What stood for each {NAME} of the route's path, decoded.
   std::vector<std::string> arguments;
   std::string body;
+  // The value of each Idempotency-Key header.
+  std::vector<std::string> idempotency_keys;
 
   // The server has checked these before a route sees them. The first is a secret.
   std::string authorization;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <cstdint>
 #include <nlohmann/json.hpp>
 #include <string>
 
@@ -50,8 +52,13 @@ class JobReader final : public nlohmann::json::json_sax_t {
   bool boolean(bool value) override { return Literal(value ? "true" : "false"); }
   bool number_integer(int64_t value) override { return Number(absl::StrCat(value)); }
   bool number_unsigned(uint64_t value) override { return Number(absl::StrCat(value)); }
-  bool number_float(double /*rounded*/, const std::string& text) override { return Number(text); }
   bool binary(binary_t& /*never_in_json*/) override { return false; }
+
+  // Data frames write 3 as 3.0 in a column that has gaps, and JSON Schema counts that an integer.
+  bool number_float(double value, const std::string& text) override {
+    const bool whole = std::trunc(value) == value && std::abs(value) <= UINT32_MAX;
+    return whole && InIntegerField() ? number_integer(static_cast<int64_t>(value)) : Number(text);
+  }
 
   bool string(std::string& text) override {
     if (depth_ == 1) return SetField(text);
@@ -153,9 +160,9 @@ class JobReader final : public nlohmann::json::json_sax_t {
 
   bool InMetadata() const { return depth_ == 2 && field_ == kMetadata; }
 
-  bool Number(const std::string& text) {
-    return field_ == kPriority || field_ == kMaxAttempts ? SetField(text) : Literal(text);
-  }
+  bool InIntegerField() const { return field_ == kPriority || field_ == kMaxAttempts; }
+
+  bool Number(const std::string& text) { return InIntegerField() ? SetField(text) : Literal(text); }
 
   bool Check(const absl::Status& status) {
     return status.ok() || Fail(absl::StrCat(Quoted(kFieldNames[field_]), ": ", status.message()));

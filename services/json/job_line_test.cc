@@ -74,7 +74,7 @@ TEST(JobLine, OtherPayloadsBecomeCompactJsonInTheirOwnOrder) {
 
 TEST(JobLine, NumbersKeepTheirDigits) {
   for (const char* number : {"9007199254740993", "-9223372036854775808", "18446744073709551615",
-                             "123456789012345678901234567890", "0.10", "1E+2"}) {
+                             "123456789012345678901234567890", "0.10", "1E+2", "3.0"}) {
     EXPECT_EQ(PayloadOf(number), number);
   }
 }

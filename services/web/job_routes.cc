@@ -15,6 +15,7 @@
 #include "services/json/job_json.h"
 #include "services/json/job_line.h"
 #include "services/web/asking.h"
+#include "services/web/idempotency_header.h"
 
 namespace gyre {
 namespace {
@@ -73,6 +74,8 @@ Answer Submit(Call& call) {
   if (const absl::Status parsed = ParseJobLine(call.http.body, job); !parsed.ok()) {
     co_return In("the body", parsed);
   }
+  const absl::Status keyed = ApplyIdempotencyHeader(call.http.idempotency_keys, job);
+  if (!keyed.ok()) co_return In("Idempotency-Key", keyed);
   if (const absl::Status checked = CheckJob(job, call.limits); !checked.ok()) {
     co_return HttpError(413, std::string(checked.message()));
   }

@@ -17,6 +17,7 @@
 #include "services/store/net_effect.h"
 #include "services/store/postgres/url.h"
 #include "services/store/spec.h"
+#include "services/web/idempotency_header.h"
 
 namespace gyre {
 namespace {
@@ -62,6 +63,13 @@ void JobLine(const std::string& input) {
   // What is accepted must reach the server intact.
   if (Accepted(ParseJobLine(input, job)))
     Require(v1::JobSpec().ParseFromString(job.SerializeAsString()));
+}
+
+void IdempotencyHeader(const std::string& input) {
+  v1::JobSpec job;
+  job.set_kind("a");
+  if (!Accepted(ApplyIdempotencyHeader({input}, job))) return;
+  Require(!job.idempotency_key().empty() && IsUtf8(job.idempotency_key()));
 }
 
 void SocketAddress(const std::string& input) {
@@ -187,6 +195,7 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
         "POST /a%20b?wait=1s HTTP/1.1\r\nHost: localhost\r\nOrigin: http://localhost\r\nExpect: "
         "100-continue\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\nGET / "
         "HTTP/1.0\r\n\r\n"}},
+      {"idempotency-key", {IdempotencyHeader, R"("order \"7\"")"}},
       {"job", {JobLine, kExampleJob}},
       {"journal", {JournalRecord, ExampleCommit()}},
       {"postgres-url", {PostgresUrl, "me:p%40ss@one:5432,[::1]/jobs?sslmode=require"}},
