@@ -106,6 +106,18 @@ absl::Status ParseField(const Field& field, const std::string& text, std::bitset
   return absl::OkStatus();
 }
 
+// Whether a valid day-of-week field has Sunday, if its open steps are taken to end at Saturday.
+bool NamesSunday(const std::string& text) {
+  const Field& field = kFields.back();
+  const std::vector<std::string> items = absl::StrSplit(text, ',');
+  return std::ranges::any_of(items, [&field](const std::string& item) {
+    const bool range = absl::StrContains(item, '-');
+    std::bitset<60> days;
+    ParseField(field, range ? item : item.substr(0, item.find('/')), days).IgnoreError();
+    return days[0] || days[kOtherSunday];
+  });
+}
+
 absl::StatusOr<std::vector<std::string>> SplitFields(const std::string& expression) {
   if (expression.size() > kMaxExpressionBytes) {
     return absl::InvalidArgumentError(
@@ -144,6 +156,7 @@ absl::StatusOr<Cron> Cron::Parse(const std::string& expression, const std::strin
     if (auto read = ParseField(kFields[i], (*fields)[i], *values[i]); !read.ok()) return read;
   }
   if (cron.weekdays_[kOtherSunday]) cron.weekdays_.set(0);
+  cron.steps_onto_sunday_ = cron.weekdays_[0] && !NamesSunday(fields->back());
   const auto starred = [&](size_t i) { return (*fields)[i].front() == '*'; };
   cron.fixed_times_ = !starred(0) && !starred(1);
   cron.either_day_ = !starred(2) && !starred(4);

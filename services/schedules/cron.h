@@ -16,6 +16,7 @@ namespace gyre {
 //   match both.
 // - If neither the minute nor the hour starts with `*`, the schedule has fixed times. One that the
 //   clocks skip is due at the end of the gap, and one that they repeat is due the first time round.
+//   Where cron would run once for each skipped time, they are one due time here.
 //   Any other schedule keeps its rhythm: it is due whenever the clock on the wall matches.
 class Cron {
  public:
@@ -26,6 +27,10 @@ class Cron {
 
   // The first due time later than `after`. There is none outside the years 1 to 9999.
   std::optional<absl::Time> Next(absl::Time after) const;
+
+  // Whether Sunday is due only because an open step of the day of week, such as 1/2, reaches 7.
+  // Kubernetes ends such a step at Saturday. Stored schedules rely on this meaning.
+  bool steps_onto_sunday() const { return steps_onto_sunday_; }
 
  private:
   using Values = std::bitset<60>;
@@ -41,6 +46,7 @@ class Cron {
   Values days_;
   Values months_;
   Values weekdays_;  // Sunday is 0.
+  bool steps_onto_sunday_ = false;
   bool either_day_ = false;
   bool fixed_times_ = false;
   absl::TimeZone zone_;

@@ -21,15 +21,24 @@ std::string LineFor(const ClientOptions& client, const v1::Schedule& schedule) {
                      schedule.job().kind(), schedule.job().key()});
 }
 
+void WarnOfSunday(const Cron& cron) {
+  if (!cron.steps_onto_sunday()) return;
+  Complain(
+      "this schedule is also due on Sundays, since its step reaches day 7; to leave them out, end "
+      "the step at 6, as in 1-6/2");
+}
+
 }  // namespace
 
 absl::Status AddScheduleCommand(const ClientOptions& client, const ScheduleOptions& options,
                                 const JobFlags& flags) {
   // The zone is left to the server, whose database of zones is the one that counts.
-  absl::Status checked = Cron::Parse(options.cron, "").status();
+  const absl::StatusOr<Cron> cron = Cron::Parse(options.cron, "");
+  absl::Status checked = cron.status();
   checked.Update(CheckUtf8("name", options.name));
   checked.Update(CheckUtf8("zone", options.zone));
   if (!checked.ok()) return checked;
+  WarnOfSunday(*cron);
   absl::StatusOr<v1::JobSpec> job = MakeJob(flags);
   if (!job.ok()) return job.status();
 
@@ -67,6 +76,7 @@ absl::Status RemoveScheduleCommand(const ClientOptions& client, const std::strin
 absl::Status NextTimesCommand(const ClientOptions& client, const ScheduleOptions& options) {
   const absl::StatusOr<Cron> cron = Cron::Parse(options.cron, options.zone);
   if (!cron.ok()) return cron.status();
+  WarnOfSunday(*cron);
   const absl::StatusOr<absl::Time> from = options.from ? ParseTime(*options.from) : absl::Now();
   if (!from.ok())
     return absl::InvalidArgumentError(absl::StrCat("--from: ", from.status().message()));
