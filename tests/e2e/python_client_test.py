@@ -59,7 +59,7 @@ def test_every_field_reaches_the_server(client):
     [
         (dict(key=None), "key must be a str"),
         (dict(delay=-1), "delay must not be negative"),
-        (dict(timeout="5s"), "timeout must be a finite number"),
+        (dict(timeout="5s"), "timeout must be a number"),
         (dict(at=datetime(2100, 1, 1)), "time zone"),
         (dict(at=datetime.now(timezone.utc), delay=1), "not both"),
         (dict(max_attempts=0), "at least 1"),

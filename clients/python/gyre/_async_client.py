@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import math
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -12,7 +13,7 @@ from typing import Any, Literal, TypeAlias, overload
 from ._errors import Error, Unavailable, error_of_call
 from ._proto import Message, pb
 from ._requests import ClientBase, Request, Window
-from ._requests import accepted, first_page, id_of, next_update, succeeded
+from ._requests import accepted, each_spec, first_page, id_of, next_update, outcome_of_wait
 from ._values import JobInfo, JobSpec, State, Status, Update
 from ._values import job_info, spec_message, with_arguments_of
 
@@ -52,7 +53,7 @@ class AsyncClient(ClientBase):
         self, jobs: _Jobs, *, wait: bool = False, return_errors: bool = False
     ) -> AsyncIterator[JobInfo | Error]:
         """See Client.submit_many. `jobs` may also be an asynchronous iterable."""
-        source = aiter(jobs) if isinstance(jobs, AsyncIterable) else _each(jobs)
+        source = aiter(jobs) if isinstance(jobs, AsyncIterable) else _each(each_spec(jobs))
         return self._submit_many(source, self._window(wait, return_errors))
 
     async def _submit_many(
@@ -82,8 +83,12 @@ class AsyncClient(ClientBase):
 
     async def wait(self, job: JobInfo | str, timeout: float | timedelta | None = None) -> JobInfo:
         """See Client.wait."""
-        response = await self._ask("Jobs/Wait", pb.WaitRequest(id=id_of(job)), timeout)
-        return succeeded(job_info(response.job))
+        response = None
+        for step in self._steps_of_wait(job, timeout):
+            with contextlib.suppress(TimeoutError):
+                response = await self._ask(*step)
+                break
+        return outcome_of_wait(job, response)
 
     async def cancel(self, job: JobInfo | str) -> JobInfo:
         """See Client.cancel."""
@@ -93,11 +98,13 @@ class AsyncClient(ClientBase):
         """See Client.retry."""
         return job_info((await self._ask("Jobs/Retry", pb.RetryRequest(ids=[id_of(job)]))).job)
 
-    async def list(
+    def list(
         self, *, kind: str = "", key: str = "", status: Status | None = None
     ) -> AsyncIterator[JobInfo]:
         """See Client.list."""
-        request = first_page(kind, key, status)
+        return self._list(first_page(kind, key, status))
+
+    async def _list(self, request: Message) -> AsyncIterator[JobInfo]:
         while True:
             page = await self._ask("Jobs/List", request)
             for job in page.jobs:
@@ -131,9 +138,7 @@ class AsyncClient(ClientBase):
         finally:
             reader.shutdown(wait=False)
 
-    async def _ask(
-        self, method: str, message: Message, timeout: float | timedelta | None = None
-    ) -> Message:
+    async def _ask(self, method: str, message: Message, timeout: float = math.inf) -> Message:
         request = Request(self._tries(), method, message, timeout)
         while request.response is None:
             call = request.start()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -10,7 +12,7 @@ from typing import Literal, overload
 from ._errors import Error
 from ._proto import Message, pb
 from ._requests import ClientBase, Request, Window
-from ._requests import accepted, first_page, id_of, next_update, succeeded
+from ._requests import accepted, each_spec, first_page, id_of, next_update, outcome_of_wait
 from ._values import JobInfo, JobSpec, State, Status, Update
 from ._values import job_info, spec_message, with_arguments_of
 
@@ -50,7 +52,7 @@ class Client(ClientBase):
         raises in its turn, when later ones may have been accepted; with `return_errors`, the error
         is given in its place and the rest go on.
         """
-        return self._submit_many(iter(jobs), self._window(wait, return_errors))
+        return self._submit_many(each_spec(jobs), self._window(wait, return_errors))
 
     def _submit_many(self, jobs: Iterator[JobSpec], window: Window) -> Iterator[JobInfo | Error]:
         with window:
@@ -71,9 +73,16 @@ class Client(ClientBase):
         return job_info(self._ask("Jobs/Get", pb.GetRequest(id=id_of(job))).job)
 
     def wait(self, job: JobInfo | str, timeout: float | timedelta | None = None) -> JobInfo:
-        """Returns a job once it has succeeded. Raises JobFailed, or TimeoutError."""
-        request = pb.WaitRequest(id=id_of(job))
-        return succeeded(job_info(self._ask("Jobs/Wait", request, timeout).job))
+        """Returns a job once it has succeeded. Raises JobFailed, or TimeoutError.
+
+        With a timeout of 0 or less, it only asks whether the job has finished.
+        """
+        response = None
+        for step in self._steps_of_wait(job, timeout):
+            with contextlib.suppress(TimeoutError):
+                response = self._ask(*step)
+                break
+        return outcome_of_wait(job, response)
 
     def cancel(self, job: JobInfo | str) -> JobInfo:
         """Ends an unfinished job, even a running one."""
@@ -87,7 +96,9 @@ class Client(ClientBase):
         self, *, kind: str = "", key: str = "", status: Status | None = None
     ) -> Iterator[JobInfo]:
         """Gives the jobs that match, oldest first, fetching a page at a time."""
-        request = first_page(kind, key, status)
+        return self._list(first_page(kind, key, status))
+
+    def _list(self, request: Message) -> Iterator[JobInfo]:
         while True:
             page = self._ask("Jobs/List", request)
             yield from map(job_info, page.jobs)
@@ -115,9 +126,7 @@ class Client(ClientBase):
                 call.cancel()
             time.sleep(tries.pause_or_raise(news))
 
-    def _ask(
-        self, method: str, message: Message, timeout: float | timedelta | None = None
-    ) -> Message:
+    def _ask(self, method: str, message: Message, timeout: float = math.inf) -> Message:
         request = Request(self._tries(), method, message, timeout)
         while request.response is None:
             call = request.start()

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ._errors import Error, Refused, Unavailable
+from ._process import forked, prepare_process
 from ._proto import Message, pb
 from ._security import Credentials
 
@@ -41,19 +42,6 @@ _SIGNS_OF_ABSENCE = {
 }
 _NEVER_CONNECTED = "failed to connect"
 
-_grpc_pid: int | None = None
-
-
-def check_not_forked() -> None:
-    """gRPC's threads do not survive a fork, and a child that relied on them would hang."""
-    global _grpc_pid
-    _grpc_pid = _grpc_pid or os.getpid()
-    if _grpc_pid != os.getpid():
-        raise RuntimeError(
-            "this process was forked from one that had already talked to gyre, which gRPC does not"
-            ' allow: make the first request after the fork, or use multiprocessing\'s "spawn"'
-        )
-
 
 def server_address(server: str | None) -> str:
     address = server or os.environ.get("GYRE_SERVER") or DEFAULT_SERVER
@@ -75,7 +63,7 @@ class Connection:
         self._closed = False
 
     def channel(self) -> Any:
-        check_not_forked()
+        prepare_process()
         with self._lock:
             if self._closed:
                 raise Error("the client is closed")
@@ -92,9 +80,11 @@ class Connection:
                 self._channel = None
 
     def close(self) -> None:
+        if forked():  # The channel is the parent's, and so may the lock be.
+            return
         with self._lock:
             channel, self._channel, self._closed = self._channel, None, True
-        if channel is not None and _grpc_pid == os.getpid():
+        if channel is not None:
             channel.close()
 
 

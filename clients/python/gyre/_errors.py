@@ -7,7 +7,7 @@ from typing import Any
 
 import grpc  # type: ignore[import]
 
-from ._values import JobInfo, to_timedelta
+from ._values import LONGEST_SPAN, JobInfo, to_seconds
 
 
 class Error(Exception):
@@ -60,7 +60,8 @@ class RetryAfter(Exception):
 
     def __init__(self, delay: float | timedelta, error: str = "the handler asked to wait") -> None:
         super().__init__(delay, error)
-        self.delay = to_timedelta(delay, "delay")
+        # A time that has passed, as from `reset_at - now`, means now.
+        self.delay = timedelta(seconds=min(max(to_seconds(delay, "delay"), 0), LONGEST_SPAN))
 
     def __str__(self) -> str:
         return str(self.args[1])
@@ -86,8 +87,11 @@ def _error(code: str, message: str) -> Error:
 
 
 def error_of_call(call: Any) -> Error:
-    code = call.code().name
-    return _error("UNAVAILABLE" if code in _BROKEN else code, call.details() or code)
+    code, details = call.code().name, call.details() or ""
+    # A proxy resets a call whose connection to the server it has lost or closed. Only gRPC's text
+    # tells that from an internal error of the server's own.
+    reset = code == "INTERNAL" and "RST_STREAM" in details
+    return _error("UNAVAILABLE" if reset or code in _BROKEN else code, details or code)
 
 
 def error_of_report(report: Any) -> Error:

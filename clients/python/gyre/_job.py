@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import threading
-import traceback
 from collections.abc import Mapping
 from concurrent.futures import Future
 
 from ._errors import CallFailed, JobFailed, Overloaded, Permanent, RetryAfter, Revoked, Unavailable
 from ._errors import error_of_report
+from ._failure import causes_of, failure_of, is_deliberate
 from ._link import Attempt, Link, log
+from ._process import prepare_process
 from ._proto import Message, pb
 from ._values import JobSpec, job_info, spec_message, to_bytes, with_arguments_of
-
-# The server keeps no more of an error than this many bytes.
-_MAX_ERROR_LENGTH = 2048
 
 
 class JobBase:
@@ -69,6 +67,7 @@ class JobBase:
         self._success.events.append(to_bytes(event))
 
     def _begin_call(self, spec: JobSpec) -> Future[Message]:
+        prepare_process()
         job = spec_message(spec)
         if job.ByteSize() > self._attempt.max_message_bytes:
             raise CallFailed(_over_limit("the call", job.ByteSize(), self.max_bytes))
@@ -92,20 +91,18 @@ class JobBase:
                 reason = _over_limit(f"the {name}", size, self.max_bytes)
         self._fail(Permanent(reason))
 
-    def _fail(self, error: BaseException) -> None:
+    def _fail(self, error: BaseException, interrupted: bool = False) -> None:
         if self.revoked.is_set():
             return self._link.finish(self._attempt, hand_back=pb.HandBack())
-        deliberate = isinstance(error, (Permanent, RetryAfter))
-        # This copes with an exception whose own __str__ raises.
-        summary = traceback.TracebackException(type(error), error, None)
-        text = str(summary) if deliberate else "".join(summary.format_exception_only()).strip()
-        text = text[:_MAX_ERROR_LENGTH].encode(errors="backslashreplace").decode()
-        failure = pb.Failure(error=text or type(error).__name__)
-        failure.permanent = isinstance(error, Permanent)
-        if isinstance(error, RetryAfter):
-            failure.retry_after.FromTimedelta(error.delay)
-        else:
-            log.warning("%r failed: %r", self, text, exc_info=None if deliberate else error)
+        causes = causes_of(error)
+        if interrupted and not any(map(is_deliberate, causes)):
+            # What stopped the worker may well have stopped the handler's tasks and children too.
+            log.info("%r failed while the worker stopped; handing it back", self, exc_info=error)
+            return self._link.finish(self._attempt, hand_back=pb.HandBack())
+        failure = failure_of(causes)
+        if not all(isinstance(cause, RetryAfter) for cause in causes):
+            trace = None if all(map(is_deliberate, causes)) else error
+            log.warning("%r failed: %r", self, failure.error, exc_info=trace)
         self._link.finish(self._attempt, failure=failure)
 
 

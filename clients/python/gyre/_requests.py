@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import time
 import warnings
 from collections import deque
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from datetime import timedelta
 from typing import Any
@@ -17,11 +19,18 @@ from ._proto import Message, pb
 from ._security import Credentials, Tls
 from ._submitter import Submitter, Ticket
 from ._values import STATUSES, JobInfo, JobSpec, Status, Update
-from ._values import job_info, spec_message, to_timedelta
+from ._values import job_info, spec_message, to_limit, to_seconds
 
 # How far submit_many reads ahead of the results that it has given.
 _WINDOW_JOBS = 4096
 _WINDOW_BYTES = 16 << 20
+# A shorter wait may end before any answer could have come, so the server gets this long to say
+# whether the job has finished.
+_LOOK_SECONDS = 1.0
+# The same for a timeout of 0, where that is all that the caller asks.
+_POLL_SECONDS = 5.0
+# gRPC's deadlines overflow somewhere beyond this.
+_ENDLESS_SECONDS = 1e8
 
 
 class ClientBase:
@@ -29,19 +38,19 @@ class ClientBase:
         self,
         server: str | None = None,
         *,
-        patience: float | timedelta = 10.0,
+        patience: float | timedelta | None = 10.0,
         token: str | None = None,
         tls: Tls | bool | None = None,
     ) -> None:
         """`server` is HOST:PORT, by default GYRE_SERVER or else 127.0.0.1:7420.
 
         It connects at the first request. Once it has reached the server, it tries for `patience`
-        seconds to reach it again before a request raises Unavailable.
+        seconds to reach it again before a request raises Unavailable. None is for ever.
 
         `token` is by default GYRE_TOKEN, and `tls` what the GYRE_TLS variables say.
         """
         self._connection = Connection(server_address(server), Credentials(token, tls))
-        self._patience = to_timedelta(patience, "patience").total_seconds()
+        self._patience = to_limit(patience, "patience")
         self._submitter = Submitter(self._connection, self._patience, wait=False, independent=True)
 
     def close(self) -> None:
@@ -52,6 +61,18 @@ class ClientBase:
     def _tries(self) -> Tries:
         return Tries(self._connection, self._patience)
 
+    def _steps_of_wait(
+        self, job: JobInfo | str, timeout: float | timedelta | None
+    ) -> list[tuple[str, Message, float]]:
+        """The requests to make until one is answered in time, each with its timeout."""
+        job_id = id_of(job)
+        seconds = math.inf if timeout is None else to_seconds(timeout, "timeout")
+        look = pb.GetRequest(id=job_id)
+        if seconds <= 0:
+            return [("Jobs/Get", look, _POLL_SECONDS)]
+        wait = ("Jobs/Wait", pb.WaitRequest(id=job_id), seconds)
+        return [wait, ("Jobs/Get", look, _LOOK_SECONDS)] if seconds < _LOOK_SECONDS else [wait]
+
     def _window(self, wait: bool, return_errors: bool) -> Window:
         submitter = Submitter(self._connection, self._patience, wait=wait, independent=False)
         return Window(submitter, wait, return_errors)
@@ -60,15 +81,11 @@ class ClientBase:
 class Request:
     """One unary call. Its owner waits for each try from start() and passes it to take()."""
 
-    def __init__(
-        self, tries: Tries, method: str, message: Message, timeout: float | timedelta | None = None
-    ) -> None:
+    def __init__(self, tries: Tries, method: str, message: Message, timeout: float) -> None:
         self._tries = tries
         self._method = method
         self._message = message
-        self._deadline = None
-        if timeout is not None:
-            self._deadline = time.monotonic() + to_timedelta(timeout, "timeout").total_seconds()
+        self._deadline = time.monotonic() + timeout if timeout < _ENDLESS_SECONDS else None
         self._resent = False
         self.response: Message | None = None
 
@@ -79,7 +96,7 @@ class Request:
     def take(self, call: Any) -> float:
         """Sets `response`, raises, or returns the pause before the next try."""
         if call.code() == grpc.StatusCode.DEADLINE_EXCEEDED and self._deadline is not None:
-            raise TimeoutError(f"job {self._message.id} has not finished yet")
+            raise TimeoutError
         if call.code() != grpc.StatusCode.OK:
             error = error_of_call(call)
         else:
@@ -161,8 +178,26 @@ def succeeded(job: JobInfo) -> JobInfo:
     return job
 
 
+def outcome_of_wait(job: JobInfo | str, response: Message | None) -> JobInfo:
+    """`response` is the answer to one of the wait's steps, if any came."""
+    if response is None or not response.job.HasField("finished"):
+        raise TimeoutError(f"job {id_of(job)} has not finished yet")
+    return succeeded(job_info(response.job))
+
+
 def id_of(job: JobInfo | str) -> str:
-    return job.id if isinstance(job, JobInfo) else job
+    if isinstance(job, JobInfo):
+        return job.id
+    # An id may come as bytes, in a payload or a result.
+    if not isinstance(job, (str, bytes)):
+        raise TypeError(f"expected one job's id or JobInfo, not {type(job).__name__}")
+    return job
+
+
+def each_spec(jobs: Iterable[JobSpec]) -> Iterator[JobSpec]:
+    if isinstance(jobs, (str, bytes, JobSpec)):
+        raise TypeError(f"expected an iterable of gyre.JobSpec, not {type(jobs).__name__}")
+    return iter(jobs)
 
 
 def first_page(kind: str, key: str, status: Status | None) -> Message:

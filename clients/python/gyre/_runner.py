@@ -4,86 +4,141 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
+import decimal
 import functools
 import inspect
+import os
 import queue
+import subprocess
+import sys
 import threading
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from ._errors import Permanent
+from ._event_loop import on_task_exit
+from ._failure import causes_of
 from ._job import AsyncJob, Job
 from ._link import Attempt, Link, log
+from ._process import forked
 from ._proto import pb
+from ._signals import STOP_SIGNALS
 
 Handler: TypeAlias = Callable[[Any], Any]
 
-
-class _Threads:
-    """A pool that grows at need, since a handler that waits for a call keeps its thread.
-
-    Unlike ThreadPoolExecutor's, its threads do not keep the process alive after the drain time.
-    """
-
-    def __init__(self, most_idle: int) -> None:
-        self._most_idle = most_idle
-        self._lock = threading.Lock()
-        self._idle = 0
-        self._work: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-
-    def run(self, work: Callable[[], None]) -> None:
-        with self._lock:
-            if self._idle:
-                self._idle -= 1
-            else:
-                threading.Thread(target=self._serve, name="gyre-handler", daemon=True).start()
-        self._work.put(work)
-
-    def close(self) -> None:
-        with self._lock:
-            for _ in range(self._idle):
-                self._work.put(None)
-            self._idle = self._most_idle = 0
-
-    def _serve(self) -> None:
-        while work := self._work.get():
-            work()
-            del work
-            with self._lock:
-                if self._idle >= self._most_idle:
-                    return
-                self._idle += 1
+# A signal that is sent to several processes may end a handler's child before the worker sees it.
+_OWN_SIGNAL_SECONDS = 1.0
+_STOPPED_STATUSES = {status for number in STOP_SIGNALS for status in (-number, 128 + number)}
 
 
 class Runner:
-    """Starts each attempt's handler, and sees that the attempt gets an outcome."""
+    """Starts each attempt's handler, and sees that the attempt gets an outcome.
+
+    Each gets a new thread or task, and a copy of the context that the Runner was made in, so that
+    it finds nothing there of an earlier job's. `loop` is needed only for async handlers.
+    `interrupted` says whether the worker has been stopped from outside, as by a signal.
+    """
 
     def __init__(
-        self, handlers: Mapping[str, Handler], loop: asyncio.AbstractEventLoop, slots: int
+        self,
+        handlers: Mapping[str, Handler],
+        loop: asyncio.AbstractEventLoop | None,
+        interrupted: Callable[[], bool],
     ) -> None:
         self._handlers = {kind: (h, is_async(h)) for kind, h in handlers.items()}
         self._loop = loop
-        self._threads = _Threads(most_idle=2 * slots)
+        self._interrupted = interrupted
+        self._context = contextvars.copy_context()
         self._tasks: dict[Attempt, asyncio.Task[None]] = {}  # Only the loop touches it.
+        # Starting a thread waits for the interpreter's lock, which start() must not do.
+        self._unstarted: queue.SimpleQueue[tuple[Handler, Link, Attempt] | None]
+        self._unstarted = queue.SimpleQueue()
+        threading.Thread(target=self._start_threads, name="gyre-start", daemon=True).start()
 
     def start(self, link: Link, attempt: Attempt) -> None:
         handler, on_loop = self._handlers[attempt.assignment.kind]
+        if not on_loop:
+            return self._unstarted.put((handler, link, attempt))
+        assert self._loop is not None
+        attempt.interrupt = functools.partial(self._interrupt, self._loop, attempt)
         try:
-            if on_loop:
-                attempt.interrupt = functools.partial(self._interrupt, attempt)
-                self._loop.call_soon_threadsafe(self._spawn, handler, link, attempt)
-            else:
-                self._threads.run(functools.partial(_run, handler, Job(link, attempt)))
-        except RuntimeError as error:  # Out of threads, or the loop has closed.
-            log.warning("cannot start job %s: %s", attempt.assignment.lease.job, error)
-            failure = pb.Failure(error=f"the worker could not start the handler: {error}")
-            link.finish(attempt, failure=failure)
+            context = self._context.copy()
+            self._loop.call_soon_threadsafe(self._spawn, handler, link, attempt, context=context)
+        except RuntimeError as error:  # The loop has closed.
+            _cannot_start(link, attempt, error)
 
     def close(self, seconds: float) -> None:
         """Gives cancelled handlers that long to run their `finally` blocks."""
-        self._threads.close()
-        with contextlib.suppress(TimeoutError):
-            asyncio.run_coroutine_threadsafe(self._unwound(), self._loop).result(seconds)
+        self._unstarted.put(None)
+        if self._loop is not None:
+            with contextlib.suppress(TimeoutError):
+                asyncio.run_coroutine_threadsafe(self._unwound(), self._loop).result(seconds)
+
+    def _start_threads(self) -> None:
+        while unstarted := self._unstarted.get():
+            self._start_thread(*unstarted)
+            del unstarted
+
+    def _start_thread(self, handler: Handler, link: Link, attempt: Attempt) -> None:
+        if attempt.revoked.is_set():
+            return link.finish(attempt, hand_back=pb.HandBack())
+        run = functools.partial(self._context.copy().run, self._run, handler, Job(link, attempt))
+        try:
+            # A handler that outlasts the drain time must not keep the process alive.
+            threading.Thread(target=run, name="gyre-handler", daemon=True).start()
+        except RuntimeError as error:  # Out of threads.
+            _cannot_start(link, attempt, error)
+
+    def _run(self, handler: Handler, job: Job) -> None:
+        try:
+            _unshare_decimal_context()
+            result = handler(job)
+            _end_if_forked(SystemExit())
+            if inspect.iscoroutine(result):
+                result.close()
+                raise Permanent("the handler returned a coroutine: declare it with `async def`")
+            job._succeed(result)
+        except BaseException as error:
+            _end_if_forked(error)
+            job.revoked.wait(self._pause_after(error))
+            job._fail(error, self._interrupted())
+
+    async def _await(self, handler: Handler, job: AsyncJob) -> None:
+        task = asyncio.current_task()
+        exits: list[BaseException] = []
+
+        def on_exit(error: BaseException) -> None:
+            _end_if_forked(error)
+            exits.append(error)
+            if not (task and task.cancel()):
+                log.warning("a task that %r left running tried to exit", job, exc_info=error)
+
+        on_task_exit.set(on_exit)
+        try:
+            _unshare_decimal_context()
+            result = await handler(job)
+            _end_if_forked(SystemExit())
+            if exits:
+                raise exits[0]
+            job._succeed(result)
+        except BaseException as error:
+            _end_if_forked(error)
+            if not job.revoked.is_set():
+                # Even with no pause, run_async() gets to see that it was cancelled along with this.
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.sleep(self._pause_after(error))
+            job._fail(exits[0] if exits else error, self._interrupted())
+
+    def _pause_after(self, error: BaseException) -> float:
+        """How long to wait before judging whether a failure came from the worker's own end."""
+        child_stopped = any(
+            isinstance(cause, subprocess.CalledProcessError)
+            and cause.returncode in _STOPPED_STATUSES
+            for cause in causes_of(error)
+        )
+        return _OWN_SIGNAL_SECONDS if child_stopped and not self._interrupted() else 0
 
     async def _unwound(self) -> None:
         if self._tasks:
@@ -95,16 +150,16 @@ class Runner:
             if attempt.outcome is None:  # It was cancelled before its first step.
                 link.finish(attempt, hand_back=pb.HandBack())
 
-        self._tasks[attempt] = self._loop.create_task(_await(handler, AsyncJob(link, attempt)))
+        self._tasks[attempt] = asyncio.create_task(self._await(handler, AsyncJob(link, attempt)))
         self._tasks[attempt].add_done_callback(forget)
 
-    def _interrupt(self, attempt: Attempt) -> None:
+    def _interrupt(self, loop: asyncio.AbstractEventLoop, attempt: Attempt) -> None:
         def cancel() -> None:
             if attempt in self._tasks:
                 self._tasks[attempt].cancel()
 
         with contextlib.suppress(RuntimeError):  # The loop has closed, and its tasks with it.
-            self._loop.call_soon_threadsafe(cancel)
+            loop.call_soon_threadsafe(cancel)
 
 
 def is_async(handler: Handler) -> bool:
@@ -113,19 +168,30 @@ def is_async(handler: Handler) -> bool:
     )
 
 
-def _run(handler: Handler, job: Job) -> None:
-    try:
-        result = handler(job)
-        if inspect.iscoroutine(result):
-            result.close()
-            raise Permanent("the handler returned a coroutine: declare it with `async def`")
-        job._succeed(result)
-    except BaseException as error:
-        job._fail(error)
+def _cannot_start(link: Link, attempt: Attempt, error: RuntimeError) -> None:
+    log.warning("cannot start job %s: %s", attempt.assignment.lease.job, error)
+    failure = pb.Failure(error=f"the worker could not start the handler: {error}")
+    link.finish(attempt, failure=failure)
 
 
-async def _await(handler: Handler, job: AsyncJob) -> None:
+def _unshare_decimal_context() -> None:
+    """It is a context variable, but one whose value programs change in place."""
+    decimal.setcontext(decimal.getcontext().copy())
+
+
+def _end_if_forked(ending: BaseException) -> None:
+    """A child of os.fork() that leaves its handler ends, as it would at the end of a script."""
+    if not forked():
+        return
+    status = 1
     try:
-        job._succeed(await handler(job))
-    except BaseException as error:
-        job._fail(error)
+        if not isinstance(ending, SystemExit):
+            traceback.print_exception(ending)
+        elif ending.code is None or isinstance(ending.code, int):
+            status = ending.code or 0
+        else:
+            print(ending.code, file=sys.stderr)
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(status)

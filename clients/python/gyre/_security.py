@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import re
 import socket
 import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ _SWITCH |= dict.fromkeys(("false", "f", "no", "n", "0", ""), False)
 # OpenSSL's codes for a certificate that has expired, and for one of another host or address.
 _EXPIRED = 10
 _MISNAMED = (62, 64)
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +53,35 @@ def _read(path: str | os.PathLike[str] | None, what: str) -> bytes | None:
         if not os.path.exists(path):
             raise ValueError(f"the TLS {what} is to be a file's name, not its contents")
     return Path(path).read_bytes()
+
+
+def _anchored(tls: Tls) -> Tls:
+    """The files are read again later, when a handler may have changed the working directory."""
+    paths = {name: getattr(tls, name) for name in ("ca", "cert", "key")}
+    return replace(tls, **{name: Path(path).absolute() for name, path in paths.items() if path})
+
+
+def _system_authorities() -> bytes | None:
+    """What the ssl module trusts. Left to itself, grpcio would use a copy that it ships with."""
+    if os.environ.get("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"):
+        return None
+    places = ssl.get_default_verify_paths()
+    files = [places.cafile] if places.cafile else []
+    for folder in os.environ.get(places.openssl_capath_env, places.openssl_capath).split(
+        os.pathsep
+    ):
+        # The names that `openssl rehash` gives.
+        files += sorted(glob.glob(f"{glob.escape(folder)}/????????.[0-9]"))
+    found: list[bytes] = []
+    for file in files:
+        with contextlib.suppress(OSError):  # As OpenSSL does.
+            found += _CERTIFICATE.findall(Path(file).read_bytes())
+    if not found:
+        raise ValueError(
+            "this system has no certificate authorities: install ca-certificates, or name a file"
+            " of them with SSL_CERT_FILE or GYRE_TLS_CA"
+        )
+    return b"\n".join(dict.fromkeys(found))
 
 
 def _context(tls: Tls) -> ssl.SSLContext:
@@ -89,10 +120,12 @@ class Credentials:
             raise ValueError("a client certificate needs both cert and key (GYRE_TLS_CERT, _KEY)")
         self._texts: list[bytes | None] = []
         self._load()
+        self._tls = self._tls and _anchored(self._tls)
 
     def _load(self) -> None:
         if tls := self._tls:
-            texts = [_read(tls.ca, "ca"), _read(tls.key, "key"), _read(tls.cert, "cert")]
+            authorities = _system_authorities() if tls.ca is None else _read(tls.ca, "ca")
+            texts = [authorities, _read(tls.key, "key"), _read(tls.cert, "cert")]
             if texts != self._texts:
                 _context(tls)
                 self._texts = texts

@@ -14,8 +14,9 @@ from typing import Any
 
 import grpc  # type: ignore[import]
 
-from ._connection import Connection, Tries, check_not_forked
+from ._connection import Connection, Tries
 from ._errors import Error, Overloaded, Refused, Unavailable, error_of_call, error_of_report
+from ._process import forked, prepare_process
 from ._proto import BATCH_BYTES, BATCH_ITEMS, MESSAGE_SLACK_BYTES, Message, pb
 
 # The server's terms for a Sender are 65,536 jobs and 5 minutes.
@@ -69,7 +70,7 @@ class Submitter:
         self._closed = False
 
     def add(self, job: Message) -> Ticket:
-        check_not_forked()
+        prepare_process()
         ticket = Ticket(job, job.ByteSize())
         # A caller that stops waiting must not cancel the future under the thread that answers it.
         ticket.answer.set_running_or_notify_cancel()
@@ -90,6 +91,8 @@ class Submitter:
         return ticket
 
     def close(self) -> None:
+        if forked():  # The stream is the parent's, and so may the lock be.
+            return
         with self._changed:
             self._closed = True
             self._fail_all(Unavailable("the client was closed before the server answered"))

@@ -6,10 +6,12 @@ import functools
 import inspect
 import json
 import math
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta, timezone
-from typing import Concatenate, Literal, ParamSpec, TypeAlias, TypeVar, get_args
+from typing import Concatenate, Literal, ParamSpec, SupportsFloat, SupportsIndex, TypeAlias
+from typing import TypeVar, get_args
 
 from ._proto import Message, pb
 
@@ -18,6 +20,9 @@ Status: TypeAlias = Literal[
 ]
 # In the order of JobStatus, which numbers them from 1.
 STATUSES: tuple[Status, ...] = get_args(Status)
+
+# The server's limit for a delay or a timeout, in seconds: about 1,000 years.
+LONGEST_SPAN = 1000 * 366 * 24 * 3600
 
 _UNLIMITED_ATTEMPTS = 2**32 - 1
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
@@ -34,14 +39,34 @@ def to_bytes(data: object) -> bytes:
     return data.encode()
 
 
-def to_timedelta(span: float | timedelta, name: str) -> timedelta:
-    if isinstance(span, (int, float)) and math.isfinite(span):
-        span = timedelta(seconds=span)
-    if not isinstance(span, timedelta):
-        raise TypeError(f"{name} must be a finite number of seconds or a timedelta, not {span!r}")
-    if span < timedelta(0):
+def to_seconds(span: float | timedelta, name: str) -> float:
+    """It may be negative or infinite."""
+    if isinstance(span, timedelta):
+        return span.total_seconds()
+    if not isinstance(span, (int, float, SupportsFloat)):
+        raise TypeError(f"{name} must be a number of seconds or a timedelta, not {span!r}")
+    if math.isnan(span):
+        raise ValueError(f"{name} must not be NaN")
+    return float(span)
+
+
+def to_limit(span: float | timedelta | None, name: str) -> float:
+    """The most seconds that something may take. None is no limit."""
+    seconds = math.inf if span is None else to_seconds(span, name)
+    if seconds < 0:
         raise ValueError(f"{name} must not be negative")
-    return span
+    return seconds
+
+
+def to_integer(number: object, name: str) -> int:
+    """Takes NumPy's integers too, and 3.0, as a data frame holds 3 in a column that has gaps."""
+    if isinstance(number, (int, SupportsIndex)):
+        return operator.index(number)
+    if not isinstance(number, SupportsFloat):
+        raise TypeError(f"{name} must be a whole number, not {number!r}")
+    if not float(number).is_integer():
+        raise ValueError(f"{name} must be a whole number, not {number!r}")
+    return int(float(number))
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +98,9 @@ def spec_message(spec: JobSpec) -> Message:
     if spec.idempotency_key:
         message.idempotency_key = spec.idempotency_key
     if spec.delay is not None:
-        message.delay.FromTimedelta(to_timedelta(spec.delay, "delay"))
+        if math.isinf(delay := to_limit(spec.delay, "delay")):
+            raise ValueError("delay must be finite")
+        message.delay.FromTimedelta(timedelta(seconds=delay))
     if spec.at is not None:
         if spec.delay is not None:
             raise ValueError("give delay or at, not both")
@@ -81,17 +108,21 @@ def spec_message(spec: JobSpec) -> Message:
             raise ValueError("at must be a datetime with a time zone")
         message.at.FromDatetime(spec.at)
     if spec.priority:
-        message.priority = spec.priority
+        message.priority = to_integer(spec.priority, "priority")
     if spec.max_attempts == "unlimited":
         message.max_attempts = _UNLIMITED_ATTEMPTS
     elif spec.max_attempts is not None:
-        if not isinstance(spec.max_attempts, int) or spec.max_attempts < 1:
+        if isinstance(spec.max_attempts, str) or spec.max_attempts < 1:
             raise ValueError('max_attempts must be at least 1, or "unlimited"')
-        message.max_attempts = spec.max_attempts
+        message.max_attempts = to_integer(spec.max_attempts, "max_attempts")
     if spec.timeout is not None:
-        message.timeout.FromTimedelta(to_timedelta(spec.timeout, "timeout"))
+        timeout = min(to_limit(spec.timeout, "timeout"), LONGEST_SPAN)
+        message.timeout.FromTimedelta(timedelta(seconds=timeout))
     if spec.metadata:
-        message.metadata.update(spec.metadata)
+        try:
+            message.metadata.update(dict(spec.metadata))
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"metadata must be a mapping of str to str: {error}") from None
     return message
 
 

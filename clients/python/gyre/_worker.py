@@ -4,28 +4,34 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
 import os
 import queue
-import signal
 import socket
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from datetime import timedelta
-from typing import TypeVar
+from typing import Literal, TypeAlias, TypeVar
 
-from ._connection import Connection, check_not_forked, server_address
+from ._connection import Connection, server_address
+from ._event_loop import containing_exits, loop_on_a_thread
 from ._job import AsyncJob, Job
 from ._link import Attempt, Link, log
+from ._process import prepare_process
 from ._proto import pb
-from ._runner import Handler, Runner
+from ._runner import Handler, Runner, is_async
 from ._security import Credentials, Tls
-from ._values import to_timedelta
+from ._signals import catching_stop_signals
+from ._values import to_integer, to_limit
 
 _Handler = TypeVar(
     "_Handler", bound=Callable[[Job], object] | Callable[[AsyncJob], Awaitable[object]]
 )
+
+# Why a worker stops. An exception is the server's refusal.
+_Cause: TypeAlias = Literal["stop", "signal", "cancellation"] | Exception
 
 _MAX_CONCURRENCY = 10_000
 # After the drain time: for the last receipts, and for cancelled handlers to unwind.
@@ -45,7 +51,7 @@ class Worker:
         server: str | None = None,
         *,
         concurrency: int = 8,
-        drain: float | timedelta = 25.0,
+        drain: float | timedelta | None = 25.0,
         name: str | None = None,
         token: str | None = None,
         tls: Tls | bool | None = None,
@@ -53,22 +59,24 @@ class Worker:
         """`server` is HOST:PORT, by default GYRE_SERVER or else 127.0.0.1:7420.
 
         It runs `concurrency` jobs at a time, not counting those that wait for a call. Told to stop,
-        it gives them `drain` seconds to finish. `name` stands for it in the server's log.
+        it gives them `drain` seconds to finish, or with None all that they need. `name` stands for
+        it in the server's log.
 
         `token` is by default GYRE_TOKEN, and `tls` what the GYRE_TLS variables say.
         """
+        concurrency = to_integer(concurrency, "concurrency")
         if not 1 <= concurrency <= _MAX_CONCURRENCY:
             raise ValueError(f"concurrency must be from 1 to {_MAX_CONCURRENCY}")
         self._address = server_address(server)
         self._credentials = Credentials(token, tls)
         self._concurrency = concurrency
-        self._drain = to_timedelta(drain, "drain").total_seconds()
+        self._drain = to_limit(drain, "drain")
         self._name = name
         self._handlers: dict[str, Handler] = {}
         self._running = threading.Lock()
-        self._stopping = False
+        self._interrupted = False
         # Requests to stop. It is the one queue that a signal handler may safely use.
-        self._stops: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+        self._stops: queue.SimpleQueue[_Cause] = queue.SimpleQueue()
 
     def handler(self, kind: str) -> Callable[[_Handler], _Handler]:
         """Decorates the function that runs a kind's jobs, and leaves it as it is.
@@ -80,6 +88,8 @@ class Worker:
             raise TypeError('name the kind, as in @worker.handler("email")')
 
         def register(function: _Handler) -> _Handler:
+            if not callable(function):
+                raise TypeError(f"a handler is a function, not {type(function).__name__}")
             if self._running.locked():
                 raise RuntimeError("add handlers before the worker runs")
             if kind in self._handlers:
@@ -94,18 +104,12 @@ class Worker:
 
         It waits for a server that is away. Raises Refused if the server will not have it.
         """
-        loop = asyncio.new_event_loop()
-
-        def run_loop() -> None:
-            with contextlib.closing(loop):
-                loop.run_forever()
-
-        threading.Thread(target=run_loop, name="gyre-loop", daemon=True).start()
-        try:
-            with self._in_service():
-                self._work(loop)
-        finally:
-            loop.call_soon_threadsafe(loop.stop)
+        with self._in_service():
+            if any(map(is_async, self._handlers.values())):
+                with loop_on_a_thread(_UNWIND_SECONDS) as loop:
+                    self._work(loop)
+            else:
+                self._work(None)
 
     async def run_async(self) -> None:
         """Like run(), with async handlers on the running loop. Cancelling it is like stop()."""
@@ -126,13 +130,15 @@ class Worker:
                 await asyncio.wait([finished], timeout=_NOTICE_SIGNALS_SECONDS)
             finished.result()
 
-        with self._in_service():
-            threading.Thread(target=work, name="gyre-worker", daemon=True).start()
+        with self._in_service(), containing_exits(loop):
+            context = contextvars.copy_context()
+            threading.Thread(
+                target=context.run, args=[work], name="gyre-worker", daemon=True
+            ).start()
             try:
                 await wait()
             except asyncio.CancelledError:
-                if not self._stopping:
-                    self.stop()
+                self._interrupt("cancellation")
                 await wait()
                 raise
 
@@ -141,32 +147,30 @@ class Worker:
 
         Jobs that outlast the drain time, or a second stop(), are handed back to the server.
         """
-        self._stopping = True
-        self._stops.put(None)
+        self._stops.put("stop")
+
+    def _interrupt(self, cause: _Cause) -> None:
+        self._interrupted = True
+        self._stops.put(cause)
 
     @contextlib.contextmanager
     def _in_service(self) -> Iterator[None]:
-        check_not_forked()
+        prepare_process()
         if not self._handlers:
             raise RuntimeError('the worker has no handlers: add one with @worker.handler("KIND")')
         if not self._running.acquire(blocking=False):
             raise RuntimeError("the worker is already running")
-        with contextlib.ExitStack() as undo:
-            undo.callback(self._reset)
-            if threading.current_thread() is threading.main_thread():
-                for number in (signal.SIGTERM, signal.SIGINT):
-                    before = signal.signal(number, lambda *_: self.stop())
-                    undo.callback(signal.signal, number, before)
-            yield
+        try:
+            with catching_stop_signals(lambda: self._interrupt("signal")):
+                yield
+        finally:
+            self._stops = queue.SimpleQueue()
+            self._interrupted = False
+            self._running.release()
 
-    def _reset(self) -> None:
-        self._stops = queue.SimpleQueue()
-        self._stopping = False
-        self._running.release()
-
-    def _work(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _work(self, loop: asyncio.AbstractEventLoop | None) -> None:
         stops = self._stops
-        runner = Runner(self._handlers, loop, self._concurrency)
+        runner = Runner(self._handlers, loop, lambda: self._interrupted)
 
         def start(attempt: Attempt) -> None:
             runner.start(link, attempt)
@@ -183,20 +187,30 @@ class Worker:
         linked = threading.Thread(target=keep_linked, name="gyre-link", daemon=True)
         linked.start()
 
-        while True:
-            with contextlib.suppress(queue.Empty):
-                error = stops.get(timeout=_NOTICE_SIGNALS_SECONDS)
-                break
-        link.take_no_more()
-        if error is None:
-            log.info("stopping: running jobs have %g s to finish", self._drain)
-            deadline = time.monotonic() + self._drain
-            while time.monotonic() < deadline and stops.empty():
-                if link.wait_for_handlers(_POLL_SECONDS):
-                    break
-        link.hand_back()
-        link.close(0 if error else _RECEIPT_SECONDS)
-        runner.close(_UNWIND_SECONDS)
-        linked.join()
-        if error:
-            raise error
+        cause: _Cause | None = None
+        try:
+            while cause is None:
+                with contextlib.suppress(queue.Empty):
+                    cause = stops.get(timeout=_NOTICE_SIGNALS_SECONDS)
+            if isinstance(cause, Exception):
+                raise cause
+            link.take_no_more()
+            self._let_jobs_finish(link, stops, cause)
+        finally:
+            # The program's handler of some other signal may raise anything here, too.
+            link.take_no_more()
+            link.hand_back()
+            link.close(0 if isinstance(cause, Exception) else _RECEIPT_SECONDS)
+            runner.close(_UNWIND_SECONDS)
+            linked.join()
+
+    def _let_jobs_finish(self, link: Link, stops: queue.SimpleQueue[_Cause], first: _Cause) -> None:
+        """Only a repeated cause cuts it short: a program may answer a signal with stop()."""
+        log.info("stopping: running jobs have %g s to finish", self._drain)
+        deadline = time.monotonic() + self._drain
+        causes = [first]
+        while time.monotonic() < deadline and not link.wait_for_handlers(_POLL_SECONDS):
+            if not stops.empty():
+                if (cause := stops.get()) in causes or isinstance(cause, Exception):
+                    return
+                causes.append(cause)

@@ -1,0 +1,43 @@
+"""Turns what a handler raised into its attempt's Failure."""
+
+from __future__ import annotations
+
+import traceback
+
+from ._errors import Permanent, RetryAfter
+from ._proto import Message, pb
+
+# The server keeps no more of an error than this many bytes.
+_MAX_ERROR_LENGTH = 2048
+
+
+def causes_of(error: BaseException) -> list[BaseException]:
+    """The exception itself, or all those in it if it is a group, as a TaskGroup raises."""
+    if isinstance(error, BaseExceptionGroup) and not is_deliberate(error):
+        return [cause for each in error.exceptions for cause in causes_of(each)]
+    return [error]
+
+
+def is_deliberate(error: BaseException) -> bool:
+    return isinstance(error, (Permanent, RetryAfter))
+
+
+def failure_of(causes: list[BaseException]) -> Message:
+    """Among several, Permanent counts first, and then the longest RetryAfter."""
+    failure = pb.Failure(permanent=any(isinstance(cause, Permanent) for cause in causes))
+    delays = [cause.delay for cause in causes if isinstance(cause, RetryAfter)]
+    if delays and not failure.permanent:
+        failure.retry_after.FromTimedelta(max(delays))
+    ranked = sorted(causes, key=lambda cause: not is_deliberate(cause))
+    text = "; ".join(dict.fromkeys(map(_describe, ranked)))
+    failure.error = text[:_MAX_ERROR_LENGTH].encode(errors="backslashreplace").decode()
+    return failure
+
+
+def _describe(error: BaseException) -> str:
+    # This copes with an exception whose own __str__ raises.
+    summary = traceback.TracebackException(type(error), error, None)
+    text = (
+        str(summary) if is_deliberate(error) else "".join(summary.format_exception_only()).strip()
+    )
+    return text or type(error).__name__

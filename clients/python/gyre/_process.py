@@ -1,0 +1,40 @@
+"""What gRPC needs of the process that it runs in: real threads, and no fork since it began."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import grpc.experimental.gevent  # type: ignore[import]
+
+_grpc_pid: int | None = None
+
+
+def forked() -> bool:
+    """Whether gRPC's threads stayed behind in a parent, so that waiting for them would hang."""
+    return _grpc_pid not in (None, os.getpid())
+
+
+def prepare_process() -> None:
+    """Call it before each use of gRPC. Raises RuntimeError where that would hang."""
+    global _grpc_pid
+    if _grpc_pid is None:
+        _adapt_to_green_threads()
+        _grpc_pid = os.getpid()
+    if forked():
+        raise RuntimeError(
+            "this process was forked from one that had already talked to gyre, which gRPC does not"
+            ' allow: make the first request after the fork, or use multiprocessing\'s "spawn"'
+        )
+
+
+def _adapt_to_green_threads() -> None:
+    """gRPC waits in native code, which would stop every green thread."""
+    eventlet, gevent = sys.modules.get("eventlet.patcher"), sys.modules.get("gevent.monkey")
+    if eventlet and eventlet.is_monkey_patched("thread"):
+        raise RuntimeError(
+            "eventlet has replaced this process's threads, and gRPC would hang on them: use gevent"
+            " or real threads"
+        )
+    if gevent and gevent.is_module_patched("threading"):
+        grpc.experimental.gevent.init_gevent()
