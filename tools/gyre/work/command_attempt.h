@@ -29,6 +29,8 @@ class CommandAttempt {
   void Stop();
 
   const v1::Assignment& assignment() const { return assignment_; }
+  // How the command ended, if Run has given a failure that came from it.
+  const ExitStatus& exit() const { return child_.exit(); }
 
  private:
   Task<absl::StatusOr<v1::Outcome>> RunInFolder(const std::vector<std::string>& command);

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernel/io/signal.h"
 #include "kernel/pool.h"
+#include "kernel/sleep.h"
 #include "kernel/task_scope.h"
 #include "kernel/timer.h"
 #include "services/common/log.h"
@@ -27,6 +28,21 @@ namespace {
 
 // After the last command has ended. Leases do not outlast this without a stream.
 constexpr absl::Duration kTimeForReceipts = absl::Seconds(5);
+
+// A signal that is sent to several processes may reach a command before it reaches the worker.
+constexpr absl::Duration kTimeForOwnSignal = absl::Seconds(1);
+
+// A shell, and many a program that catches a signal, exits with 128 plus its number.
+bool EndedByStopSignal(const ExitStatus& exit) {
+  const int number = exit.signal != 0 ? exit.signal : exit.code - 128;
+  return number == SIGTERM || number == SIGINT;
+}
+
+// Whether it is a failure that the command did not ask for.
+bool IsUnplannedFailure(const v1::Outcome& outcome) {
+  return outcome.has_failure() && !outcome.failure().permanent() &&
+         !outcome.failure().has_retry_after();
+}
 
 v1::Hello HelloFor(const std::string& kind) {
   char host[HOST_NAME_MAX + 1] = {};
@@ -74,8 +90,17 @@ class Worker {
                            max_bytes);
     running_[IdOf(lease)] = &attempt;
     absl::StatusOr<v1::Outcome> outcome = co_await attempt.Run(options_.command);
+    const bool unplanned = outcome.ok() && IsUnplannedFailure(*outcome);
+    if (unplanned && !signalled_ && EndedByStopSignal(attempt.exit())) {
+      co_await Sleep(kTimeForOwnSignal);
+    }
     running_.erase(IdOf(lease));
-    if (outcome.ok()) {
+    if (unplanned && signalled_) {
+      // systemd signals a service's every process, and a command may then exit with any status.
+      LogInfo("handing back a job whose command failed while the worker was stopping",
+              {{"job", lease.job()}, {"error", outcome->failure().error()}});
+      HandBack(lease);
+    } else if (outcome.ok()) {
       if (outcome->has_failure()) {
         LogWarning("an attempt failed", {{"job", lease.job()},
                                          {"attempt", attempt.assignment().attempt()},
@@ -116,6 +141,7 @@ class Worker {
   }
 
   void OnSignal() {
+    signalled_ = true;
     if (draining_) return StopCommands();
     Drain();
     EndIfIdle();
@@ -148,6 +174,7 @@ class Worker {
   std::unique_ptr<Link> link_;
   std::map<LeaseId, CommandAttempt*> running_;
   uint64_t attempts_made_ = 0;
+  bool signalled_ = false;
   bool draining_ = false;
   bool link_ended_ = false;
   absl::Status outcome_;
