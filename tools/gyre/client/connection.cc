@@ -112,7 +112,11 @@ absl::Status FromGrpc(const grpc::Status& status) {
   if (code == grpc::UNIMPLEMENTED && status.error_message().empty()) {
     return absl::UnimplementedError("the server does not know this request; it may be older");
   }
-  const bool broken = code == grpc::CANCELLED || code == grpc::UNKNOWN;
+  // A proxy resets a call whose connection to the server it has lost or closed. Only gRPC's text
+  // tells that from an internal error of the server's own.
+  const bool reset =
+      code == grpc::INTERNAL && absl::StrContains(status.error_message(), "RST_STREAM");
+  const bool broken = reset || code == grpc::CANCELLED || code == grpc::UNKNOWN;
   return {static_cast<absl::StatusCode>(broken ? grpc::UNAVAILABLE : code),
           Printable(status.error_message())};
 }

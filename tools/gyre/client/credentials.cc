@@ -8,6 +8,7 @@
 #include "services/common/text.h"
 #include "services/security/secret_file.h"
 #include "services/security/tokens.h"
+#include "tools/gyre/client/system_authorities.h"
 
 namespace gyre {
 namespace {
@@ -61,6 +62,8 @@ absl::StatusOr<TlsTexts> ClientCredentials::Load() const {
     const SecretFile authorities{"--tls-ca", authorities_path};
     status.Update(Read(authorities, texts.authorities));
     status.Update(CheckAuthorities(authorities, texts.authorities));
+  } else if (uses_tls()) {
+    texts.authorities = AuthoritiesOfEnvironment();
   }
   if (!status.ok()) return status;
   return texts;
