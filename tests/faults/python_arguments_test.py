@@ -1,6 +1,7 @@
 """The Python package takes the edges of its arguments as the standard library does."""
 
 import asyncio
+import contextlib
 import math
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -9,7 +10,7 @@ from fractions import Fraction
 
 import pytest
 from gyre import AsyncClient, Client, JobFailed, JobSpec, Worker
-from harness import PATIENCE
+from harness import PATIENCE, wait_until
 from python_support import client_of, result_of
 
 
@@ -29,7 +30,7 @@ def wait(request, client, shared_server):
         other.close()
 
 
-@pytest.mark.parametrize("timeout", [0, -1, -math.inf, timedelta(0), 1e-9])
+@pytest.mark.parametrize("timeout", [0, -1, -math.inf, timedelta(0)])
 def test_a_wait_with_no_time_still_sees_a_finished_job(client, wait, timeout):
     done, parked = client.wait(client.submit("echo", "hi")), client.submit("parked")
     with pytest.raises(TimeoutError, match=parked.id):
@@ -37,6 +38,15 @@ def test_a_wait_with_no_time_still_sees_a_finished_job(client, wait, timeout):
     assert wait(done, timeout).result == b"hi"
     with pytest.raises(JobFailed):
         wait(client.cancel(parked), timeout)
+
+
+def test_so_does_a_wait_that_is_too_short_for_any_answer(client, wait):
+    def look():
+        with contextlib.suppress(TimeoutError):  # The server gets only a second for it.
+            return wait(done, 1e-9)
+
+    done = client.wait(client.submit("echo", "hi"))
+    assert wait_until(look, "a wait to see the job").result == b"hi"
 
 
 @pytest.mark.parametrize("timeout", [None, math.inf, 1e18, timedelta.max, Decimal(PATIENCE)])

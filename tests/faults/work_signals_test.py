@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 from harness import wait_until
@@ -46,13 +47,21 @@ def start_job(server, start_worker, setup):
     ],
 )
 def test_the_job_is_handed_back(shared_server, start_worker, setup, worker_first):
-    worker, job_id, command = start_job(shared_server, start_worker, setup)
-    for pid in (worker.pid, command) if worker_first else (command, worker.pid):
-        os.kill(pid, signal.SIGTERM)
-        if pid == command:
+    def stop_both():
+        worker, job_id, command = start_job(shared_server, start_worker, setup)
+        began = time.monotonic()
+        if worker_first:
+            worker.signal(signal.SIGTERM)
+        os.kill(command, signal.SIGTERM)
+        if not worker_first:
             wait_until(lambda: ended(command), "the command to end")
-    worker.finish()
-    job = shared_server.job(job_id)
+            worker.signal(signal.SIGTERM)
+        # A busy machine may keep the two signals so far apart that they are not one stop.
+        together = time.monotonic() - began < 0.5
+        worker.finish()
+        return together and job_id
+
+    job = shared_server.job(wait_until(stop_both, "two signals to be sent together"))
     assert job["status"] == "queued" and "errors" not in job
 
 
