@@ -52,8 +52,10 @@ struct PartitionImage {
 
   Partition partition = 0;
   uint64_t last_tick = 0;
+  // Its last owner died, and did not release it.
+  bool abandoned = false;
   std::vector<Tally> tallies;
-  // The jobs that workers hold, and those that the claim asked for.
+  // The jobs that are stored as running, and those that the claim asked for.
   Found loaded;
   // In order.
   std::vector<internal::Letter> outbox;

@@ -31,6 +31,10 @@ void ImageSet::SetLastTick(uint64_t tick) {
   for (PartitionImage& image : images_) image.last_tick = tick;
 }
 
+void ImageSet::SetEpoch(Partition partition, uint64_t epoch) {
+  if (PartitionImage* image = Of(partition)) image->abandoned = epoch > 1;
+}
+
 void ImageSet::AddTally(Partition partition, std::string_view kind, uint64_t status, uint64_t tier,
                         uint64_t jobs) {
   if (!v1::JobStatus_IsValid(static_cast<int>(status))) tables_.Damaged("a status is unknown");

@@ -22,6 +22,8 @@ class ImageSet {
   std::span<const Partition> partitions() const { return partitions_; }
 
   void SetLastTick(uint64_t tick);
+  // A claim adds 1 to a partition's epoch, and a release sets it to 0.
+  void SetEpoch(Partition partition, uint64_t epoch);
   void AddTally(Partition partition, std::string_view kind, uint64_t status, uint64_t tier,
                 uint64_t jobs);
   void AddReceipts(Partition partition, uint64_t sender, std::string_view window);

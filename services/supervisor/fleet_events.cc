@@ -90,7 +90,8 @@ void Fleet::OnDeath(uint64_t id, const Verdict& verdict, bool clean) {
   metrics_.Detach(kernel.process->stats());
   stalls_.EndAll(id, MonotonicNs());
   stalls_.WriteLines(MonotonicNs());
-  if (verdict.death.suspects_size() > 0) {
+  // Even with no suspects: that clears the jobs whose starts it had recorded.
+  if (verdict.death.suspects_size() > 0 || (!clean && !kernel.address.empty())) {
     deaths_.emplace_back(verdict.death).set_incarnation(id);
     if (deaths_.size() > kMaxDeathsKept) deaths_.pop_front();
   }

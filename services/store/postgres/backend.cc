@@ -96,8 +96,9 @@ class PostgresBackend final : public Backend {
 
   absl::Status Release(std::span<const Partition> partitions) override {
     return CatchStoreErrors([&] {
-      tables_.Query("UPDATE partitions SET owner = NULL WHERE id = ANY($1) AND owner = $2",
-                    Integers::Of(partitions), incarnation_);
+      tables_.Query(
+          "UPDATE partitions SET owner = NULL, epoch = 0 WHERE id = ANY($1) AND owner = $2",
+          Integers::Of(partitions), incarnation_);
     });
   }
 

@@ -74,8 +74,8 @@ class SqliteBackend final : public Backend {
     return CatchStoreErrors([&] {
       writer_.Write(WriteLock(lock_file_), [&] {
         for (const Partition partition : partitions) {
-          tables_.Run("UPDATE partitions SET owner = NULL WHERE id = ? AND owner = ?", partition,
-                      incarnation_);
+          tables_.Run("UPDATE partitions SET owner = NULL, epoch = 0 WHERE id = ? AND owner = ?",
+                      partition, incarnation_);
         }
       });
     });

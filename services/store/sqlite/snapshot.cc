@@ -80,6 +80,8 @@ void Snapshot::ScanSchedules(const std::string& from, ScheduleVisitor visit) {
 void Snapshot::Fill(ImageSet& images) {
   images.SetLastTick(database_.Integer("SELECT last_tick FROM totals"));
   for (const Partition partition : images.partitions()) {
+    images.SetEpoch(partition,
+                    database_.Integer("SELECT epoch FROM partitions WHERE id = ?", partition));
     for (Rows rows = database_.Query(
              "SELECT kind, status, tier, jobs FROM tallies WHERE partition_id = ?", partition);
          rows.Next();) {
