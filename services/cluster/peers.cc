@@ -22,6 +22,8 @@ using internal::ReplyBatch;
 using internal::RequestBatch;
 
 constexpr size_t kReplyBatchBytes = size_t{4} << 20;
+// Of the replies that other routers have not read, over all links.
+constexpr size_t kMaxUnreadBytes = size_t{128} << 20;
 // Room for every kernel of a large cluster to dial at once.
 constexpr size_t kMaxHandshakes = 512;
 
@@ -121,6 +123,12 @@ class Peers::Incoming final : public Replier,
 
   bool connected() const override { return channel_.has_value(); }
 
+  // Leaves out its largest batch, so that a reply of any size gets through.
+  size_t unread_bytes() {
+    const size_t queued = channel_->stream().queued_bytes();
+    return queued - std::min(queued, largest_batch_bytes_);
+  }
+
   void Disconnect() {
     channel_.reset();
     Dequeue();
@@ -136,13 +144,17 @@ class Peers::Incoming final : public Replier,
  private:
   // A router that has stopped reading loses the link, and asks again when it wakes.
   void Run() override {
-    if (!channel_->SendEncoded(std::exchange(batch_, {})).ok()) End();
+    if (channel_->stream().queued_bytes() == 0) largest_batch_bytes_ = 0;
+    largest_batch_bytes_ = std::max(largest_batch_bytes_, batch_.size());
+    if (!channel_->SendEncoded(std::exchange(batch_, {})).ok()) return End();
+    if (unread_bytes() > 0) peers_.LimitUnread();
   }
 
   Peers& peers_;
   const uint32_t node_;
   std::optional<Channel> channel_;
-  std::string batch_;  // An encoded ReplyBatch.
+  std::string batch_;               // An encoded ReplyBatch.
+  size_t largest_batch_bytes_ = 0;  // Since nothing was last queued.
 };
 
 Peers::Peers(Loop& loop, uint64_t incarnation)
@@ -243,6 +255,19 @@ void Peers::Send(uint64_t incarnation, std::string_view request) {
                                       Address::Parse(addresses_[incarnation]).value_or(Address()));
   }
   link->Send(request);
+}
+
+void Peers::LimitUnread() {
+  size_t total = 0;
+  Incoming* slowest = nullptr;
+  for (const std::shared_ptr<Incoming>& link : incoming_) {
+    total += link->unread_bytes();
+    if (slowest == nullptr || link->unread_bytes() > slowest->unread_bytes()) slowest = link.get();
+  }
+  if (total <= kMaxUnreadBytes) return;
+  LogWarning("a process that does not read its replies has lost its link to this kernel",
+             {{"unread_bytes", slowest->unread_bytes()}});
+  slowest->End();
 }
 
 void Peers::Lose(uint64_t incarnation) {

@@ -52,6 +52,8 @@ class Peers final : private Transport {
   void AcceptLocal(Fd connection);
   Task<> Authenticate(Fd socket);
   void Serve(std::unique_ptr<Stream> stream, uint32_t node);
+  // Ends the link that is furthest behind, if all together are too far behind.
+  void LimitUnread();
   void Lose(uint64_t incarnation);
 
   Loop& loop_;

@@ -60,6 +60,11 @@ void Router::Caller::SendTo(uint64_t member, uint64_t tag, const Request& reques
 void Router::Caller::Close() { router_.Close(*session_); }
 size_t Router::Caller::submitting_bytes() const { return session_->submitting_bytes; }
 bool Router::Caller::idle() const { return session_->entries.empty(); }
+void Router::Caller::OnSharedReply(uint64_t tag, const std::shared_ptr<const SharedReply>& reply,
+                                   bool last) {
+  Reply copy = reply->get();
+  OnReply(tag, copy, last);
+}
 
 Router::Router(Loop& loop, Transport& transport, uint64_t sender)
     : loop_(loop),
@@ -96,6 +101,7 @@ void Router::Add(const std::shared_ptr<Session>& session, uint64_t tag, const Re
   entry.partition = PartitionFor(request, sender_ + entry.number);
   entry.ask = request.ask_case();
   entry.encode = request.encode();
+  entry.defer_large = request.defer_large();
   entry.needs_token = request.has_submit() && request.submit().token().sender() == 0;
   entry.session = session;
   entry.tag = tag;
@@ -253,6 +259,7 @@ bool Router::RefuseIfBehindRefused(Entry& entry) {
 }
 
 void Router::OnReply(Reply&& reply) {
+  if (!reply.numbers().empty()) return FanOut(std::move(reply));
   Entry* entry = Find(reply.number());
   if (entry == nullptr || entry->stage == Entry::Stage::kInLane) return;
   Prefetch(entry->sent_next);
@@ -265,6 +272,20 @@ void Router::OnReply(Reply&& reply) {
     Requeue(*entry);
   }
   if (in_flight && --lanes_[partition].unanswered == 0) EndBatch(partition);
+}
+
+void Router::FanOut(Reply&& reply) {
+  const std::vector<uint64_t> numbers(reply.numbers().begin(), reply.numbers().end());
+  const bool last = !reply.more();
+  const auto shared = std::make_shared<const SharedReply>(std::move(reply));
+  for (const uint64_t number : numbers) {
+    Entry* entry = Find(number);
+    if (entry == nullptr || entry->stage != Entry::Stage::kStanding) continue;
+    const std::shared_ptr<Session> session = entry->session;
+    const uint64_t tag = entry->tag;
+    if (last) Erase(*entry);
+    if (session->caller != nullptr) session->caller->OnSharedReply(tag, shared, last);
+  }
 }
 
 void Router::Settle(Entry& entry, Reply& reply) {
@@ -284,10 +305,15 @@ void Router::Settle(Entry& entry, Reply& reply) {
     wait.Fixed64(Request::kWaitFieldNumber,
                  ParseJobId(reply.report().job().id()).value_or(reply.job()));
     if (entry.encode) wait.Varint(Request::kEncodeFieldNumber, 1);
+    if (entry.defer_large) wait.Varint(Request::kDeferLargeFieldNumber, 1);
     std::string(wait.encoded()).swap(entry.request);
     entry.ask = Request::kWait;
     entry.needs_token = false;
     SetWeight(entry, kEntryBytes);
+  }
+  if (stands && entry.ask == Request::kWatch && !std::exchange(entry.defer_large, true)) {
+    // Its caller had room for this state. Should the owner change, all watchers get it at once.
+    AppendVarint(entry.request, Request::kDeferLargeFieldNumber, 1);
   }
   if (stands) {
     entry.stage = Entry::Stage::kStanding;

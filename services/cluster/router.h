@@ -22,6 +22,7 @@
 #include "kernel/internal/list.h"
 #include "kernel/phase_handles.h"
 #include "kernel/timer.h"
+#include "services/cluster/shared_reply.h"
 #include "services/common/job_id.h"
 #include "services/store/records.h"
 
@@ -80,6 +81,7 @@ class Router {
     Stage stage = Stage::kInLane;
     internal::Request::AskCase ask = internal::Request::ASK_NOT_SET;
     bool encode = false;
+    bool defer_large = false;
     bool needs_token = false;
     bool addressed = false;  // To `sent_to`, whatever that owns.
   };
@@ -122,6 +124,7 @@ class Router {
   void Transmit(Entry& entry, const std::optional<Token>& token = {});
   void PrefetchScheduled() const;
   bool RefuseIfBehindRefused(Entry& entry);
+  void FanOut(internal::Reply&& reply);
   void Settle(Entry& entry, internal::Reply& reply);
   void EndBatch(Partition partition);
   void Park(Lane& lane);
@@ -182,6 +185,9 @@ class Router::Caller {
 
   // A standing request gets several replies, and starts over when its owner changes.
   virtual void OnReply(uint64_t tag, internal::Reply& reply, bool last) = 0;
+  // The same for a reply that other callers get too. By default OnReply gets a copy.
+  virtual void OnSharedReply(uint64_t tag, const std::shared_ptr<const SharedReply>& reply,
+                             bool last);
   // The caller has been closed, and should try again later. It is all of its requests that end,
   // since to fail one and let a later one through would break their order.
   virtual void OnAbort(const absl::Status& reason) = 0;

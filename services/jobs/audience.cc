@@ -1,11 +1,14 @@
 #include "services/jobs/audience.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "services/store/records.h"
 
 namespace gyre {
 namespace {
+
+constexpr size_t kLargeBytes = size_t{16} << 10;
 
 // Returns whether none is left.
 template <typename Askers, typename Predicate>
@@ -83,13 +86,52 @@ void Audience::ShowState(const LiveActor& actor, Asker asker, bool watch) {
   context_.Tell(std::move(asker), reply);
 }
 
+bool Audience::DeferReport(const LiveJob& job, const Asker& asker, bool details, bool duplicate) {
+  const size_t bytes = details ? job.spec().encoded().size() + job.progress().ByteSizeLong()
+                               : job.progress().result().size();
+  if (!asker.defer_large || bytes < kLargeBytes) return false;
+  internal::Reply reply;
+  internal::Deferred& deferred = *reply.mutable_deferred();
+  details ? deferred.mutable_request()->set_get(job.id())
+          : deferred.mutable_request()->set_wait(job.id());
+  deferred.set_bytes(bytes);
+  deferred.set_duplicate(duplicate);
+  context_.Tell(asker, reply);
+  return true;
+}
+
+bool Audience::DeferState(const internal::Request& request, const Asker& asker,
+                          size_t state_bytes) {
+  if (!asker.defer_large || state_bytes < kLargeBytes) return false;
+  internal::Reply reply;
+  internal::Request& again = *reply.mutable_deferred()->mutable_request();
+  if (request.has_watch()) *again.mutable_watch() = request.watch();
+  if (request.has_state()) *again.mutable_state() = request.state();
+  reply.mutable_deferred()->set_bytes(state_bytes);
+  context_.Tell(asker, reply);
+  return true;
+}
+
+void Audience::TellAll(const Askers& askers, internal::Reply& reply) {
+  if (askers.size() == 1) return context_.Tell(askers.front(), reply);
+  std::vector<const Replier*> told;
+  for (const Asker& first : askers) {
+    if (std::ranges::find(told, first.replier.get()) != told.end()) continue;
+    told.push_back(first.replier.get());
+    reply.clear_numbers();
+    for (const Asker& each : askers) {
+      if (each.replier == first.replier) reply.add_numbers(each.number);
+    }
+    context_.Tell({first.replier}, reply);
+  }
+}
+
 void Audience::OnFinished(const LiveJob& job) {
   auto waiters = partitions_[job.shard->partition].waiters.extract(job.id());
   if (waiters.empty()) return;
-  for (Asker& waiter : waiters.mapped()) {
-    const internal::Reply reply = ReplyFor(waiter, job);
-    context_.Tell(std::move(waiter), reply);
-  }
+  const Askers& askers = waiters.mapped();
+  internal::Reply reply = askers.size() == 1 ? ReplyFor(askers.front(), job) : ReplyAbout(job);
+  TellAll(askers, reply);
 }
 
 void Audience::OnEvents(const LiveJob& job,
@@ -102,7 +144,7 @@ void Audience::OnEvents(const LiveJob& job,
   reply.mutable_actor()->set_version(job.actor->version);
   reply.mutable_actor()->set_job(FormatJobId(job.id()));
   *reply.mutable_actor()->mutable_events() = events;
-  for (const Asker& watcher : found->second) context_.Tell(watcher, reply);
+  TellAll(found->second, reply);
 }
 
 void Audience::Withdraw(const internal::Request& request, const Asker& asker) {

@@ -28,6 +28,11 @@ class Audience {
   // Sends the actor's state, which is in memory. With `watch`, its events follow.
   void ShowState(const LiveActor& actor, Asker asker, bool watch);
 
+  // Each returns whether the reply would be large, and the asker has been told to fetch it later.
+  // With `details`, the reply would be DetailsOf.
+  bool DeferReport(const LiveJob& job, const Asker& asker, bool details, bool duplicate = false);
+  bool DeferState(const internal::Request& request, const Asker& asker, size_t state_bytes);
+
   void OnFinished(const LiveJob& job);
   void OnEvents(const LiveJob& job, const google::protobuf::RepeatedPtrField<std::string>& events);
 
@@ -44,6 +49,9 @@ class Audience {
     absl::flat_hash_map<JobId, Askers> waiters;
     absl::flat_hash_map<Name, Askers> watchers;
   };
+
+  // Sends one copy to each replier, for all of its askers.
+  void TellAll(const Askers& askers, internal::Reply& reply);
 
   Context& context_;
   v1::Job scratch_;  // Its strings keep their memory from job to job.

@@ -7,6 +7,7 @@
 #include "services/jobs/alarms.h"
 #include "services/jobs/intake.h"
 #include "services/jobs/listings.h"
+#include "services/jobs/manual_changes.h"
 #include "services/jobs/scheduler.h"
 #include "services/jobs/timetable.h"
 #include "services/store/records.h"
@@ -51,10 +52,9 @@ class Engine::Parts {
         return Show(request.has_get() ? request.get() : request.wait(), request.has_wait(),
                     std::move(asker));
       case Request::kCancel:
-        return lifecycle.WhenFinishable(request.cancel(),
-                                        Changing(&Lifecycle::Cancel, std::move(asker)));
+        return manual_changes.Cancel(request.cancel(), std::move(asker));
       case Request::kRetry:
-        return Retry(request.retry(), std::move(asker));
+        return manual_changes.Retry(request.retry(), std::move(asker));
       case Request::kState:
       case Request::kWatch:
         return ShowState(*shard, std::move(request), std::move(asker));
@@ -105,6 +105,7 @@ class Engine::Parts {
   Alarms alarms{context, jobs, lifecycle};
   Timetable timetable{context, outbox};
   Listings listings{context};
+  ManualChanges manual_changes{context, jobs, lifecycle};
 
  private:
   void Withdraw(const Request& request, const Asker& asker) {
@@ -116,25 +117,9 @@ class Engine::Parts {
   void Show(JobId id, bool wait, Asker asker) {
     jobs.WithJob(id, [this, wait, asker = std::move(asker)](absl::StatusOr<LiveJob*> job) mutable {
       if (!job.ok()) return context.Refuse(std::move(asker), job.status());
+      if (audience.DeferReport(**job, asker, /*details=*/!wait)) return;
       audience.Report(**job, std::move(asker),
                       wait ? Audience::ReplyAbout(**job) : Audience::DetailsOf(**job), wait);
-    });
-  }
-
-  // Makes a change to a job, and answers with the job as that leaves it.
-  WorkingSet::JobCallback Changing(absl::Status (Lifecycle::*change)(LiveJob&), Asker asker) {
-    return [this, change, asker = std::move(asker)](absl::StatusOr<LiveJob*> job) mutable {
-      const absl::Status changed = job.ok() ? (lifecycle.*change)(**job) : job.status();
-      if (!changed.ok()) return context.Refuse(std::move(asker), changed);
-      context.Tell(std::move(asker), Audience::ReplyAbout(**job));
-    };
-  }
-
-  void Retry(JobId id, Asker asker) {
-    // Behind the lookups even if the job is in memory, or it would overtake those that are not.
-    jobs.WithJob(id, [](const absl::StatusOr<LiveJob*>&) {});
-    context.store.AfterLookups([this, id, asker = std::move(asker)]() mutable {
-      jobs.WithJob(id, Changing(&Lifecycle::Retry, std::move(asker)));
     });
   }
 
@@ -142,11 +127,12 @@ class Engine::Parts {
     const bool watch = request.has_watch();
     const std::string& key = watch ? request.watch().key() : request.state().key();
     if (!watch && !jobs.Knows(request.state().kind())) {
-      return ShowStoredState({request.state().kind(), key, /*any_size=*/true}, std::move(asker));
+      return ShowStoredState(request, std::move(asker));
     }
     Kind& kind = jobs.KindNamed(watch ? request.watch().kind() : request.state().kind());
     LiveActor* actor = jobs.Actor(shard, kind, key);
     if (actor != nullptr && jobs.HasState(*actor)) {
+      if (audience.DeferState(request, asker, actor->state->size())) return;
       return audience.ShowState(*actor, std::move(asker), watch);
     }
     context.store.AfterLookups(
@@ -155,14 +141,17 @@ class Engine::Parts {
         });
   }
 
-  void ShowStoredState(ActorLookup actor, Asker asker) {
-    context.store.Find(std::move(actor), [this, asker](const absl::StatusOr<Found>& found) {
-      if (!found.ok()) return context.Refuse(asker, found.status());
-      Reply reply;
-      reply.mutable_actor()->set_state(found->actors.front().state());
-      reply.mutable_actor()->set_version(found->actors.front().version());
-      context.Tell(asker, reply);
-    });
+  void ShowStoredState(const Request& request, Asker asker) {
+    ActorLookup actor{request.state().kind(), request.state().key(), /*any_size=*/true};
+    context.store.Find(
+        std::move(actor), [this, request, asker](const absl::StatusOr<Found>& found) {
+          if (!found.ok()) return context.Refuse(asker, found.status());
+          if (audience.DeferState(request, asker, found->actors.front().state().size())) return;
+          Reply reply;
+          reply.mutable_actor()->set_state(found->actors.front().state());
+          reply.mutable_actor()->set_version(found->actors.front().version());
+          context.Tell(asker, reply);
+        });
   }
 
   void PutSchedule(v1::Schedule schedule, Asker asker) {
@@ -208,6 +197,7 @@ bool Engine::Handle(std::string_view encoded, const std::shared_ptr<Replier>& re
   while (fields.Next()) {
     if (fields.field() == Request::kNumberFieldNumber) asker.number = fields.number();
     if (fields.field() == Request::kEncodeFieldNumber) asker.encode = fields.number() != 0;
+    if (fields.field() == Request::kDeferLargeFieldNumber) asker.defer_large = fields.number() != 0;
     if (fields.field() == Request::kPartitionFieldNumber)
       partition = fields.number() % kPartitionCount;
     if (fields.field() != Request::kSubmitFieldNumber) continue;

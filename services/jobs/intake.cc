@@ -164,6 +164,7 @@ bool Intake::AnswerIfResent(Desk& desk, Pending& pending) {
     jobs_.WithJob(*first, [this, asker = std::move(pending.asker),
                            wait = pending.arrival.wait](absl::StatusOr<LiveJob*> job) mutable {
       if (!job.ok()) return context_.Refuse(std::move(asker), job.status());
+      if (audience_.DeferReport(**job, asker, /*details=*/false)) return;
       audience_.Report(**job, std::move(asker), Audience::ReplyAbout(**job), wait);
     });
     return true;
@@ -179,6 +180,7 @@ void Intake::AnswerDuplicate(JobId first, Pending& pending) {
                         asker = std::move(pending.asker)](absl::StatusOr<LiveJob*> job) mutable {
     const absl::Status same = job.ok() ? CheckSame(**job, again) : job.status();
     if (!same.ok()) return context_.Refuse(std::move(asker), same);
+    if (audience_.DeferReport(**job, asker, /*details=*/false, /*duplicate=*/true)) return;
     internal::Reply reply = Audience::ReplyAbout(**job);
     reply.mutable_report()->set_duplicate(true);
     audience_.Report(**job, std::move(asker), std::move(reply), again.wait);

@@ -20,10 +20,14 @@ class Replier {
 
 // One request of one replier.
 struct Asker {
-  bool operator==(const Asker&) const = default;
+  bool operator==(const Asker& other) const {
+    return replier == other.replier && number == other.number;
+  }
   std::shared_ptr<Replier> replier;
   uint64_t number = 0;
-  bool encode = false;  // As in its request.
+  // These two are as in its request.
+  bool encode = false;
+  bool defer_large = false;
 };
 
 }  // namespace gyre
