@@ -15,10 +15,12 @@
 #include "gyre/v1/schedules.grpc.pb.h"
 #include "gyre/v1/workers.grpc.pb.h"
 #include "kernel/internal/list.h"
+#include "services/budget/paced_caller.h"
 #include "services/cluster/router.h"
 #include "services/common/wire.h"
 #include "services/jobs/limits.h"
 #include "services/jobs/requests.h"
+#include "services/rpc/encoded_service.h"
 #include "services/rpc/guard.h"
 #include "services/workers/broker.h"
 
@@ -42,9 +44,10 @@ struct Switchboard {
   Broker& broker;
   const Limits limits;
   const std::shared_ptr<Guard> guard;
-  JobsService jobs;
-  v1::Actors::AsyncService actors;
-  v1::Schedules::AsyncService schedules;
+  OutputBudget budget{loop};
+  EncodedService<JobsService> jobs;
+  EncodedService<v1::Actors::AsyncService> actors;
+  EncodedService<v1::Schedules::AsyncService> schedules;
   WorkersService workers;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   // Calls that have begun and not ended.
@@ -57,9 +60,7 @@ struct Switchboard {
 };
 
 // Owned by its operations in progress.
-class Call : public Router::Caller,
-             public internal::Link,
-             public std::enable_shared_from_this<Call> {
+class Call : public PacedCaller, public internal::Link, public std::enable_shared_from_this<Call> {
  public:
   ~Call() override { --board_.existing; }
 
@@ -77,7 +78,7 @@ class Call : public Router::Caller,
   bool EndIfRevoked();
 
  protected:
-  explicit Call(Switchboard& board) : Caller(board.router), board_(board) { ++board_.existing; }
+  explicit Call(Switchboard& board);
 
   // A tag that keeps the call alive until `then` has run.
   void* Tag(Completion then);
@@ -87,6 +88,17 @@ class Call : public Router::Caller,
   virtual void Begin() = 0;
   // It has finished, or its client has gone.
   virtual void OnOver() {}
+
+  // Its client is too slow. It ends with this, after what is being written or else without it.
+  virtual absl::Status TooSlow() const;
+  virtual void CutOff(bool at_once);
+
+  // What the client has yet to read. gRPC keeps a message until the client's window has taken it.
+  OutputBudget::Queue& output() { return output_; }
+  // Gives gRPC the first messages of the output, as one, without a copy. They stay until EndWrite.
+  grpc::ByteBuffer BeginWrite(size_t count = 1);
+  void EndWrite();
+  void DropUnwritten() { output_.KeepFirst(writing_); }
 
   Switchboard& board() const { return board_; }
   grpc::ServerContext* context() { return &context_; }
@@ -98,6 +110,8 @@ class Call : public Router::Caller,
   Switchboard& board_;
   grpc::ServerContext context_;
   bool over_ = false;
+  OutputBudget::Queue output_;
+  size_t writing_ = 0;  // Of its first messages.
 };
 
 inline grpc::Status ToGrpc(const absl::Status& status) {

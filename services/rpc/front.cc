@@ -63,6 +63,7 @@ class GrpcFront final : public Front {
 
   bool Start() {
     gpr_set_log_function(Log);
+    board_.budget.AllowFor(board_.limits.max_payload_bytes);
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;

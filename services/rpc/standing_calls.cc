@@ -3,7 +3,7 @@
 // Once one has ended it leaves the list of active calls: its status may be stuck behind a client
 // that does not read, which must not hold up a kernel's exit.
 
-#include <deque>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -16,11 +16,6 @@ namespace {
 constexpr int kListeners = 8;
 
 constexpr size_t kMaxWatchBehindBytes = size_t{16} << 20;
-
-// Roughly its memory, so that tiny events count too.
-size_t SizeOf(const v1::WatchResponse& response) {
-  return sizeof(response) + response.ByteSizeLong() + sizeof(std::string) * response.events_size();
-}
 
 class WatchCall final : public Call {
  public:
@@ -38,8 +33,8 @@ class WatchCall final : public Call {
 
  private:
   void Request(void* tag) override {
-    board().actors.RequestWatch(context(), &in_, &stream_, board().queue.get(), board().queue.get(),
-                                tag);
+    board().actors.RequestServerStream(context(), &in_, &stream_, board().queue.get(),
+                                       board().queue.get(), tag);
   }
 
   void Begin() override {
@@ -52,40 +47,45 @@ class WatchCall final : public Call {
     Send(0, request);
   }
 
-  void OnReply(uint64_t, internal::Reply& reply, bool last) override {
-    if (unwritten_bytes_ > kMaxWatchBehindBytes) {
-      unwritten_.clear();
+  void OnAnswer(uint64_t, internal::Reply& reply, bool last) override {
+    if (reply.has_actor()) Add(board().budget.Hold(reply.actor().SerializeAsString()));
+    if (last) End(StatusOf(reply.report()));
+  }
+
+  void OnSharedReply(uint64_t tag, const std::shared_ptr<const SharedReply>& reply,
+                     bool last) override {
+    if (last) return Call::OnSharedReply(tag, reply, last);
+    Add(Render(board().budget, *reply, "watch",
+               [&] { return reply->get().actor().SerializeAsString(); }));
+  }
+
+  void Add(OutputBudget::Bytes response) {
+    if (output().bytes() > kMaxWatchBehindBytes + board().limits.max_payload_bytes) {
+      DropUnwritten();
       return End(absl::ResourceExhaustedError(
           "the watcher is too slow: it fell 16 MiB behind its actor's events"));
     }
-    if (reply.has_actor()) {
-      unwritten_bytes_ += SizeOf(reply.actor());
-      unwritten_.push_back(std::move(*reply.mutable_actor()));
-      Write();
-    }
-    if (last) End(StatusOf(reply.report()));
+    output().Push(std::move(response));
+    Write();
   }
 
   void Write() {
     if (busy_) return;
-    if (unwritten_.empty()) {
+    if (output().empty()) {
       busy_ = ending_.has_value();
       if (busy_) stream_.Finish(ToGrpc(*ending_), Tag([](bool) {}));
       return;
     }
     busy_ = true;
-    stream_.Write(unwritten_.front(), Tag([this](bool ok) {
+    stream_.Write(BeginWrite(), Tag([this](bool ok) {
+                    EndWrite();
                     busy_ = !ok;
                     Write();
                   }));
-    unwritten_bytes_ -= SizeOf(unwritten_.front());
-    unwritten_.pop_front();
   }
 
   v1::WatchRequest in_;
-  grpc::ServerAsyncWriter<v1::WatchResponse> stream_;
-  std::deque<v1::WatchResponse> unwritten_;
-  size_t unwritten_bytes_ = 0;
+  grpc::ServerAsyncWriter<grpc::ByteBuffer> stream_;
   std::optional<absl::Status> ending_;
   // With a write, or for good: the stream has finished or is broken.
   bool busy_ = false;
@@ -118,7 +118,7 @@ class WorkCall final : public Call, private Runnable {
     if (worker_.has_value()) End(absl::CancelledError("its stream broke"));
   }
 
-  void OnReply(uint64_t, internal::Reply&, bool) override {}
+  void OnAnswer(uint64_t, internal::Reply&, bool) override {}
 
   // All news of one callback leaves in one response.
   void Wake() { board().loop.NextTick(*this); }

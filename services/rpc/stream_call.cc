@@ -1,7 +1,8 @@
 // SubmitStream: batches of jobs in, batches of reports out, with a bound on each.
 
-#include <deque>
+#include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -20,9 +21,8 @@ constexpr uint64_t kMaxUnanswered = 65'536;
 
 // Reading pauses while this much waits to be accepted, or to be written.
 constexpr size_t kPauseBytes = size_t{16} << 20;
-// Outcomes come whether or not the client reads them. Past this the stream ends, to be resumed.
-constexpr size_t kMaxUnwrittenBytes = size_t{256} << 20;
-// With one more result of the default limit, a response stays under a client's default of 4 MiB.
+// With as much again and a result of the default limit, a response stays under a client's default
+// of 4 MiB.
 constexpr size_t kResponseBytes = size_t{512} << 10;
 
 // Adds a report to an encoded SubmitStreamResponse.
@@ -77,13 +77,14 @@ class StreamCall final : public Call, private Runnable {
 
   void Run() override {
     if (finished_) return;
+    Seal();
     if (!ending_.has_value()) {
       if (input_ended_ && idle()) {
         ending_ = absl::OkStatus();
       } else if (draining_ && submitting_bytes() == 0) {
         End(absl::UnavailableError("the kernel is stopping; resume on a new stream"));
       } else if (!reading_ && !input_ended_ && !draining_ && submitting_bytes() < kPauseBytes &&
-                 unwritten_bytes_ < kPauseBytes) {
+                 output().bytes() < kPauseBytes) {
         Read();
       }
     }
@@ -101,23 +102,38 @@ class StreamCall final : public Call, private Runnable {
   }
 
   void Write() {
-    if (unwritten_.empty()) {
-      finished_ = ending_.has_value();
+    // Encoded responses that are joined make one response.
+    size_t count = 0;
+    for (size_t bytes = 0; count < output().messages().size() && bytes < kResponseBytes; ++count) {
+      bytes += output().messages()[count].size();
+    }
+    // In one step, or a job that blocks the loop would keep its own submitter waiting.
+    finished_ = count == output().messages().size() && ending_.has_value();
+    if (count == 0) {
       if (finished_) stream_.Finish(ToGrpc(*ending_), Tag([](bool) {}));
       return;
     }
-    const grpc::ByteBuffer output = ToBuffer(unwritten_.front());
-    unwritten_bytes_ -= unwritten_.front().size();
-    unwritten_.pop_front();
-    // In one step, or a job that blocks the loop would keep its own submitter waiting.
-    finished_ = unwritten_.empty() && ending_.has_value();
-    if (finished_) return stream_.WriteAndFinish(output, {}, ToGrpc(*ending_), Tag([](bool) {}));
     writing_ = true;
-    stream_.Write(output, Tag([this](bool ok) {
-                    writing_ = false;
-                    finished_ = !ok;
-                    Wake();
-                  }));
+    void* const tag = Tag([this](bool ok) {
+      EndWrite();
+      writing_ = false;
+      finished_ |= !ok;
+      Wake();
+    });
+    if (finished_) return stream_.WriteAndFinish(BeginWrite(count), {}, ToGrpc(*ending_), tag);
+    stream_.Write(BeginWrite(count), tag);
+  }
+
+  void Seal() {
+    if (!open_.empty()) output().Push(board().budget.Hold(std::exchange(open_, {})));
+  }
+
+  absl::Status TooSlow() const override {
+    return absl::UnavailableError(absl::StrCat(OutputBudget::kTooSlow, "; resume on a new stream"));
+  }
+  void CutOff(bool at_once) override {
+    open_.clear();
+    Call::CutOff(at_once);
   }
 
   absl::Status Check(const v1::SubmitStreamRequest& batch, size_t jobs) {
@@ -175,21 +191,31 @@ class StreamCall final : public Call, private Runnable {
     }
   }
 
-  void Ask(uint64_t sequence, const absl::StatusOr<internal::Request>& request) {
+  void Ask(uint64_t sequence, absl::StatusOr<internal::Request> request) {
     if (request.ok()) return Send(sequence, *request);
     internal::Reply refusal = ErrorReply(0, request.status());
-    OnReply(sequence, refusal, /*last=*/true);
+    OnAnswer(sequence, refusal, /*last=*/true);
   }
 
-  void OnReply(uint64_t sequence, internal::Reply& reply, bool) override {
+  void OnAnswer(uint64_t sequence, internal::Reply& reply, bool) override {
     if (ending_.has_value()) return;
-    if (unwritten_.empty() || unwritten_.back().size() >= kResponseBytes) unwritten_.emplace_back();
-    const size_t before = unwritten_.back().size();
-    AppendReport(sequence, reply, unwritten_.back());
-    unwritten_bytes_ += unwritten_.back().size() - before;
-    if (unwritten_bytes_ > kMaxUnwrittenBytes) {
-      End(absl::UnavailableError("256 MiB of reports are unread; resume on a new stream"));
-    }
+    AppendReport(sequence, reply, open_);
+    if (open_.size() >= kResponseBytes) Seal();
+    Wake();
+  }
+
+  void OnSharedReply(uint64_t sequence, const std::shared_ptr<const SharedReply>& reply,
+                     bool) override {
+    if (ending_.has_value()) return;
+    // Behind the job's acceptance.
+    Seal();
+    OutputBudget::Bytes report = Render(board().budget, *reply, "report",
+                                        [&] { return reply->get().report().SerializeAsString(); });
+    ShortMessage own, head;
+    own.Varint(v1::Report::kSequenceFieldNumber, sequence);
+    head.Length(v1::SubmitStreamResponse::kReportsFieldNumber,
+                own.encoded().size() + report->size());
+    output().Push(std::move(report), std::string(head.encoded()).append(own.encoded()));
     Wake();
   }
 
@@ -197,8 +223,7 @@ class StreamCall final : public Call, private Runnable {
   grpc::ByteBuffer input_;
   std::optional<uint64_t> sender_;  // Known from the first batch on; 0 for none.
   uint64_t next_sequence_ = 0;
-  std::deque<std::string> unwritten_;  // Encoded responses.
-  size_t unwritten_bytes_ = 0;
+  std::string open_;  // An encoded response with the reports of this callback.
   // What the stream ends with, once its reports are written.
   std::optional<absl::Status> ending_;
   bool reading_ = false;

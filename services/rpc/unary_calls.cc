@@ -1,6 +1,8 @@
 // The unary methods. Each is one request to the router or, for Cancel and Retry, one for each id.
 
+#include <memory>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -19,7 +21,7 @@ constexpr int kMaxIds = 1000;
 struct Submit {
   using In = v1::SubmitRequest;
   using Out = v1::SubmitResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestSubmit(rest...); }
+  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
 
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits& limits) {
     if (absl::Status status = CheckJob(in.job(), limits); !status.ok()) return status;
@@ -37,7 +39,7 @@ struct Submit {
 struct Wait {
   using In = v1::WaitRequest;
   using Out = v1::WaitResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestWait(rest...); }
+  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
 
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) { return WaitFor(in.id()); }
   static void Fill(internal::Reply& reply, Out& out) {
@@ -48,7 +50,7 @@ struct Wait {
 struct Get {
   using In = v1::GetRequest;
   using Out = v1::GetResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestGet(rest...); }
+  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
 
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     absl::StatusOr<internal::Request> request = WaitFor(in.id());
@@ -63,7 +65,7 @@ struct Get {
 struct GetState {
   using In = v1::GetStateRequest;
   using Out = v1::GetStateResponse;
-  static void Request(Switchboard& board, auto... rest) { board.actors.RequestGetState(rest...); }
+  static void Request(Switchboard& board, auto... rest) { board.actors.RequestUnary(rest...); }
 
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     if (absl::Status status = CheckNamesActor(in.kind(), in.key()); !status.ok()) return status;
@@ -80,7 +82,7 @@ struct GetState {
 struct List {
   using In = v1::ListRequest;
   using Out = v1::ListResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestList(rest...); }
+  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
 
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) { return ListOf(in); }
   static void Fill(internal::Reply& reply, Out& out) { out.Swap(reply.mutable_jobs()); }
@@ -89,7 +91,7 @@ struct List {
 struct PutSchedule {
   using In = v1::PutScheduleRequest;
   using Out = v1::PutScheduleResponse;
-  static void Request(Switchboard& board, auto... rest) { board.schedules.RequestPut(rest...); }
+  static void Request(Switchboard& board, auto... rest) { board.schedules.RequestUnary(rest...); }
 
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     internal::Request request;
@@ -104,7 +106,7 @@ struct PutSchedule {
 struct ListSchedules {
   using In = v1::ListSchedulesRequest;
   using Out = v1::ListSchedulesResponse;
-  static void Request(Switchboard& board, auto... rest) { board.schedules.RequestList(rest...); }
+  static void Request(Switchboard& board, auto... rest) { board.schedules.RequestUnary(rest...); }
 
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     internal::Request request;
@@ -117,7 +119,7 @@ struct ListSchedules {
 struct DeleteSchedule {
   using In = v1::DeleteScheduleRequest;
   using Out = v1::DeleteScheduleResponse;
-  static void Request(Switchboard& board, auto... rest) { board.schedules.RequestDelete(rest...); }
+  static void Request(Switchboard& board, auto... rest) { board.schedules.RequestUnary(rest...); }
 
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     internal::Request request;
@@ -130,14 +132,14 @@ struct DeleteSchedule {
 struct Cancel {
   using In = v1::CancelRequest;
   using Out = v1::CancelResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestCancel(rest...); }
+  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
   static void AskAbout(JobId job, internal::Request& request) { request.set_cancel(job); }
 };
 
 struct Retry {
   using In = v1::RetryRequest;
   using Out = v1::RetryResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestRetry(rest...); }
+  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
   static void AskAbout(JobId job, internal::Request& request) { request.set_retry(job); }
 };
 
@@ -149,12 +151,18 @@ class UnaryCall : public Call {
   void End(const absl::Status& status) final {
     if (std::exchange(ended_, true)) return;
     Close();
+    if (status.ok()) {
+      if (output().empty()) output().Push(board().budget.Hold(out_.SerializeAsString()));
+      // Unlike Clear, this gives the memory back.
+      std::ignore = std::exchange(out_, {});
+      return responder_.Finish(BeginWrite(), grpc::Status::OK, Tag([this](bool) { EndWrite(); }));
+    }
     grpc::Status outcome = ToGrpc(status);
-    if (!status.ok() && !accepted_.empty()) {
+    if (!accepted_.empty()) {
       outcome = {outcome.error_code(),
                  absl::StrCat(outcome.error_message(), "; the job was accepted as ", accepted_)};
     }
-    responder_.Finish(out_, outcome, Tag([](bool) {}));
+    responder_.FinishWithError(outcome, Tag([](bool) {}));
   }
 
  protected:
@@ -168,7 +176,10 @@ class UnaryCall : public Call {
                     tag);
   }
 
-  grpc::ServerAsyncResponseWriter<typename Method::Out> responder_;
+  // Its status is behind its one message already.
+  void CutOff(bool) final { Call::CutOff(/*at_once=*/true); }
+
+  grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> responder_;
   bool ended_ = false;
 };
 
@@ -185,11 +196,24 @@ class SingleCall final : public UnaryCall<Method> {
     this->Send(0, *request);
   }
 
-  void OnReply(uint64_t, internal::Reply& reply, bool last) override {
+  void OnAnswer(uint64_t, internal::Reply& reply, bool last) override {
     const absl::Status status = StatusOf(reply.report());
     if (!last) this->accepted_ = reply.report().job().id();
     Method::Fill(reply, this->out_);
     if (last) this->End(status);
+  }
+
+  void OnSharedReply(uint64_t tag, const std::shared_ptr<const SharedReply>& reply,
+                     bool last) override {
+    if (!last || reply->get().report().code() != 0) return Call::OnSharedReply(tag, reply, last);
+    // What an earlier reply has left in it is part of the answer.
+    const std::string form = Method::Out::descriptor()->name() + this->out_.SerializeAsString();
+    this->output().Push(Render(this->board().budget, *reply, form, [&] {
+      internal::Reply copy = reply->get();
+      Method::Fill(copy, this->out_);
+      return this->out_.SerializeAsString();
+    }));
+    this->End(absl::OkStatus());
   }
 };
 
@@ -218,7 +242,8 @@ class PerIdCall final : public UnaryCall<Method> {
     if (this->idle()) this->End(absl::OkStatus());
   }
 
-  void OnReply(uint64_t index, internal::Reply& reply, bool) override {
+  void OnAnswer(uint64_t index, internal::Reply& reply, bool last) override {
+    if (!last) return;
     if (reply.report().has_job()) reply.mutable_report()->mutable_job()->clear_result();
     Note(static_cast<int>(index), reply.report());
     if (this->idle()) this->End(absl::OkStatus());
