@@ -81,9 +81,7 @@ in_child()
 client.state("counter", "forks")
 in_child()
 """
-    # gRPC's own handlers of a fork stop and start its threads, and are not what is tested here.
-    env = {"GRPC_ENABLE_FORK_SUPPORT": "0"}
-    lines = start_python(shared_server, "-c", program, env=env).finish().text.splitlines()
+    lines = start_python(shared_server, "-c", program).finish().text.splitlines()
     assert lines[:2] == ["1", "2"] and "forked" in lines[2]
 
 

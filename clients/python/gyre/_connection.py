@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ._errors import Error, Refused, Unavailable
-from ._process import forked, prepare_process
+from ._process import forked, prepare_process, without_grpcs_fork_handlers
 from ._proto import Message, pb
 from ._security import Credentials
 
@@ -70,7 +70,8 @@ class Connection:
             if self._channel is None:
                 direct = self.address.startswith(_THIS_MACHINE)
                 options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not direct))]
-                self._channel = self.credentials.channel(f"dns:///{self.address}", options)
+                with without_grpcs_fork_handlers():
+                    self._channel = self.credentials.channel(f"dns:///{self.address}", options)
             return self._channel
 
     def discard(self, channel: Any) -> None:

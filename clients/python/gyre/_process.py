@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 
 import grpc.experimental.gevent  # type: ignore[import]
 
+_FORK_SUPPORT = "GRPC_ENABLE_FORK_SUPPORT"
+
 _grpc_pid: int | None = None
+_grpc_started = False
 
 
 def forked() -> bool:
@@ -26,6 +31,26 @@ def prepare_process() -> None:
             "this process was forked from one that had already talked to gyre, which gRPC does not"
             ' allow: make the first request after the fork, or use multiprocessing\'s "spawn"'
         )
+
+
+@contextlib.contextmanager
+def without_grpcs_fork_handlers() -> Iterator[None]:
+    """For making a channel. gRPC reads the variable once, as the process's first channel is made.
+
+    Those handlers can hang the parent inside fork(): they bar gRPC's threads from starting work,
+    and then wait for one that was about to. They are for children that use gRPC, as ours do not.
+    """
+    global _grpc_started
+    if _grpc_started or _FORK_SUPPORT in os.environ:
+        yield
+        return
+    os.environ[_FORK_SUPPORT] = "0"
+    try:
+        yield
+        _grpc_started = True
+    finally:
+        # Programs that a handler runs must not inherit it.
+        os.environ.pop(_FORK_SUPPORT, None)
 
 
 def _adapt_to_green_threads() -> None:
