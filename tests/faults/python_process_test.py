@@ -4,6 +4,7 @@ import signal
 import subprocess
 
 import pytest
+from gyre import JobSpec
 from python_support import client_of, reach, result_of, start_python
 
 PRELUDE = """
@@ -92,6 +93,44 @@ worker.run()
         b"1",
     ]
     assert "RuntimeError: this process was forked" in process.log
+
+
+def test_grpcs_fork_handlers_do_not_run(start):
+    """They hang now and then. That they ran shows in the child, whose executors they restart."""
+    program = """
+def executors():
+    names = [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
+    return sum("-execut" in name for name in names)
+for _ in range(10):
+    with gyre.Client() as client:
+        client.state("counter", "forks")
+        assert executors()
+        if not (pid := os.fork()):
+            os._exit(executors())
+        assert os.waitpid(pid, 0)[1] == 0
+assert "GRPC_ENABLE_FORK_SUPPORT" not in os.environ
+"""
+    start(program).finish()
+
+
+def test_a_worker_that_is_out_of_threads_fails_attempts_and_recovers(client, start, kind):
+    program = """
+import threading
+@worker.handler(kind)
+def handler(job):
+    if job.payload:
+        threading.stack_size(1 << 60)
+signal.signal(signal.SIGUSR1, lambda *_: say(threading.stack_size(0)))
+worker.run()
+"""
+    process = start(program)
+    result_of(client, kind, "no more threads")
+    jobs = [JobSpec(kind, max_attempts=1)] * 20
+    endings = list(client.submit_many(jobs, wait=True, return_errors=True))
+    assert any("could not start the handler" in str(ending) for ending in endings)
+    process.signal(signal.SIGUSR1)
+    process.readline()
+    assert len(list(client.submit_many(jobs, wait=True))) == 20
 
 
 HELD = """

@@ -9,15 +9,13 @@ import decimal
 import functools
 import inspect
 import os
-import queue
 import subprocess
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from ._errors import Permanent
+from ._errors import Permanent, Revoked
 from ._event_loop import on_task_exit
 from ._failure import causes_of
 from ._job import AsyncJob, Job
@@ -25,9 +23,11 @@ from ._link import Attempt, Link, log
 from ._process import forked
 from ._proto import pb
 from ._signals import STOP_SIGNALS
+from ._threads import FreshThreads
 
 Handler: TypeAlias = Callable[[Any], Any]
 
+_MAX_SPARE_THREADS = 128
 # A signal that is sent to several processes may end a handler's child before the worker sees it.
 _OWN_SIGNAL_SECONDS = 1.0
 _STOPPED_STATUSES = {status for number in STOP_SIGNALS for status in (-number, 128 + number)}
@@ -45,6 +45,7 @@ class Runner:
         self,
         handlers: Mapping[str, Handler],
         loop: asyncio.AbstractEventLoop | None,
+        slots: int,
         interrupted: Callable[[], bool],
     ) -> None:
         self._handlers = {kind: (h, is_async(h)) for kind, h in handlers.items()}
@@ -52,15 +53,17 @@ class Runner:
         self._interrupted = interrupted
         self._context = contextvars.copy_context()
         self._tasks: dict[Attempt, asyncio.Task[None]] = {}  # Only the loop touches it.
-        # Starting a thread waits for the interpreter's lock, which start() must not do.
-        self._unstarted: queue.SimpleQueue[tuple[Handler, Link, Attempt] | None]
-        self._unstarted = queue.SimpleQueue()
-        threading.Thread(target=self._start_threads, name="gyre-start", daemon=True).start()
+        plain = not all(on_loop for _, on_loop in self._handlers.values())
+        self._threads = FreshThreads(spares=min(slots, _MAX_SPARE_THREADS) if plain else 0)
 
     def start(self, link: Link, attempt: Attempt) -> None:
         handler, on_loop = self._handlers[attempt.assignment.kind]
         if not on_loop:
-            return self._unstarted.put((handler, link, attempt))
+            job = Job(link, attempt)
+            return self._threads.run(
+                lambda: self._context.copy().run(self._run, handler, job),
+                functools.partial(_cannot_start, link, attempt),
+            )
         assert self._loop is not None
         attempt.interrupt = functools.partial(self._interrupt, self._loop, attempt)
         try:
@@ -71,28 +74,15 @@ class Runner:
 
     def close(self, seconds: float) -> None:
         """Gives cancelled handlers that long to run their `finally` blocks."""
-        self._unstarted.put(None)
+        self._threads.close()
         if self._loop is not None:
             with contextlib.suppress(TimeoutError):
                 asyncio.run_coroutine_threadsafe(self._unwound(), self._loop).result(seconds)
 
-    def _start_threads(self) -> None:
-        while unstarted := self._unstarted.get():
-            self._start_thread(*unstarted)
-            del unstarted
-
-    def _start_thread(self, handler: Handler, link: Link, attempt: Attempt) -> None:
-        if attempt.revoked.is_set():
-            return link.finish(attempt, hand_back=pb.HandBack())
-        run = functools.partial(self._context.copy().run, self._run, handler, Job(link, attempt))
-        try:
-            # A handler that outlasts the drain time must not keep the process alive.
-            threading.Thread(target=run, name="gyre-handler", daemon=True).start()
-        except RuntimeError as error:  # Out of threads.
-            _cannot_start(link, attempt, error)
-
     def _run(self, handler: Handler, job: Job) -> None:
         try:
+            if job.revoked.is_set():
+                raise Revoked("the attempt ended before it began")
             _unshare_decimal_context()
             result = handler(job)
             _end_if_forked(SystemExit())
@@ -168,7 +158,7 @@ def is_async(handler: Handler) -> bool:
     )
 
 
-def _cannot_start(link: Link, attempt: Attempt, error: RuntimeError) -> None:
+def _cannot_start(link: Link, attempt: Attempt, error: Exception) -> None:
     log.warning("cannot start job %s: %s", attempt.assignment.lease.job, error)
     failure = pb.Failure(error=f"the worker could not start the handler: {error}")
     link.finish(attempt, failure=failure)

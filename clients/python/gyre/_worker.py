@@ -170,7 +170,7 @@ class Worker:
 
     def _work(self, loop: asyncio.AbstractEventLoop | None) -> None:
         stops = self._stops
-        runner = Runner(self._handlers, loop, lambda: self._interrupted)
+        runner = Runner(self._handlers, loop, self._concurrency, lambda: self._interrupted)
 
         def start(attempt: Attempt) -> None:
             runner.start(link, attempt)
