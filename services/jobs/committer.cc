@@ -53,6 +53,15 @@ void Committer::WhenAnnounced(uint64_t position, Callback callback) {
                   {position, std::move(callback)});
 }
 
+// Ticks that stood still until the clock caught up would make every wait and every lease seem new.
+// So they go on by the loop's clock, a sixteenth slower, which lets the wall clock catch up too.
+uint64_t Committer::TickWhileAhead() {
+  const int64_t run_us = loop_.NowNs() / 1000 * 15 / 16;
+  const int64_t least_us = static_cast<int64_t>(tick_) - run_us;
+  origin_us_ = std::max(origin_us_.value_or(least_us), least_us);
+  return *origin_us_ + run_us;
+}
+
 void Committer::Seal() {
   internal::Commit trailer;
   trailer.set_last_tick(tick_);

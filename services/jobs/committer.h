@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,7 +21,8 @@ namespace gyre {
 // waits in WhenDurable, so nobody sees what a crash could undo. Used on the loop's thread.
 class Committer {
  public:
-  Committer(Loop& loop, Store& store) : store_(store), flusher_(loop), notifier_(loop) {}
+  Committer(Loop& loop, Store& store)
+      : loop_(loop), store_(store), flusher_(loop), notifier_(loop) {}
 
   // Adds to the open commit, and returns that commit's position. `field` is one of Commit's.
   uint64_t Append(int field, const google::protobuf::MessageLite& change);
@@ -51,20 +53,30 @@ class Committer {
 
   // A time in microseconds that is later than any given before, whatever the clock does. It holds
   // across kernels and restarts once the change that uses it is durable.
-  uint64_t NextTick(uint64_t now_us) { return tick_ = std::max(tick_ + 1, now_us); }
+  uint64_t NextTick(uint64_t now_us) { return tick_ = std::max(tick_ + 1, TickAt(now_us)); }
+  // The same as `now_us`, unless a clock that was fast has left the ticks far ahead of it.
+  uint64_t TickAt(uint64_t now_us) {
+    if (tick_ > now_us + kMaxLeadUs) return TickWhileAhead();
+    origin_us_.reset();
+    return now_us;
+  }
   void RaiseTick(uint64_t tick) { tick_ = std::max(tick_, tick); }
 
  private:
+  static constexpr uint64_t kMaxLeadUs = 60'000'000;
+
   struct Waiter {
     uint64_t position;
     Callback callback;
   };
 
+  uint64_t TickWhileAhead();
   void Open();
   void Seal();
   void Flush();
   void Notify();
 
+  Loop& loop_;
   Store& store_;
   std::string open_;
   std::deque<std::string> sealed_;
@@ -74,6 +86,8 @@ class Committer {
   uint64_t durable_ = 0;
   bool flushing_ = false;
   uint64_t tick_ = 0;
+  // While the ticks are far ahead: the tick at which the loop's clock would have read 0.
+  std::optional<int64_t> origin_us_;
   std::deque<Waiter> waiters_;
   Immediate flusher_;
   Immediate notifier_;

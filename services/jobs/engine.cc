@@ -8,6 +8,7 @@
 #include "services/jobs/intake.h"
 #include "services/jobs/listings.h"
 #include "services/jobs/manual_changes.h"
+#include "services/jobs/postdated_jobs.h"
 #include "services/jobs/scheduler.h"
 #include "services/jobs/timetable.h"
 #include "services/store/records.h"
@@ -103,6 +104,7 @@ class Engine::Parts {
   Leases leases{context, jobs, lifecycle};
   Scheduler scheduler{context, jobs, runner, leases, outbox};
   Alarms alarms{context, jobs, lifecycle};
+  PostdatedJobs postdated{context, jobs, lifecycle};
   Timetable timetable{context, outbox};
   Listings listings{context};
   ManualChanges manual_changes{context, jobs, lifecycle};
@@ -227,6 +229,7 @@ void Engine::Adopt(PartitionImage image, std::span<const Accusation> accusations
   parts_->context.committer.RaiseTick(image.last_tick);
   parts_->leases.Adopt(parts_->jobs.Adopt(image));
   parts_->intake.Adopt(image);
+  parts_->postdated.Adopt(image);
   parts_->outbox.Adopt(image.partition, std::move(image.outbox));
   parts_->timetable.Adopt(std::move(image.schedules));
   for (const Accusation& accusation : accusations) {

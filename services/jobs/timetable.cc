@@ -77,6 +77,7 @@ void Timetable::Adopt(std::vector<v1::Schedule> schedules) {
       LogError("a schedule cannot run",
                {{"name", schedule.name()}, {"cause", std::string(cron.status().message())}});
     }
+    unchecked_.insert(schedule.name());
     Add({std::move(schedule), std::move(cron)});
   }
 }
@@ -111,7 +112,29 @@ std::optional<Timetable::Entry> Timetable::Remove(const std::string& name) {
   return std::move(entry.mapped());
 }
 
+void Timetable::FollowClock() {
+  if (const uint64_t seen = context_.ClockCorrections();
+      std::exchange(corrections_, seen) != seen) {
+    for (const auto& [name, entry] : entries_) unchecked_.insert(name);
+  }
+  const absl::Time horizon = context_.clock() + kClockCorrection;
+  for (size_t count = 0; count < kSchedulesPerIteration && !unchecked_.empty(); ++count) {
+    const std::string name = std::move(unchecked_.extract(unchecked_.begin()).value());
+    const auto found = entries_.find(name);
+    if (found == entries_.end() || !found->second.cron.ok()) continue;
+    // A due time that skips one beyond the horizon was worked out by a clock that was beyond it.
+    const std::optional<absl::Time> first = found->second.cron->Next(horizon);
+    if (!first || Micros(*first - absl::UnixEpoch()) >= DueUs(found->second.schedule)) continue;
+    Entry entry = *Remove(name);
+    SetNext(entry);
+    context_.committer.Boundary();
+    context_.committer.Append(internal::Commit::kSchedulesFieldNumber, entry.schedule);
+    Add(std::move(entry));
+  }
+}
+
 void Timetable::SubmitDue() {
+  FollowClock();
   const uint64_t now_us = context_.NowUs();
   for (size_t count = 0;
        count < kSchedulesPerIteration && !due_.empty() && due_.begin()->first <= now_us; ++count) {
@@ -132,6 +155,7 @@ void Timetable::SubmitDue() {
     context_.committer.Append(internal::Commit::kSchedulesFieldNumber, entry.schedule);
     Add(std::move(entry));
   }
+  if (!unchecked_.empty()) return timer_.Start(absl::ZeroDuration(), [this] { SubmitDue(); });
   if (due_.empty()) return;
   const uint64_t wait_us = due_.begin()->first - std::min(due_.begin()->first, now_us);
   timer_.Start(std::min(absl::Microseconds(wait_us), kCheckWallClockEvery),

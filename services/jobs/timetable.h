@@ -40,12 +40,16 @@ class Timetable {
   void SetNext(Entry& entry) const;
   void Add(Entry entry);
   std::optional<Entry> Remove(const std::string& name);
+  void FollowClock();
   void SubmitDue();
 
   Context& context_;
   Outbox& outbox_;
   absl::flat_hash_map<std::string, Entry> entries_;
   std::set<std::pair<uint64_t, std::string>> due_;
+  // Those whose due times may have been set by a clock that has since been corrected.
+  std::set<std::string> unchecked_;
+  uint64_t corrections_ = 0;
   Timer timer_;
 };
 

@@ -9,6 +9,7 @@
 #include "services/common/version.h"
 #include "services/store/images.h"
 #include "services/store/job_changes.h"
+#include "services/store/postdated_packs.h"
 #include "services/store/postgres/fold.h"
 #include "services/store/postgres/schema.h"
 #include "services/store/postgres/snapshot.h"
@@ -76,7 +77,7 @@ class PostgresBackend final : public Backend {
         ExpireReceipts(tables_, incarnation_, now);
         receipts_expired_ = now;
       }
-      return ExpirePacks(tables_, retention_, now);
+      return ExpirePacks(tables_, retention_, postdated_, now);
     });
   }
 
@@ -245,6 +246,7 @@ class PostgresBackend final : public Backend {
   // The folding thread's.
   Database tables_;
   uint64_t folded_ = 0;
+  PostdatedPacks postdated_{retention_.keep};
   absl::Time receipts_expired_ = absl::Now();
 
   // The reading thread's.

@@ -210,16 +210,26 @@ void Apply(Database& database, NetEffect& effect, const Retention& retention, ab
   packs.Write(database, effect.last_tick);
 }
 
-PackRange ExpirePacks(Database& database, const Retention& retention, absl::Time now) {
+PackRange ExpirePacks(Database& database, const Retention& retention, PostdatedPacks& postdated,
+                      absl::Time now) {
+  const uint64_t expired =
+      postdated.ExpiredThrough(StoredMicros(now), [&](uint64_t after, uint64_t now_us) {
+        const Rows pack = database.Row(R"sql(
+        SELECT coalesce(id, last_pack + 1), coalesce(finished_us, $2) FROM totals LEFT JOIN (
+          SELECT id, finished_us FROM packs WHERE id > $1 AND finished_us <= $2 ORDER BY id LIMIT 1
+        ) AS first ON true)sql",
+                                       after, now_us);
+        return PostdatedPacks::Pack{pack.Integer(0), pack.Integer(1)};
+      });
   // It walks the packs from the oldest to the first that stays.
-  const Rows found =
-      database.Row(R"sql(
+  const Rows found = database.Row(R"sql(
       SELECT last_expired_pack, last_pack, coalesce((
         SELECT id - 1 FROM packs WHERE id > last_expired_pack AND (id > last_expired_pack + $3 OR
-          finished_us >= $1 AND packed - packed_before <= $2)
+          id > $4 AND finished_us >= $1 AND packed - packed_before <= $2)
         ORDER BY id LIMIT 1), last_pack)
       FROM totals, expiry)sql",
-                   StoredMicros(now - retention.keep), retention.keep_max, kMaxPacksToExpire);
+                                  StoredMicros(now - retention.keep), retention.keep_max,
+                                  kMaxPacksToExpire, expired);
   PackRange range{found.Integer(0), found.Integer(1)};
   const uint64_t through = found.Integer(2);
   if (through == range.last_expired) return range;
@@ -236,6 +246,10 @@ PackRange ExpirePacks(Database& database, const Retention& retention, absl::Time
 }
 
 void ExpireReceipts(Database& database, uint64_t incarnation, absl::Time now) {
+  database.Send(
+      "UPDATE receipts SET used_us = $2 WHERE used_us > $2 "
+      "AND partition_id = ANY(ARRAY(SELECT id FROM partitions WHERE owner = $1))",
+      incarnation, StoredMicros(now));
   database.Query(
       "DELETE FROM receipts WHERE used_us < $2 "
       "AND partition_id = ANY(ARRAY(SELECT id FROM partitions WHERE owner = $1))",

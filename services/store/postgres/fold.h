@@ -6,6 +6,7 @@
 #include "absl/time/time.h"
 #include "services/store/backend.h"
 #include "services/store/net_effect.h"
+#include "services/store/postdated_packs.h"
 #include "services/store/postgres/database.h"
 
 namespace gyre::postgres {
@@ -15,9 +16,11 @@ namespace gyre::postgres {
 void Apply(Database& database, NetEffect& effect, const Retention& retention, absl::Time now);
 
 // Deletes some or all of the packs that should go.
-PackRange ExpirePacks(Database& database, const Retention& retention, absl::Time now);
+PackRange ExpirePacks(Database& database, const Retention& retention, PostdatedPacks& postdated,
+                      absl::Time now);
 
-// Only in the incarnation's own partitions, where no other fold can be in the way.
+// Only in the incarnation's own partitions, where no other fold can be in the way. Those that are
+// dated in the future count from now.
 void ExpireReceipts(Database& database, uint64_t incarnation, absl::Time now);
 
 }  // namespace gyre::postgres

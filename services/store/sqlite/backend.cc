@@ -7,6 +7,7 @@
 #include "services/common/version.h"
 #include "services/store/images.h"
 #include "services/store/job_changes.h"
+#include "services/store/postdated_packs.h"
 #include "services/store/reader.h"
 #include "services/store/sqlite/database.h"
 #include "services/store/sqlite/fold.h"
@@ -53,9 +54,9 @@ class SqliteBackend final : public Backend {
         folded_ = reached;
       }
       // With nothing to fold, or after a burst, there may be something left to expire.
-      if (HasExpiredPack(tables_, retention_, absl::Now())) {
+      if (HasExpiredPack(tables_, retention_, postdated_, absl::Now())) {
         writer_.Write(WriteLock(lock_file_),
-                      [this] { ExpirePacks(tables_, retention_, absl::Now()); });
+                      [this] { ExpirePacks(tables_, retention_, postdated_, absl::Now()); });
       }
       return PackRange{tables_.Integer("SELECT last_expired_pack FROM totals"),
                        tables_.Integer("SELECT last_pack FROM totals")};
@@ -134,7 +135,7 @@ class SqliteBackend final : public Backend {
         throw StoreError("this incarnation was taken for dead");
       }
       // First, so that the pages that it frees are used at once.
-      ExpirePacks(tables_, retention_, now);
+      ExpirePacks(tables_, retention_, postdated_, now);
       Apply(tables_, effect, retention_, now);
       tables_.Run("UPDATE incarnations SET folded = ? WHERE id = ?", position, incarnation);
       if (absl::AbsDuration(now - receipts_expired_) > absl::Minutes(1)) {
@@ -168,6 +169,7 @@ class SqliteBackend final : public Backend {
   Database& tables_ = writer_.database();
   std::optional<JournalReader> journal_;
   uint64_t folded_ = 0;
+  PostdatedPacks postdated_{retention_.keep};
   absl::Time receipts_expired_ = absl::UnixEpoch();
 
   // The reading thread's.

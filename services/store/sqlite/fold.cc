@@ -86,6 +86,15 @@ void WriteReceipts(Database& database, const NetEffect& effect, absl::Time now) 
   }
 }
 
+PostdatedPacks::Pack FindPack(Database& database, uint64_t after, uint64_t now_us) {
+  Rows found = database.Query(
+      "SELECT coalesce(id, last_pack + 1), coalesce(finished_us, ?2) FROM totals LEFT JOIN ("
+      "SELECT id, finished_us FROM packs WHERE id > ?1 AND finished_us <= ?2 ORDER BY id LIMIT 1)",
+      after, now_us);
+  if (!found.Next()) database.Damaged("a row is missing");
+  return {found.Integer(0), found.Integer(1)};
+}
+
 }  // namespace
 
 void Apply(Database& database, NetEffect& effect, const Retention& retention, absl::Time now) {
@@ -110,17 +119,25 @@ void Apply(Database& database, NetEffect& effect, const Retention& retention, ab
   database.Run("UPDATE totals SET last_tick = max(last_tick, ?)", effect.last_tick);
 }
 
-bool HasExpiredPack(Database& database, const Retention& retention, absl::Time now) {
+bool HasExpiredPack(Database& database, const Retention& retention, PostdatedPacks& postdated,
+                    absl::Time now) {
+  const auto find = [&](uint64_t after, uint64_t now_us) {
+    return FindPack(database, after, now_us);
+  };
+  const uint64_t expired = postdated.ExpiredThrough(StoredMicros(now), find);
   return database
       .Query(
           "SELECT 1 FROM totals, packs "
-          "WHERE id = last_expired_pack + 1 AND (finished_us < ? OR succeeded > ?)",
-          StoredMicros(now - retention.keep), std::min<uint64_t>(retention.keep_max, INT64_MAX))
+          "WHERE id = last_expired_pack + 1 AND (finished_us < ? OR succeeded > ? OR id <= ?)",
+          StoredMicros(now - retention.keep), std::min<uint64_t>(retention.keep_max, INT64_MAX),
+          expired)
       .Next();
 }
 
-void ExpirePacks(Database& database, const Retention& retention, absl::Time now) {
-  for (int i = 0; i < kMaxPacksToExpire && HasExpiredPack(database, retention, now); ++i) {
+void ExpirePacks(Database& database, const Retention& retention, PostdatedPacks& postdated,
+                 absl::Time now) {
+  for (int i = 0; i < kMaxPacksToExpire && HasExpiredPack(database, retention, postdated, now);
+       ++i) {
     database.Run(
         "UPDATE totals SET last_expired_pack = last_expired_pack + 1, "
         "succeeded = succeeded - (SELECT jobs FROM packs WHERE id = last_expired_pack + 1)");
@@ -130,6 +147,7 @@ void ExpirePacks(Database& database, const Retention& retention, absl::Time now)
 
 void ExpireReceipts(Database& database, absl::Time now) {
   database.Run("DELETE FROM receipts WHERE used_us < ?", StoredMicros(now - kKeepReceipts));
+  database.Run("UPDATE receipts SET used_us = ?1 WHERE used_us > ?1", StoredMicros(now));
 }
 
 }  // namespace gyre::sqlite

@@ -4,6 +4,7 @@
 #include "absl/time/time.h"
 #include "services/store/backend.h"
 #include "services/store/net_effect.h"
+#include "services/store/postdated_packs.h"
 #include "services/store/sqlite/database.h"
 
 namespace gyre::sqlite {
@@ -11,10 +12,13 @@ namespace gyre::sqlite {
 void Apply(Database& database, NetEffect& effect, const Retention& retention, absl::Time now);
 
 // Whether the oldest pack should go. It only reads.
-bool HasExpiredPack(Database& database, const Retention& retention, absl::Time now);
+bool HasExpiredPack(Database& database, const Retention& retention, PostdatedPacks& postdated,
+                    absl::Time now);
 // Deletes some or all of the packs that should.
-void ExpirePacks(Database& database, const Retention& retention, absl::Time now);
+void ExpirePacks(Database& database, const Retention& retention, PostdatedPacks& postdated,
+                 absl::Time now);
 
+// Those that are dated in the future count from now.
 void ExpireReceipts(Database& database, absl::Time now);
 
 }  // namespace gyre::sqlite
