@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdlib>
 #include <map>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "services/store/error.h"
+#include "services/store/postgres/password_file.h"
 
 namespace gyre::postgres {
 namespace {
@@ -30,6 +32,13 @@ Parameters ParametersIn(PQconninfoOption* options) {
     if (options->val != nullptr) parameters[options->keyword] = options->val;
   }
   return parameters;
+}
+
+// Empty if the user has named none. libpq's own rule goes on holding for ~/.pgpass.
+std::string NamedPasswordFile(const std::string& url) {
+  std::string path = ParametersIn(PQconninfoParse(url.c_str(), nullptr))["passfile"];
+  const char* const variable = std::getenv("PGPASSFILE");
+  return path.empty() && variable != nullptr ? variable : path;
 }
 
 std::string UrlOf(const Parameters& parameters) {
@@ -76,12 +85,17 @@ std::string_view PortOrDefault(std::string_view port) { return port.empty() ? "5
 void Disconnector::operator()(PGconn* connection) const { PQfinish(connection); }
 
 Connection Connect(const std::string& url, const std::string& name) {
-  // The URL overrides what comes before it, and is overridden by what follows.
-  const std::array<const char*, 8> keys = {
-      "connect_timeout", "keepalives_idle",  "tcp_user_timeout", "target_session_attrs",
-      "dbname",          "application_name", "client_encoding",  nullptr};
-  const std::array<const char*, 8> values = {"3",         "30",         "60000", "read-write",
-                                             url.c_str(), name.c_str(), "UTF8",  nullptr};
+  const PasswordFileCopy passwords(NamedPasswordFile(url));
+  // The URL overrides what comes before it, and is overridden by what follows, unless that is
+  // empty.
+  const std::array<const char*, 9> keys = {
+      "connect_timeout",      "keepalives_idle", "tcp_user_timeout",
+      "target_session_attrs", "dbname",          "application_name",
+      "client_encoding",      "passfile",        nullptr};
+  const std::array<const char*, 9> values = {
+      "3",         "30",         "60000", "read-write",
+      url.c_str(), name.c_str(), "UTF8",  passwords.path().c_str(),
+      nullptr};
   Connection connection(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
   PGconn* raw = connection.get();
   if (PQstatus(raw) == CONNECTION_OK) return connection;
