@@ -24,12 +24,11 @@ Function* Next(const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
 }
 
-constinit int (*read_clock)(clockid_t, timespec*) = ReadClockBySystemCall;
+using ReadClock = int(clockid_t, timespec*);
+constinit ReadClock* read_clock = ReadClockBySystemCall;
 
 // It runs after the shared libraries have started, and before the program's other initializers.
-[[gnu::constructor(101)]] void UseTheUsualClock() {
-  read_clock = Next<int(clockid_t, timespec*)>("clock_gettime");
-}
+[[gnu::constructor(101)]] void UseTheUsualClock() { read_clock = Next<ReadClock>("clock_gettime"); }
 
 }  // namespace
 
