@@ -123,6 +123,13 @@ system_library(
 )
 
 system_library(
+    name = "systemd",
+    modules = ["libsystemd"],
+    package = "libsystemd-dev",
+    users = ABOVE_KERNEL,
+)
+
+system_library(
     name = "toml",
     modules = ["tomlplusplus"],
     package = "libtomlplusplus-dev",

@@ -1,9 +1,11 @@
 #include "services/incarnation/incarnation.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <functional>
@@ -62,7 +64,8 @@ std::vector<Handler> HandlersFor(Control& control, std::vector<Handler> linked) 
   const std::vector<std::string> disable(config.disable().begin(), config.disable().end());
   const std::vector<std::string> plugins(config.plugins().begin(), config.plugins().end());
   auto builtins = OrFail(control, BuiltinHandlers(enable, disable, config.pool_threads()));
-  return OrFail(control, GatherHandlers(std::move(builtins), std::move(linked), plugins));
+  return OrFail(control,
+                GatherHandlers(std::move(builtins), std::move(linked), plugins, kFirstPluginFd));
 }
 
 WorkerTerms TermsFor(const internal::KernelConfig& config, const std::vector<Handler>& handlers) {
@@ -127,6 +130,7 @@ class Incarnation {
       if (message.has_connection() && connection.valid())
         return front_->Serve(std::move(connection));
       if (message.has_secrets()) return front_->SetSecrets(message.secrets());
+      if (message.has_node_ready()) return front_->SetNodeReady(message.node_ready());
       loop_->inbox()->Post(
           [this, message = std::move(message), link = std::move(connection)]() mutable {
             link.valid() ? peers_.AcceptLink(std::move(link)) : Obey(message);
@@ -199,7 +203,11 @@ int RunKernel(std::vector<Handler> linked) {
   // The first three also reach a whole process group, and are the supervisor's to act on. The last
   // two become errors of the write that caused them.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
-  for (const int fd : {kControlFd, kStatsFd, kStoreLockFd}) fcntl(fd, F_SETFD, FD_CLOEXEC);
+  for (const int fd : {kControlFd, kStatsFd, kStoreLockFd, kBinaryFd}) {
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+  }
+  // If it was started from kBinaryFd, ps and top would show that number as its name.
+  prctl(PR_SET_NAME, program_invocation_short_name);
 
   const absl::StatusOr<std::unique_ptr<Control>> opened = Control::Open(Fd(kControlFd));
   if (!opened.ok()) {

@@ -44,7 +44,8 @@ JsonObject StatusAsJson(const v1::StatusResponse& node) {
         .Number("lag_seconds", Seconds(kernel.lag()))
         .Object("phases", phases)
         .Integer("pool_busy_threads", kernel.pool_busy_threads())
-        .Integer("pool_queued_tasks", kernel.pool_queued_tasks());
+        .Integer("pool_queued_tasks", kernel.pool_queued_tasks())
+        .Text("last_failure", kernel.last_failure());
   }
   std::vector<JsonObject> kinds;
   for (const v1::Kind& kind : node.kinds()) {
@@ -75,6 +76,7 @@ JsonObject StatusAsJson(const v1::StatusResponse& node) {
       .Text("version", node.version())
       .Integer("pid", node.pid())
       .Bool("ready", node.ready())
+      .Text("cause", node.cause())
       .Integer("max_payload_bytes", node.max_payload_bytes())
       .Integer("pool_threads", node.pool_threads())
       .Objects("kernels", kernels)

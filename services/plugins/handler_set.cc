@@ -52,13 +52,15 @@ class HandlerSet {
 
 absl::StatusOr<std::vector<Handler>> GatherHandlers(std::vector<Handler> builtins,
                                                     std::vector<Handler> linked,
-                                                    std::span<const std::string> plugin_paths) {
+                                                    std::span<const std::string> plugin_paths,
+                                                    int first_copy) {
   HandlerSet set(std::move(builtins));
   absl::Status added = set.Add("a handler linked into this binary", std::move(linked));
   if (!added.ok()) return added;
+  int copy = first_copy;
   for (const std::string& path : plugin_paths) {
     const std::string source = "the plugin " + path;
-    absl::StatusOr<std::vector<Handler>> loaded = LoadPlugin(path);
+    absl::StatusOr<std::vector<Handler>> loaded = LoadPlugin(copy++);
     if (!loaded.ok()) {
       return absl::InvalidArgumentError(absl::StrCat(source, " ", loaded.status().message()));
     }

@@ -3,12 +3,9 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <gelf.h>
-#include <sys/mman.h>
-#include <sys/sendfile.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
+#include <algorithm>
 #include <cstring>
 #include <exception>
 #include <memory>
@@ -17,38 +14,16 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "kernel/fd.h"
 #include "services/sdk/plugin.h"
 
 namespace gyre {
 namespace {
 
-constexpr size_t kMaxNameBytes = 200;
 constexpr size_t kMaxAbiBytes = 200;
-constexpr size_t kCopyBytes = size_t{1} << 30;
 
 template <typename... Pieces>
 absl::Status Refusal(const Pieces&... pieces) {
   return absl::InvalidArgumentError(absl::StrCat(pieces...));
-}
-
-// Writing to a file that is mapped would change, or take away, the code of a running kernel.
-absl::StatusOr<Fd> CopyToMemory(const std::string& path) {
-  const Fd file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  struct stat info {};
-  if (!file.valid() || fstat(file.get(), &info) != 0) {
-    return Refusal("cannot be read: ", std::strerror(errno));
-  }
-  if (!S_ISREG(info.st_mode)) return Refusal("is not a file");
-
-  // A stall's stack finds the copy by this name, so no two plugins may share it.
-  const std::string name =
-      absl::StrCat(info.st_ino, ":", path.substr(path.rfind('/') + 1, kMaxNameBytes));
-  Fd copy(memfd_create(name.c_str(), MFD_CLOEXEC));
-  ssize_t copied = copy.valid() ? 1 : -1;
-  while (copied > 0) copied = sendfile(copy.get(), file.get(), nullptr, kCopyBytes);
-  if (copied < 0) return Refusal("cannot be copied into memory: ", std::strerror(errno));
-  return copy;
 }
 
 std::optional<std::string> AbiIn(Elf* elf) {
@@ -67,10 +42,9 @@ std::optional<std::string> AbiIn(Elf* elf) {
   return std::nullopt;
 }
 
-absl::Status CheckAbi(const Fd& file) {
+absl::Status CheckAbi(int file) {
   elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_begin(file.get(), ELF_C_READ, nullptr),
-                                                     elf_end);
+  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_begin(file, ELF_C_READ, nullptr), elf_end);
   GElf_Ehdr header;
   if (gelf_getehdr(elf.get(), &header) == nullptr || header.e_type != ET_DYN) {
     return Refusal("is not a shared library; `tools/build-plugin FILE.cc` builds one");
@@ -85,14 +59,13 @@ absl::Status CheckAbi(const Fd& file) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Handler>> LoadPlugin(const std::string& path) {
-  absl::StatusOr<Fd> copy = CopyToMemory(path);
-  if (!copy.ok()) return copy.status();
-  if (absl::Status matches = CheckAbi(*copy); !matches.ok()) return matches;
+absl::StatusOr<std::vector<Handler>> LoadPlugin(int copy) {
+  fcntl(copy, F_SETFD, FD_CLOEXEC);
+  if (absl::Status matches = CheckAbi(copy); !matches.ok()) return matches;
 
   // It stays open, for stacks to be read from and so that the next plugin gets another path. A
   // debugger would take /proc/self for its own.
-  const std::string copy_path = absl::StrCat("/proc/", getpid(), "/fd/", copy->Release());
+  const std::string copy_path = absl::StrCat("/proc/", getpid(), "/fd/", copy);
   void* const library = dlopen(copy_path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* const entry = library != nullptr ? dlsym(library, "gyre_plugin") : nullptr;
   if (entry == nullptr) {

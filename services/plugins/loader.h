@@ -1,7 +1,6 @@
 // Loads plugins into a kernel's process, where they stay. Call it before the loop starts.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -9,9 +8,9 @@
 
 namespace gyre {
 
-// Returns the handlers that the plugin at `path` lists. None of its code runs unless it was built
-// for this binary. What is loaded is a copy, so the file may be overwritten at any time. The error
+// Returns the handlers that a plugin lists. `copy` is a descriptor that CopyPlugin made, and must
+// stay open. None of the plugin's code runs unless it was built for this binary. The error
 // completes "the plugin PATH ...".
-absl::StatusOr<std::vector<Handler>> LoadPlugin(const std::string& path);
+absl::StatusOr<std::vector<Handler>> LoadPlugin(int copy);
 
 }  // namespace gyre

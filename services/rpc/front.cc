@@ -1,23 +1,16 @@
 #include "services/rpc/front.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-
 #include <atomic>
 #include <thread>
 #include <utility>
 
-#include "absl/strings/match.h"
-#include "grpc/support/log.h"
 #include "grpcpp/alarm.h"
-#include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/grpcpp.h"
-#include "grpcpp/health_check_service_interface.h"
 #include "kernel/clock.h"
 #include "kernel/sleep.h"
-#include "services/common/log.h"
 #include "services/rpc/admin_service.h"
 #include "services/rpc/call.h"
+#include "services/rpc/portless_server.h"
 
 // gRPC's public API sends GOAWAY only from Shutdown, which also cancels the calls that are already
 // on their way. The library exports this, without a header; a version that lacks it fails to link.
@@ -35,24 +28,10 @@ namespace {
 // A batch may hold this much besides one payload of the largest size.
 constexpr size_t kBatchBytes = size_t{16} << 20;
 constexpr int kMaxCallsPerConnection = 16'384;
-constexpr int kMinPingIntervalMs = 5000;
 
-constexpr absl::Duration kLogHandshakesEvery = absl::Seconds(10);
 constexpr absl::Duration kPollEvery = absl::Milliseconds(10);
 // With no call for this long, clients are taken to have seen the GOAWAY.
 constexpr int64_t kQuietNs = 100'000'000;
-
-void Log(gpr_log_func_args* entry) {
-  // gRPC's traces, which variables in the environment turn on, would show callers' tokens.
-  if (entry->severity != GPR_LOG_SEVERITY_ERROR) return;
-  // Anyone who can reach the port could fill the log with these.
-  if (absl::StartsWith(entry->message, "Handshake failed")) {
-    static std::atomic<int64_t> next_ns = 0;
-    if (MonotonicNs() < next_ns) return;
-    next_ns = DeadlineNs(MonotonicNs(), kLogHandshakesEvery);
-  }
-  LogWarning("gRPC reports", {{"text", entry->message}});
-}
 
 class GrpcFront final : public Front {
  public:
@@ -62,33 +41,19 @@ class GrpcFront final : public Front {
         admin_(std::move(admin), std::move(backup)) {}
 
   bool Start() {
-    gpr_set_log_function(Log);
     board_.budget.AllowFor(board_.limits.max_payload_bytes);
-    grpc::EnableDefaultHealthCheckService(true);
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    PortlessServer::Prepare();
     grpc::ServerBuilder builder;
     builder
         .SetMaxReceiveMessageSize(static_cast<int>(board_.limits.max_payload_bytes + kBatchBytes))
         .AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection)
-        .AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1)
-        .AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
-                            kMinPingIntervalMs)
         .RegisterService(&board_.jobs)
         .RegisterService(&board_.actors)
         .RegisterService(&board_.schedules)
         .RegisterService(&board_.workers)
         .RegisterService(&admin_);
-    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
-        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-        board_.guard->NewCredentials());
     board_.queue = builder.AddCompletionQueue();
-    server_ = builder.BuildAndStart();
-    if (server_ == nullptr) return false;
-    for (const char* service : {v1::Jobs::service_full_name(), v1::Actors::service_full_name(),
-                                v1::Schedules::service_full_name(),
-                                v1::Workers::service_full_name(), v1::Admin::service_full_name()}) {
-      server_->GetHealthCheckService()->SetServingStatus(service, true);
-    }
+    if (!server_.Start(builder, *board_.guard)) return false;
     ListenForUnaryCalls(board_);
     ListenForStreams(board_);
     ListenForStandingCalls(board_);
@@ -96,13 +61,9 @@ class GrpcFront final : public Front {
     return true;
   }
 
-  void Serve(Fd connection) override {
-    const int on = 1;
-    setsockopt(connection.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
-    parameters.fd = connection.Release();
-    acceptor_->HandleNewConnection(&parameters);
-  }
+  void Serve(Fd connection) override { server_.Serve(std::move(connection)); }
+
+  void SetNodeReady(bool ready) override { server_.SetServing(ready); }
 
   void SetSecrets(const internal::Secrets& secrets) override {
     board_.guard->SetSecrets(secrets);
@@ -118,7 +79,7 @@ class GrpcFront final : public Front {
     // Shutdown blocks until every call has been destroyed, which takes turns of the loop.
     std::atomic<bool> shut_down = false;
     std::thread closer([&] {
-      server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
+      server_.get().Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
       shut_down = true;
     });
     while (!shut_down || board_.existing > 0) co_await Sleep(absl::Milliseconds(1));
@@ -144,7 +105,7 @@ class GrpcFront final : public Front {
     std::atomic<bool> sent = false;
     grpc::Alarm alarm;
     alarm.Set(gpr_inf_past(GPR_CLOCK_MONOTONIC), [this, &sent](bool) {
-      reinterpret_cast<grpc_core::Server*>(server_->c_server())->SendGoaways();
+      reinterpret_cast<grpc_core::Server*>(server_.get().c_server())->SendGoaways();
       sent = true;
     });
     while (!sent) co_await Sleep(absl::Milliseconds(1));
@@ -182,8 +143,7 @@ class GrpcFront final : public Front {
   Switchboard board_;
   const std::shared_ptr<Inbox> inbox_ = board_.loop.inbox();
   AdminService admin_;
-  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
-  std::unique_ptr<grpc::Server> server_;
+  PortlessServer server_;
   std::thread poller_;
 };
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <future>
 #include <memory>
 #include <string>
 
@@ -12,19 +11,17 @@
 #include "kernel/task.h"
 #include "services/cluster/router.h"
 #include "services/jobs/limits.h"
+#include "services/rpc/admin_relay.h"
 #include "services/workers/broker.h"
 
 namespace gyre {
-
-// Asks the supervisor. It is called on gRPC's threads.
-using AdminRelay = std::function<std::future<internal::AdminAnswer>(internal::AdminCall)>;
 
 // Copies the store to a folder and returns the copy's size, unless `cancelled` turns true first. It
 // is called on gRPC's threads.
 using BackupMaker = std::function<absl::StatusOr<uint64_t>(const std::string& folder,
                                                            const std::function<bool()>& cancelled)>;
 
-// Used on the loop's thread, but for Serve and SetSecrets. Stop must have finished before it is
+// Used on the loop's thread, but where it says otherwise. Stop must have finished before it is
 // destroyed.
 class Front {
  public:
@@ -36,6 +33,9 @@ class Front {
 
   // Takes a client's connection. Any thread may call it.
   virtual void Serve(Fd connection) = 0;
+
+  // What the health service is to report. Any thread may call it.
+  virtual void SetNodeReady(bool ready) = 0;
 
   // Calls whose token is no longer among them end. Any thread may call it.
   virtual void SetSecrets(const internal::Secrets& secrets) = 0;

@@ -26,19 +26,18 @@ constexpr absl::Duration kTimeToFlush = absl::Seconds(2);
 constexpr absl::Duration kLastCallsAtShutdown = absl::Seconds(1);
 constexpr absl::Duration kTimeToExit = absl::Milliseconds(1500);
 
-// A short stall is no reason for a load balancer to look elsewhere.
-constexpr absl::Duration kMinUnreadyAfter = absl::Seconds(1);
-
 absl::Status Stopping() { return absl::UnavailableError("the server is shutting down"); }
 
 }  // namespace
 
-Fleet::Fleet(Loop& loop, const SupervisorOptions& options, int store_lock, Callbacks callbacks)
+Fleet::Fleet(Loop& loop, const SupervisorOptions& options, int store_lock,
+             std::shared_ptr<const KernelFiles> files, Callbacks callbacks)
     : loop_(loop),
       options_(options),
       store_lock_(store_lock),
       callbacks_(std::move(callbacks)),
       ticker_(loop),
+      files_(std::move(files)),
       slots_(options.min_kernels),
       wanted_(options.min_kernels),
       next_incarnation_(FirstIncarnation()) {
@@ -64,11 +63,9 @@ void Fleet::Scale(uint32_t kernels, Done done) {
   Reconcile();
 }
 
-void Fleet::Reload(Done done) {
+void Fleet::Reload(std::shared_ptr<const KernelFiles> files, Done done) {
   if (stopping_) return done(Stopping());
-  if (reload_waiters_.size() >= kMaxWaiters) {
-    return done(absl::ResourceExhaustedError("too many requests to reload are waiting"));
-  }
+  reload_files_ = std::move(files);
   for (auto& [id, kernel] : kernels_) kernel.stale = true;
   // The reload may be the cure for what keeps a slot down.
   for (Slot& slot : slots_) slot.start_at_ns = 0;
@@ -100,16 +97,18 @@ void Fleet::SetSecrets(const internal::Secrets& secrets) {
 }
 
 bool Fleet::HandOver(const Fd& socket) {
-  if (!started_ && placed_slots_.empty()) return false;
+  if ((!started_ && placed_slots_.empty()) || InOutage()) return false;
+  // So that a health check on this connection gets no outdated answer.
+  UpdateHealth();
   internal::ToKernel message;
   message.mutable_connection();
   for (const bool blocked : {false, true}) {
     for (uint32_t tries = 0; tries < wanted_; ++tries) {
-      Incarnation* kernel = slots_[next_slot_to_connect_++ % wanted_].serving;
-      if (kernel == nullptr || IsBlocked(*kernel) != blocked) continue;
+      const Slot& slot = slots_[next_slot_to_connect_++ % wanted_];
+      if (!slot.usable() || IsBlocked(*slot.serving) != blocked) continue;
       // A copy, since a send that fails closes what it was given.
       Fd copy(fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
-      if (copy.valid() && kernel->process->Send(message, std::move(copy))) return true;
+      if (copy.valid() && slot.serving->process->Send(message, std::move(copy))) return true;
     }
   }
   return false;
@@ -122,14 +121,6 @@ void Fleet::Answer(uint64_t incarnation, const internal::AdminAnswer& answer) {
   internal::ToKernel message;
   *message.mutable_admin_answer() = answer;
   kernel->second.process->Send(message);
-}
-
-bool Fleet::ready() const {
-  const absl::Duration limit =
-      std::max(absl::Nanoseconds(options_.kernel.stall_after_ns()), kMinUnreadyAfter);
-  return started_ && !store_is_away() && std::ranges::any_of(slots_, [limit](const Slot& slot) {
-           return slot.serving != nullptr && slot.serving->process->Blocked() < limit;
-         });
 }
 
 bool Fleet::Steady() const {
@@ -145,6 +136,7 @@ std::vector<v1::Kernel> Fleet::Describe() const {
     v1::Kernel& entry = list[number];
     entry.set_id(number);
     entry.set_restarts(slot.restarts);
+    entry.set_last_failure(slot.last_failure);
     if (slot.serving != nullptr) {
       const KernelProcess& process = *slot.serving->process;
       entry.set_status(IsBlocked(*slot.serving) ? v1::KERNEL_STATUS_BLOCKED
@@ -185,6 +177,7 @@ void Fleet::Reconcile() {
   AdvanceReload();
   metrics_.SetKernels(Count(Stage::kServing));
   AnswerWaiters();
+  UpdateHealth();
 }
 
 void Fleet::SendSecrets() {
@@ -218,6 +211,7 @@ void Fleet::FillSlots() {
 }
 
 void Fleet::AdvanceReload() {
+  if (reload_waiters_.empty()) reload_files_.reset();
   if (reload_waiters_.empty() || store_is_away() || Count(Stage::kStarting) > 0 ||
       Count(Stage::kExiting) >= wanted_ + kMaxExtraExiting) {
     return;

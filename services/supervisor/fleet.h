@@ -18,6 +18,7 @@
 #include "kernel/timer.h"
 #include "services/metrics/node_metrics.h"
 #include "services/supervisor/backoff.h"
+#include "services/supervisor/kernel_files.h"
 #include "services/supervisor/kernel_process.h"
 #include "services/supervisor/membership.h"
 #include "services/supervisor/options.h"
@@ -25,6 +26,14 @@
 #include "services/supervisor/stall_log.h"
 
 namespace gyre {
+
+// Why a node cannot accept jobs. Both parts are empty if it can.
+struct Unreadiness {
+  std::string ToString() const;
+
+  std::string summary;
+  std::string detail;
+};
 
 // Used on the main thread's loop. Destroying it kills the kernels.
 class Fleet {
@@ -46,23 +55,25 @@ class Fleet {
 
   // `options` must outlive the fleet. It starts the kernels once the loop runs. `store_lock` is -1
   // for a store that is shared.
-  Fleet(Loop& loop, const SupervisorOptions& options, int store_lock, Callbacks callbacks);
+  Fleet(Loop& loop, const SupervisorOptions& options, int store_lock,
+        std::shared_ptr<const KernelFiles> files, Callbacks callbacks);
 
   // For a shared store, before the loop runs. Other nodes will connect to `address`.
   void JoinCluster(std::string address);
 
   // `done` is told when that many kernels own their shares, or why they will not.
   void Scale(uint32_t kernels, Done done);
-  // `done` is told when every kernel is newer than this call, or why a new one could not start.
-  void Reload(Done done);
+  // `done` is told when every kernel runs `files` or newer ones, or why a new one could not start.
+  void Reload(std::shared_ptr<const KernelFiles> files, Done done);
   // Running jobs get --drain to finish.
   void Stop();
   void KillAll();
   // For the kernels that run, and those to come.
   void SetSecrets(const internal::Secrets& secrets);
+  const internal::Secrets& secrets() const { return secrets_.secrets(); }
 
   // Gives a copy of `socket` to the next healthy kernel or, failing that, to a blocked one, which
-  // can still answer Admin calls. Returns false if no kernel took it.
+  // can still answer Admin calls. Returns false if no kernel took it, as in an outage.
   bool HandOver(const Fd& socket);
   // Gives a link from another node to the kernel that it is meant for, if that is still there.
   void HandOverLink(uint64_t incarnation, Fd socket);
@@ -70,6 +81,9 @@ class Fleet {
 
   // Whether jobs can be accepted.
   bool ready() const;
+  Unreadiness WhyNotReady() const;
+  // Whether no kernel can serve and none is to be expected soon, so that nobody should wait.
+  bool InOutage() const;
   bool stopping() const { return stopping_; }
   bool store_is_away() const { return membership_ != nullptr && !membership_->connected(); }
   // Whether nothing is starting, dead or changing hands.
@@ -93,11 +107,13 @@ class Fleet {
     uint64_t id = 0;
     uint32_t slot = 0;
     std::unique_ptr<KernelProcess> process;
+    std::shared_ptr<const KernelFiles> files;
     Stage stage = Stage::kStarting;
     int64_t stage_began_ns = 0;
     std::string address;
     bool stale = false;  // A reload is to replace it.
     bool secrets_outdated = false;
+    bool told_ready = true;  // What its health service says of the node.
     int open_calls = 0;
     // Versions of the plan: the last one sent to it, the last that changed its share, and the last
     // that it has carried out.
@@ -108,6 +124,8 @@ class Fleet {
 
   // During a reload it has both kernels; after a death, neither or only the second.
   struct Slot {
+    bool usable() const { return serving != nullptr && !failing; }
+
     Incarnation* serving = nullptr;
     Incarnation* starting = nullptr;
     bool has_served = false;
@@ -116,6 +134,9 @@ class Fleet {
     int64_t start_at_ns = 0;
     // Until then its partitions wait for its next kernel, and do not go to the others.
     int64_t reserved_until_ns = 0;
+    // Its kernels keep dying, so the next gets no clients until it has taken its partitions.
+    bool failing = false;
+    std::string last_failure;
   };
 
   // fleet.cc: requests, and the steps of Reconcile.
@@ -140,8 +161,14 @@ class Fleet {
   void OnReady(Incarnation& kernel, const std::string& address);
   void OnDeath(uint64_t id, const Verdict& verdict, bool clean);
   void OnLost(const Incarnation& kernel, const Verdict& verdict);
-  void OnStartFailed(uint32_t slot_number, const std::string& cause);
+  void OnStartFailed(uint32_t slot_number, const std::string& cause, bool stale = false);
+  // Sets when the slot may try again, and returns the wait.
+  absl::Duration BackOff(Slot& slot, absl::Duration served);
   void CountRestart(Slot& slot, RestartReason reason);
+
+  // fleet_health.cc: whether the node can serve, and why not.
+  void NoteFailure(Slot& slot, const std::string& cause);
+  void UpdateHealth();
 
   // fleet_plan.cc: ownership.
   std::set<uint32_t> SlotsToPlace() const;
@@ -171,6 +198,10 @@ class Fleet {
   std::unique_ptr<Membership> membership_;
   internal::ClusterView view_;
 
+  // The newest files that a kernel has come up with, and those that a reload is trying.
+  std::shared_ptr<const KernelFiles> files_;
+  std::shared_ptr<const KernelFiles> reload_files_;
+
   std::map<uint64_t, Incarnation> kernels_;
   std::vector<Slot> slots_;  // Never shrinks; those from wanted_ on are to be empty.
   uint32_t wanted_;
@@ -178,6 +209,7 @@ class Fleet {
   uint32_t next_slot_to_connect_ = 0;
   bool started_ = false;
   bool stopping_ = false;
+  std::string last_failure_;  // Of any slot.
   std::vector<Done> scale_waiters_;
   std::vector<Done> reload_waiters_;
   internal::ToKernel secrets_;

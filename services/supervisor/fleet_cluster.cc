@@ -49,6 +49,7 @@ void Fleet::OnRenewed(const internal::ClusterView* news, bool reconnected) {
     for (Slot& slot : slots_) {
       slot.backoff = {};
       slot.start_at_ns = 0;
+      slot.failing = false;
     }
   }
   if (news != nullptr) {
@@ -67,6 +68,7 @@ void Fleet::OnLapsed() {
   for (Slot& slot : slots_) {
     if (slot.serving != nullptr) CountRestart(slot, RestartReason::kError);
     slot = {.has_served = slot.has_served, .restarts = slot.restarts};
+    NoteFailure(slot, "the node's lease ran out");
   }
   next_incarnation_ = FirstIncarnation();
   view_.Clear();

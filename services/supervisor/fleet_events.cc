@@ -17,6 +17,16 @@ constexpr absl::Duration kWaitForReplacement = absl::Milliseconds(400);
 // The partitions hold the job that killed their kernel, which would do the same to a survivor.
 constexpr absl::Duration kWaitForReplacementWithCulprit = absl::Seconds(10);
 
+// From this wait between a slot's kernels on, clients are refused and not held.
+constexpr absl::Duration kFailingFromWait = absl::Milliseconds(400);
+
+// `subject` is what to call the kernel, unless it gave the cause in its own words.
+std::string CauseOf(const Verdict& verdict, const char* subject) {
+  absl::string_view reason = verdict.death.reason();
+  return absl::ConsumePrefix(&reason, "failed: ") ? std::string(reason)
+                                                  : absl::StrCat(subject, " ", reason);
+}
+
 void LogDeath(uint32_t slot, pid_t pid, const Verdict& verdict) {
   LogFields fields = {{"kernel", slot}, {"pid", pid}};
   if (const std::optional<RunningJob>& job = verdict.culprit) {
@@ -35,14 +45,15 @@ void Fleet::StartKernel(uint32_t slot_number) {
   config.set_slot(slot_number);
   if (membership_ != nullptr) config.set_store(membership_->url());
   *config.mutable_secrets() = secrets_.secrets();
+  const std::shared_ptr<const KernelFiles> files = reload_waiters_.empty() ? files_ : reload_files_;
   absl::StatusOr<std::unique_ptr<KernelProcess>> process = KernelProcess::Start(
-      loop_, options_.program, store_lock_, config,
+      loop_, *files, store_lock_, config,
       {.on_message = [this, id](const internal::ToSupervisor& message) { OnMessage(id, message); },
        .on_death = [this, id](const Verdict& verdict,
                               bool clean) { OnDeath(id, verdict, clean); }});
   if (!process.ok()) return OnStartFailed(slot_number, std::string(process.status().message()));
 
-  Incarnation& kernel = kernels_[id] = {id, slot_number, *std::move(process)};
+  Incarnation& kernel = kernels_[id] = {id, slot_number, *std::move(process), files};
   SetStage(kernel, Stage::kStarting);
   kernel.process->KillAfter(kTimeToStart, "because it was not ready after a minute");
   if (membership_ != nullptr) kernel.process->SetLease(membership_->lease_until_ns());
@@ -75,6 +86,7 @@ void Fleet::OnReady(Incarnation& kernel, const std::string& address) {
   }
   slot.serving = std::exchange(slot.starting, nullptr);
   slot.has_served = true;
+  if (kernel.files->NewerThan(*files_)) files_ = kernel.files;
   SetStage(kernel, Stage::kServing);
   kernel.address = address;
   kernel.process->KillAfter(absl::InfiniteDuration(), "");
@@ -106,12 +118,10 @@ void Fleet::OnDeath(uint64_t id, const Verdict& verdict, bool clean) {
   if (refused && wanted && verdict.unavailable && membership_ != nullptr) {
     LogWarning("a kernel cannot use the database yet; trying again",
                {{"kernel", kernel.slot}, {"cause", verdict.death.reason()}});
-    slot.start_at_ns = DeadlineNs(loop_.NowNs(), slot.backoff.AfterDeath(absl::ZeroDuration()));
+    NoteFailure(slot, CauseOf(verdict, "a new kernel"));
+    BackOff(slot, absl::ZeroDuration());
   } else if (kernel.stage == Stage::kStarting || (kernel.stage == Stage::kServing && refused)) {
-    absl::string_view cause = verdict.death.reason();
-    OnStartFailed(kernel.slot, absl::ConsumePrefix(&cause, "failed: ")
-                                   ? std::string(cause)
-                                   : absl::StrCat("a new kernel ", cause));
+    OnStartFailed(kernel.slot, CauseOf(verdict, "a new kernel"), kernel.stale);
   } else if (kernel.stage == Stage::kServing) {
     OnLost(kernel, verdict);
   } else if (!clean && !kernel.address.empty()) {
@@ -124,15 +134,18 @@ void Fleet::OnLost(const Incarnation& kernel, const Verdict& verdict) {
   LogDeath(kernel.slot, kernel.process->pid(), verdict);
   Slot& slot = slots_[kernel.slot];
   CountRestart(slot, verdict.restart_reason);
+  NoteFailure(slot, CauseOf(verdict, "a kernel"));
   const int64_t now_ns = loop_.NowNs();
   // A culprit's strikes put an end to its crashes; a backoff would only punish the other keys.
   if (verdict.culprit) {
     slot.reserved_until_ns = DeadlineNs(now_ns, kWaitForReplacementWithCulprit);
     return;
   }
-  const absl::Duration wait =
-      slot.backoff.AfterDeath(absl::Nanoseconds(now_ns - kernel.stage_began_ns));
-  slot.start_at_ns = DeadlineNs(now_ns, wait);
+  const absl::Duration wait = BackOff(slot, absl::Nanoseconds(now_ns - kernel.stage_began_ns));
+  if (slot.failing && !kernel.stale) {
+    Tell(reload_waiters_,
+         absl::FailedPreconditionError("new kernels keep dying: " + slot.last_failure));
+  }
   slot.reserved_until_ns =
       wait == absl::ZeroDuration() ? DeadlineNs(now_ns, kWaitForReplacement) : 0;
   if (wait > absl::ZeroDuration()) {
@@ -141,25 +154,35 @@ void Fleet::OnLost(const Incarnation& kernel, const Verdict& verdict) {
   }
 }
 
-void Fleet::OnStartFailed(uint32_t slot_number, const std::string& cause) {
+void Fleet::OnStartFailed(uint32_t slot_number, const std::string& cause, bool stale) {
   if (!started_) {
     callbacks_.on_started(absl::FailedPreconditionError(cause));
     return Stop();
   }
   LogError("a kernel could not start", {{"kernel", slot_number}, {"cause", cause}});
-  Tell(reload_waiters_,
-       absl::FailedPreconditionError(cause + "; the kernels not yet replaced go on serving"));
+  // A kernel from before the reload says nothing about the reload's files.
+  if (!stale) {
+    Tell(reload_waiters_,
+         absl::FailedPreconditionError(cause + "; the kernels not yet replaced go on serving"));
+  }
   Slot& slot = slots_[slot_number];
   if (slot.serving != nullptr) return;
 
-  const absl::Duration wait = slot.backoff.AfterDeath(absl::ZeroDuration());
-  slot.start_at_ns = DeadlineNs(loop_.NowNs(), wait);
+  NoteFailure(slot, cause);
+  const absl::Duration wait = BackOff(slot, absl::ZeroDuration());
   if (slot.has_served) CountRestart(slot, RestartReason::kError);
   if (wait == absl::ZeroDuration()) return;
   // It has had its free tries. A slot that was only being added is given up.
   slot.reserved_until_ns = 0;
   if (!slot.has_served && slot_number > 0) wanted_ = std::min(wanted_, slot_number);
   Tell(scale_waiters_, absl::FailedPreconditionError(cause));
+}
+
+absl::Duration Fleet::BackOff(Slot& slot, absl::Duration served) {
+  const absl::Duration wait = slot.backoff.AfterDeath(served);
+  slot.start_at_ns = DeadlineNs(loop_.NowNs(), wait);
+  slot.failing = wait >= kFailingFromWait;
+  return wait;
 }
 
 void Fleet::CountRestart(Slot& slot, RestartReason reason) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <string>
 #include <utility>
 
 #include "services/supervisor/fleet.h"
@@ -65,6 +66,10 @@ void Fleet::UpdatePlan() {
   }
   const std::array<uint64_t, kPartitionCount> owners = Owners();
   internal::Plan& plan = *plan_.mutable_plan();
+  // If only this node's kernels are failing, the other nodes' will take the partitions.
+  const bool no_owners_soon = InOutage() && (store_is_away() || !HasOtherSeats());
+  const std::string outage = no_owners_soon ? WhyNotReady().ToString() : "";
+  plan_outdated_ |= outage != plan.outage();
   if (!std::exchange(plan_outdated_, false) && std::ranges::equal(owners, plan.owners())) return;
 
   plan.set_version(plan.version() + 1);
@@ -90,6 +95,7 @@ void Fleet::UpdatePlan() {
                                             : kHandoverGrace;
   plan.set_grace_ns(absl::ToInt64Nanoseconds(grace));
   plan.set_stopping(last_to_stop);
+  plan.set_outage(outage);
   callbacks_.on_plan(plan);
 }
 

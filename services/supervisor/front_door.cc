@@ -9,7 +9,7 @@
 
 namespace gyre {
 
-FrontDoor::FrontDoor(Loop& loop, absl::AnyInvocable<bool(const Fd&)> hand_over)
+FrontDoor::FrontDoor(Loop& loop, HandOver hand_over)
     : listener_(loop), retry_(loop), hand_over_(std::move(hand_over)), sorting_(loop) {}
 
 absl::Status FrontDoor::Listen(const Address& address) {
@@ -46,8 +46,9 @@ void FrontDoor::Hold(Fd socket) {
 
 void FrontDoor::Flush() {
   const int64_t now_ns = listener_.loop().NowNs();
-  while (!held_.empty() &&
-         (hand_over_(held_.front().socket) || now_ns - held_.front().since_ns >= kMaxHoldNs)) {
+  while (!held_.empty()) {
+    const bool overdue = now_ns - held_.front().since_ns >= kMaxHoldNs;
+    if (!hand_over_(held_.front().socket, overdue) && !overdue) break;
     held_.pop_front();
   }
   if (!held_.empty() && !retry_.active()) {

@@ -18,11 +18,13 @@ class FrontDoor {
  public:
   // While no kernel takes connections, this many are held; more wait in the OS's backlog.
   static constexpr size_t kMaxHeld = 512;
-  // Then a held connection is closed, so that its client can try another server.
-  static constexpr int64_t kMaxHoldNs = 10'000'000'000;
+  // Then a held connection is overdue. gyre's clients give up after 10 s, and should hear why.
+  static constexpr int64_t kMaxHoldNs = 8'000'000'000;
 
-  // `hand_over` returns whether a kernel took a copy of the socket.
-  FrontDoor(Loop& loop, absl::AnyInvocable<bool(const Fd&)> hand_over);
+  // Returns whether somebody took a copy of the socket. If not, one that is overdue is closed.
+  using HandOver = absl::AnyInvocable<bool(const Fd& socket, bool overdue)>;
+
+  FrontDoor(Loop& loop, HandOver hand_over);
 
   // From now on, connections that open as a link from another node go to `hand_over_link`.
   void ExpectLinks(absl::AnyInvocable<void(uint64_t incarnation, Fd)> hand_over_link) {
@@ -48,7 +50,7 @@ class FrontDoor {
 
   Listener listener_;
   Timer retry_;
-  absl::AnyInvocable<bool(const Fd&)> hand_over_;
+  HandOver hand_over_;
   absl::AnyInvocable<void(uint64_t, Fd)> hand_over_link_;
   std::deque<Held> held_;
   bool paused_ = false;

@@ -18,7 +18,7 @@ constexpr absl::Duration kTimeToDie = absl::Seconds(5);
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<KernelProcess>> KernelProcess::Start(
-    Loop& loop, const std::string& program, int store_lock, const internal::KernelConfig& config,
+    Loop& loop, const KernelFiles& files, int store_lock, const internal::KernelConfig& config,
     Callbacks callbacks) {
   const absl::StatusOr<Fd> memory = CreateKernelStatsFile();
   if (!memory.ok()) return memory.status();
@@ -35,9 +35,9 @@ absl::StatusOr<std::unique_ptr<KernelProcess>> KernelProcess::Start(
   *first.mutable_config() = config;
   started = self->channel_.Send(first);
   if (!started.ok()) return started;
-  ProcessOptions spawn{.argv = {program, "kernel"},
-                       .fds = {{kControlFd, sockets->second.get()}, {kStatsFd, memory->get()}},
-                       .die_with_parent = true};
+  ProcessOptions spawn = files.Command();
+  spawn.fds.insert({{kControlFd, sockets->second.get()}, {kStatsFd, memory->get()}});
+  spawn.die_with_parent = true;
   if (store_lock >= 0) spawn.fds[kStoreLockFd] = store_lock;
   started = self->process_.Spawn(spawn, [self](ExitStatus exit) { self->OnExit(exit); });
   if (!started.ok()) return started;

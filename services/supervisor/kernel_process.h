@@ -14,6 +14,7 @@
 #include "services/common/channel.h"
 #include "services/metrics/shared_stats.h"
 #include "services/supervisor/blame.h"
+#include "services/supervisor/kernel_files.h"
 #include "services/supervisor/vitals.h"
 
 namespace gyre {
@@ -28,8 +29,7 @@ class KernelProcess {
     absl::AnyInvocable<void(const Verdict&, bool clean)> on_death;
   };
 
-  static absl::StatusOr<std::unique_ptr<KernelProcess>> Start(Loop& loop,
-                                                              const std::string& program,
+  static absl::StatusOr<std::unique_ptr<KernelProcess>> Start(Loop& loop, const KernelFiles& files,
                                                               int store_lock,
                                                               const internal::KernelConfig& config,
                                                               Callbacks callbacks);

@@ -43,6 +43,8 @@ class Membership {
   // The database's URL, starting with the host that last answered, so that a new kernel need not
   // wait for one that is silent. Empty until it has been connected.
   const std::string& url() const { return url_; }
+  // Why the last renewal failed. Empty if it did not.
+  const std::string& last_error() const { return last_error_; }
   // By MonotonicNs; 0 without a lease.
   int64_t lease_until_ns() const { return lease_until_ns_; }
 

@@ -11,6 +11,7 @@
 #include "services/common/version.h"
 #include "services/json/status_json.h"
 #include "services/metrics/exposition.h"
+#include "services/security/access.h"
 
 namespace gyre {
 namespace {
@@ -64,7 +65,8 @@ v1::StatusResponse Observer::Status() const {
   v1::StatusResponse status;
   status.set_version(std::string(kVersion));
   status.set_pid(getpid());
-  status.set_ready(fleet_.ready());
+  status.set_cause(fleet_.WhyNotReady().ToString());
+  status.set_ready(status.cause().empty());
   status.set_max_payload_bytes(options_.kernel.max_payload_bytes());
   status.set_pool_threads(options_.kernel.pool_threads());
   const NodeFigures node = fleet_.metrics().Read();
@@ -91,7 +93,7 @@ void Observer::AddRoutes(HttpServer& http) const {
                         .content_type = kExpositionContentType};
   };
   const auto health = [](const HttpRequest&) { return HttpResponse{.body = "ok\n"}; };
-  const auto readiness = [this](const HttpRequest&) { return Readiness(); };
+  const auto readiness = [this](const HttpRequest& request) { return Readiness(request); };
   http.Show("/metrics", metrics, Access::kOpen);
   http.Show("/healthz", health, Access::kOpen);
   http.Show("/readyz", readiness, Access::kOpen);
@@ -102,12 +104,15 @@ void Observer::AddRoutes(HttpServer& http) const {
   http.Show("/dashboard/history", [this](const auto& request) { return HistoryAfter(request); });
 }
 
-HttpResponse Observer::Readiness() const {
-  if (fleet_.ready()) return {.body = "ok\n"};
-  return {.status = 503,
-          .body = fleet_.stopping()        ? "shutting down\n"
-                  : fleet_.store_is_away() ? "the database is away\n"
-                                           : "no kernel can accept jobs\n"};
+HttpResponse Observer::Readiness(const HttpRequest& request) const {
+  const Unreadiness why = fleet_.WhyNotReady();
+  if (why.summary.empty()) return {.body = "ok\n"};
+  // This route is open to all, and a kernel's last words can name files. libpq's name hosts and
+  // roles, so they are left to the status.
+  const Credentials caller{request.authorization, request.has_certificate};
+  const bool in_full =
+      !fleet_.store_is_away() && Admit(fleet_.secrets(), Access::kClient, caller).ok();
+  return {.status = 503, .body = (in_full ? why.ToString() : why.summary) + "\n"};
 }
 
 HttpResponse Observer::Stalls() const {

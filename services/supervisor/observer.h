@@ -22,7 +22,7 @@ class Observer {
 
  private:
   void Sample();
-  HttpResponse Readiness() const;
+  HttpResponse Readiness(const HttpRequest& request) const;
   HttpResponse Stalls() const;
   HttpResponse HistoryAfter(const HttpRequest& request) const;
 

@@ -15,7 +15,7 @@ namespace gyre {
 inline constexpr uint32_t kMaxKernels = 256;
 
 struct SupervisorOptions {
-  // Run as `PROGRAM kernel`, and opened anew each time, so that a reload picks up a new binary.
+  // Run as `PROGRAM kernel`. It is opened anew at each reload, which so picks up a new binary.
   std::string program;
   Address grpc_address;
   Address http_address;
@@ -28,6 +28,8 @@ struct SupervisorOptions {
   uint32_t max_kernels = 1;
   absl::Duration kill_after;
   absl::Duration drain;
+  // Empty for none.
+  std::string reload_socket;
   SecretPaths secret_paths;
   // For every kernel, but for the incarnation, the slot and the secrets.
   internal::KernelConfig kernel;

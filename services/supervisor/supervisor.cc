@@ -6,6 +6,7 @@
 #include <csignal>
 #include <functional>
 #include <list>
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -21,9 +22,15 @@
 #include "services/store/postgres/url.h"
 #include "services/store/sqlite/maintenance.h"
 #include "services/supervisor/autoscaler.h"
+#include "services/supervisor/file_system.h"
 #include "services/supervisor/fleet.h"
 #include "services/supervisor/front_door.h"
+#include "services/supervisor/kernel_files.h"
 #include "services/supervisor/observer.h"
+#include "services/supervisor/reload_socket.h"
+#include "services/supervisor/reloader.h"
+#include "services/supervisor/service_manager.h"
+#include "services/supervisor/stand_in.h"
 #include "services/supervisor/store_lock.h"
 #include "services/web/files.h"
 #include "services/web/job_routes.h"
@@ -56,32 +63,40 @@ HttpOptions HttpOptionsFor(const SupervisorOptions& options) {
 // Joins the fleet to the ports, the signals and the Admin service.
 class Supervisor {
  public:
-  Supervisor(Loop& loop, const SupervisorOptions& options, int store_lock, OnServing on_serving)
+  Supervisor(Loop& loop, const SupervisorOptions& options, int store_lock,
+             std::shared_ptr<const KernelFiles> files, OnServing on_serving)
       : loop_(loop),
         options_(options),
         on_serving_(std::move(on_serving)),
         peers_(loop, /*incarnation=*/0),
         http_(loop, HttpOptionsFor(options)),
-        door_(loop, [this](const Fd& socket) { return fleet_.HandOver(socket); }),
-        fleet_(
-            loop, options, store_lock,
-            {.on_started = [this](const absl::Status& outcome) { OnStarted(outcome); },
-             .on_admin_call = [this](uint64_t from, const auto& call) { OnAdminCall(from, call); },
-             .on_plan = [this](const internal::Plan& plan) { peers_.SetPlan(plan); },
-             .on_capacity = [this] { door_.Flush(); },
-             .on_stopped = [this] { loop_.Stop(); }}),
+        door_(loop, std::bind_front(&Supervisor::HandOver, this)),
+        fleet_(loop, options, store_lock, std::move(files),
+               {.on_started = [this](const absl::Status& outcome) { OnStarted(outcome); },
+                .on_admin_call =
+                    [this](uint64_t from, const auto& call) {
+                      OnAdminCall(call, std::bind_front(&Fleet::Answer, &fleet_, from));
+                    },
+                .on_plan = [this](const internal::Plan& plan) { peers_.SetPlan(plan); },
+                .on_capacity = [this] { door_.Flush(); },
+                .on_stopped = [this] { loop_.Stop(); }}),
         observer_(loop, fleet_, options),
         autoscaler_(options.min_kernels, options.max_kernels),
-        autoscale_timer_(loop) {}
+        autoscale_timer_(loop),
+        reloader_(loop, fleet_, options),
+        reload_socket_(loop, std::bind_front(&Reloader::Reload, &reloader_)),
+        service_manager_(loop, fleet_, reloader_),
+        stand_in_(loop, fleet_, std::bind_front(&Supervisor::OnAdminCall, this)) {}
 
   absl::Status Run(SecretReader secrets) {
     const SecretWatch watch(loop_.inbox(), std::move(secrets), [this](const auto& latest) {
       http_.SetSecrets(latest);
       fleet_.SetSecrets(latest);
+      stand_in_.SetSecrets(latest);
     });
     absl::Status status = Catch(SIGTERM, [this] { Stop(); });
     status.Update(Catch(SIGINT, [this] { fleet_.stopping() ? fleet_.KillAll() : Stop(); }));
-    status.Update(Catch(SIGHUP, [this] { Reload([](const absl::Status&) {}); }));
+    status.Update(Catch(SIGHUP, [this] { reloader_.Reload([](const absl::Status&) {}); }));
     // As PID 1 it inherits every orphan of the container.
     status.Update(Catch(SIGCHLD, [] { Process::ReapOrphans(); }));
     Process::ReapOrphans();
@@ -94,6 +109,8 @@ class Supervisor {
     if (!status.ok()) return WithAdvice(status, "--listen");
     status = http_.Listen(options_.http_address);
     if (!status.ok()) return WithAdvice(status, "--http");
+    if (!options_.reload_socket.empty()) status = reload_socket_.Listen(options_.reload_socket);
+    if (!status.ok()) return WithAdvice(status, "--reload-socket");
     if (IsPostgresUrl(options_.kernel.store())) JoinCluster();
     loop_.Run();
     if (outcome_.ok()) LogInfo("stopped");
@@ -103,6 +120,10 @@ class Supervisor {
  private:
   absl::Status Catch(int signal, Callback callback) {
     return signals_.emplace_back(loop_).Start(signal, std::move(callback));
+  }
+
+  bool HandOver(const Fd& socket, bool overdue) {
+    return fleet_.HandOver(socket) || ((overdue || fleet_.InOutage()) && stand_in_.Take(socket));
   }
 
   void JoinCluster() {
@@ -125,6 +146,7 @@ class Supervisor {
                         {"grpc", door_.address().ToString()},
                         {"http", http_.address().ToString()}});
     on_serving_(door_.address(), http_.address());
+    service_manager_.SayReady();
     if (options_.min_kernels < options_.max_kernels) {
       autoscale_timer_.StartInterval(absl::Seconds(1), [this] { Autoscale(); });
     }
@@ -135,21 +157,10 @@ class Supervisor {
     if (fleet_.stopping()) return;
     LogInfo("draining; Ctrl-C or SIGINT stops at once",
             {{"seconds", absl::ToDoubleSeconds(options_.drain)}});
+    service_manager_.SayStopping();
     autoscale_timer_.Stop();
     door_.Close();
     fleet_.Stop();
-  }
-
-  void Reload(Fleet::Done done) {
-    LogInfo("reloading");
-    fleet_.Reload([done = std::move(done)](const absl::Status& outcome) mutable {
-      if (outcome.ok()) {
-        LogInfo("reloaded");
-      } else {
-        LogError("the reload failed", {{"cause", std::string(outcome.message())}});
-      }
-      done(outcome);
-    });
   }
 
   void Scale(uint32_t kernels, Fleet::Done done) {
@@ -174,15 +185,15 @@ class Supervisor {
     fleet_.Scale(wanted, [](const absl::Status&) {});
   }
 
-  void OnAdminCall(uint64_t from, const internal::AdminCall& call) {
+  void OnAdminCall(const internal::AdminCall& call, StandIn::Reply reply) {
     internal::AdminAnswer answer;
     answer.set_number(call.number());
     if (call.has_status()) *answer.mutable_status() = observer_.Status();
     if (call.has_list_stalls()) *answer.mutable_list_stalls() = fleet_.stalls().List(MonotonicNs());
-    Fleet::Done done = [this, from, answer](const absl::Status& outcome) mutable {
+    Fleet::Done done = [reply = std::move(reply), answer](const absl::Status& outcome) mutable {
       answer.set_code(outcome.raw_code());
       answer.set_message(std::string(outcome.message()));
-      fleet_.Answer(from, answer);
+      reply(answer);
     };
     switch (call.request_case()) {
       case internal::AdminCall::kStatus:
@@ -191,7 +202,7 @@ class Supervisor {
       case internal::AdminCall::kScale:
         return Scale(call.scale().kernels(), std::move(done));
       case internal::AdminCall::kReload:
-        return Reload(std::move(done));
+        return reloader_.Reload(std::move(done));
       case internal::AdminCall::REQUEST_NOT_SET:
         return done(
             absl::UnimplementedError("the supervisor is older than its kernels: restart it"));
@@ -210,6 +221,11 @@ class Supervisor {
   Observer observer_;
   Autoscaler autoscaler_;
   Timer autoscale_timer_;
+  Reloader reloader_;
+  ReloadSocket reload_socket_;
+  ServiceManager service_manager_;
+  // Last, so that its calls end before whatever is to answer them goes.
+  StandIn stand_in_;
 };
 
 }  // namespace
@@ -218,18 +234,25 @@ absl::Status RunSupervisor(const SupervisorOptions& options, OnServing on_servin
   RaiseDescriptorLimit();
   // Whoever reads stdout may go away.
   std::signal(SIGPIPE, SIG_IGN);
+  // A limit on the size of files must not end it either.
+  std::signal(SIGXFSZ, SIG_IGN);
   absl::StatusOr<SecretReader> secrets = SecretReader::Open(options.secret_paths);
   if (!secrets.ok()) return secrets.status();
+  absl::StatusOr<std::shared_ptr<const KernelFiles>> files = KernelFiles::Open(options);
+  if (!files.ok()) return files.status();
   // Before the ports, which a server that has just been killed holds for as long as its lock.
   const std::string& store = options.kernel.store();
   const absl::StatusOr<StoreLock> lock = IsPostgresUrl(store) ? StoreLock() : LockStore(store);
   if (!lock.ok()) return lock.status();
   if (!IsPostgresUrl(store)) {
+    WarnOfUnsafeFileSystem(store);
+    // This ends by itself, in a time that grows with the store.
+    ExtendStartTimeout(absl::Hours(24));
     if (absl::Status prepared = PrepareSqliteStore(store); !prepared.ok()) return prepared;
   }
   const absl::StatusOr<std::unique_ptr<Loop>> loop = Loop::Create();
   if (!loop.ok()) return loop.status();
-  return Supervisor(**loop, options, lock->fence.get(), std::move(on_serving))
+  return Supervisor(**loop, options, lock->fence.get(), *std::move(files), std::move(on_serving))
       .Run(*std::move(secrets));
 }
 

@@ -19,6 +19,7 @@ def test_a_full_disk_loses_nothing_and_work_goes_on_when_there_is_room(isolated,
         acknowledged[job] = payload.decode()
     assert acknowledged and "disk is full" in server.log
     assert server.get("/healthz")[0] == 200
+    wait_until(lambda: "disk is full" in server.run("status", status=None).text)
 
     sh("mount", "-o", "remount,size=200m", disk)
     wait_until(lambda: server.run("submit", "echo", "--wait", status=None).status == 0)

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from string import Template
 
 import pytest
 from harness import wait_until
@@ -22,15 +23,22 @@ def debian(gyre):
     return machine
 
 
-def start_service(machine, *flags):
-    """Does what the unit asks of systemd, less its sandbox."""
+def spawn_from_unit(machine, key, *flags):
+    """Starts one of the unit's commands as systemd would, less its sandbox."""
     text = machine.path("/lib/systemd/system/gyre.service").read_text()
     unit = dict(re.findall(r"^(\w+)=(.*)$", text, re.MULTILINE))
     user = ":".join(machine.run("id", flag, unit["User"]).text.strip() for flag in ["-u", "-g"])
     assert not user.startswith("0:")
-    state = f"/var/lib/{unit['StateDirectory']}"
-    machine.run("install", "-d", "-o", unit["User"], "-m", unit["StateDirectoryMode"], state)
-    server = machine.spawn(*shlex.split(unit["ExecStart"]), *flags, user=user)
+    for name, parent in ("StateDirectory", "/var/lib"), ("RuntimeDirectory", "/run"):
+        folder = f"{parent}/{unit[name]}"
+        machine.run("install", "-d", "-o", unit["User"], "-m", unit[f"{name}Mode"], folder)
+    env = dict([unit["Environment"].split("=", 1)])
+    words = shlex.split(Template(unit[key]).substitute(env))
+    return machine.spawn(*words, *flags, user=user, env=env)
+
+
+def start_service(machine, *flags):
+    server = spawn_from_unit(machine, "ExecStart", *flags)
     wait_for_server(server)
     return server
 
@@ -66,6 +74,10 @@ def test_the_example_plugin_compiles_against_the_installed_headers_and_loads(deb
     debian.run("gyre-build-plugin", "/opt/bank/bank.cc", "-O0", user=NOBODY)
     start_service(debian, "--plugin", "/opt/bank/bank.so")
     assert submit(debian, "account", "deposit 100", "--key", "ada") == "100"
+
+    spawn_from_unit(debian, "ExecReload").finish()
+    debian.path("/opt/bank/bank.so").write_text("junk")
+    assert "not a shared library" in spawn_from_unit(debian, "ExecReload").finish(3).stderr
 
 
 def test_the_installed_protos_compile(debian):

@@ -51,6 +51,16 @@ def linked(gyre):
     return gyre.serve("--kernels", 2, "--json-logs", prefix=prefix), install
 
 
+@pytest.fixture
+def spoilt(linked, gyre):
+    """A server whose next kernels exit at once, and a function that cures that."""
+    server, install = linked
+    install(f'[ -e spoilt ] && exit 7; exec "{BINARY}" "$@"')
+    server.run("reload")
+    (gyre.folder / "spoilt").touch()
+    return server, (gyre.folder / "spoilt").unlink
+
+
 def test_totals_are_exact_through_kills_scaling_and_reloads(gyre):
     server = gyre.serve("--kernels", 1)
     steps = [
@@ -98,9 +108,8 @@ def test_a_stopped_kernel_is_replaced(gyre):
     assert server.result("echo", "again") == b"again"
 
 
-def test_a_slot_that_stays_down_backs_off_and_loses_its_partitions(linked):
-    server, install = linked
-    install("exit 7")
+def test_a_slot_that_stays_down_backs_off_and_loses_its_partitions(spoilt):
+    server, cure = spoilt
     kill_kernel(server, 0)
     wait_until(lambda: [k["partitions"] for k in server.status()["kernels"]] == [0, 256])
     wait_until(lambda: server.status()["kernels"][0]["status"] == "down")
@@ -108,20 +117,20 @@ def test_a_slot_that_stays_down_backs_off_and_loses_its_partitions(linked):
     printed = server.run("submit", "--file", "-", "--wait", stdin=file).stdout
     assert_totals(outcomes(printed.splitlines()), expected)
     assert "exited with status 7" in logged(server, "could not start")[0]["cause"]
+    assert "exited with status 7" in server.run("scale", 3, status=3).stderr
 
-    install()
+    cure()
     wait_for_kernels(server, 2)
 
 
-def test_the_ports_stay_open_with_no_kernel(linked):
-    server, install = linked
-    install("exit 7")
+def test_the_ports_stay_open_with_no_kernel(spoilt):
+    server, cure = spoilt
     for pid in kernel_pids(server):
         os.kill(pid, signal.SIGKILL)
     wait_until(lambda: server.get("/readyz")[0] == 503)
     assert server.get("/healthz")[0] == 200
     client = server.spawn("submit", "echo", "held", "--wait")
-    install()
+    cure()
     assert client.finish().stdout == b"held"
     assert server.get("/readyz")[0] == 200
 
@@ -174,7 +183,6 @@ def test_a_reload_runs_the_new_binary_or_keeps_the_old_kernels(linked, gyre):
     old = kernel_pids(server)
     install("exit 7")
     assert "exited with status 7" in server.run("reload", status=3).stderr
-    assert "exited with status 7" in server.run("scale", 3, status=3).stderr
     (gyre.folder / "current").unlink()
     assert "current" in server.run("reload", status=3).stderr
     assert [kernel["pid"] for kernel in wait_for_kernels(server, 2)] == old

@@ -222,6 +222,11 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"insecure", "", "false", "Allow addresses beyond loopback without tokens or --tls-ca",
      [](Text text, ServeSettings& to) { return ReadSwitch(text, to.insecure); },
      Setting::Form::kSwitch},
+    {"reload-socket", "PATH", "", "Make a Unix socket here for `gyre reload --socket`",
+     [](Text text, ServeSettings& to) {
+       to.reload_socket = text;
+       return absl::OkStatus();
+     }},
     {"json-logs", "", "false", "Log one JSON object a line", ReadJsonLogs, Setting::Form::kSwitch},
     {"config", "FILE.toml", "", "Read settings from this file",
      [](Text, ServeSettings&) { return absl::OkStatus(); }},

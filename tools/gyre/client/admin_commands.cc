@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <optional>
+#include <string>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "services/common/text.h"
 #include "services/json/job_check.h"
 #include "services/json/status_json.h"
+#include "services/supervisor/reload_socket.h"
 #include "tools/gyre/client/commands.h"
 #include "tools/gyre/client/connection.h"
 #include "tools/gyre/client/job_output.h"
@@ -38,6 +41,8 @@ std::string KernelTable(const v1::StatusResponse& node) {
                           StatusName(kernel.status()));
     if (kernel.status() == v1::KERNEL_STATUS_BLOCKED) {
       absl::StrAppendFormat(&out, " for %.1fs; see `gyre stalls`", Seconds(kernel.blocked()));
+    } else if (!kernel.last_failure().empty()) {
+      absl::StrAppend(&out, "; last failure: ", Printable(kernel.last_failure()));
     }
     out += '\n';
   }
@@ -81,9 +86,11 @@ absl::Status StatusCommand(const ClientOptions& client) {
   const absl::StatusOr<v1::StatusResponse> node = Connection(client.server).Status();
   if (!node.ok()) return node.status();
   if (client.json) return Print(StatusAsJson(*node).Line());
-  return Print(absl::StrCat("gyre ", Printable(node->version()), " at ", Printable(client.server),
-                            ", pid ", node->pid(), node->ready() ? ", ready\n" : ", not ready\n",
-                            NodeTable(*node), KernelTable(*node), KindTable(*node)));
+  return Print(
+      absl::StrCat("gyre ", Printable(node->version()), " at ", Printable(client.server), ", pid ",
+                   node->pid(), node->ready() ? ", ready\n" : ", not ready\n",
+                   node->cause().empty() ? "" : "Cause: " + Printable(node->cause()) + "\n",
+                   NodeTable(*node), KernelTable(*node), KindTable(*node)));
 }
 
 absl::Status StallsCommand(const ClientOptions& client) {
@@ -103,8 +110,9 @@ absl::Status ScaleCommand(const ClientOptions& client, uint32_t kernels) {
   return Print(absl::StrCat(kernels, kernels == 1 ? " kernel is" : " kernels are", " serving.\n"));
 }
 
-absl::Status ReloadCommand(const ClientOptions& client) {
-  if (absl::Status status = Connection(client.server).Reload(); !status.ok()) return status;
+absl::Status ReloadCommand(const ClientOptions& client, const std::optional<std::string>& socket) {
+  absl::Status status = socket ? ReloadThroughSocket(*socket) : Connection(client.server).Reload();
+  if (!status.ok()) return status;
   return Print(client.json ? JsonObject().Bool("reloaded", true).Line()
                            : "Every kernel has been replaced.\n");
 }

@@ -85,7 +85,7 @@ absl::Status NextTimesCommand(const ClientOptions& client, const ScheduleOptions
 absl::Status StatusCommand(const ClientOptions& client);
 absl::Status StallsCommand(const ClientOptions& client);
 absl::Status ScaleCommand(const ClientOptions& client, uint32_t kernels);
-absl::Status ReloadCommand(const ClientOptions& client);
+absl::Status ReloadCommand(const ClientOptions& client, const std::optional<std::string>& socket);
 absl::Status BackupCommand(const ClientOptions& client, const std::string& folder);
 
 // Starts a server of its own if `client.server` is empty.

@@ -168,8 +168,10 @@ class Commands : public std::enable_shared_from_this<Commands> {
     CLI::App& scale = AddClient("scale", "Set the number of kernels",
                                 [this] { return ScaleCommand(client_, kernels_); });
     Require(scale, "N", kernels_, "From 1 to 256").transform(Between(1, kPartitionCount));
-    AddClient("reload", "Replace the kernels one by one",
-              [this] { return ReloadCommand(client_); });
+    CLI::App& reload = AddClient("reload", "Replace the kernels one by one",
+                                 [this] { return ReloadCommand(client_, socket_); });
+    Maybe(reload, "--socket", "PATH", socket_, "Ask through the server's --reload-socket")
+        ->excludes("--server");
     CLI::App& backup = AddClient("backup", "Copy a running server's store",
                                  [this] { return BackupCommand(client_, folder_); });
     Require(backup, "DIR", folder_, "A new or empty folder on the server's machine");
@@ -326,6 +328,7 @@ class Commands : public std::enable_shared_from_this<Commands> {
   uint64_t limit_ = 100;
   ScheduleOptions schedule_;
   std::string folder_;
+  std::optional<std::string> socket_;
   std::string file_;
   std::string id_;
   std::vector<std::string> ids_;
