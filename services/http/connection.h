@@ -44,7 +44,7 @@ class HttpConnection final : private EventStream {
 
   // http-parser itself refuses a request line and headers of more than 80 KiB.
   HttpConnection(Loop& loop, const std::optional<TlsContext>& tls, size_t max_body_bytes,
-                 Owner& owner);
+                 OutputBudget& budget, Owner& owner);
 
   absl::Status Start(Fd socket);
 
@@ -53,7 +53,7 @@ class HttpConnection final : private EventStream {
   // Cancels that handler, and answers in its place.
   void Interrupt(const HttpResponse& response) { Finish(response); }
 
-  // Of requests and answers that are on their way.
+  // Of its requests, and of the piece of an answer that is being written. The budget has the rest.
   size_t held_bytes() const;
 
  private:
@@ -74,17 +74,27 @@ class HttpConnection final : private EventStream {
 
   // connection_write.cc
   void Dispatch();
-  bool Send(std::string_view name, const JsonObject& data) override;
+  bool Send(OutputBudget::Bytes events) override;
   void Finish(const HttpResponse& response);
   void Respond(const HttpResponse& response, bool keep_alive);
-  void WriteLast(std::string bytes, bool keep_alive);
+  void WriteLast(std::string head, OutputBudget::Bytes body, bool keep_alive);
+  void WriteOutput();
+  void OnWritten(const absl::Status& outcome);
+  void CutOff(bool at_once);
   void Linger();
   void EndAfter(absl::Duration time);
 
   const std::unique_ptr<Stream> stream_;
   const size_t max_body_bytes_;
+  OutputBudget& budget_;
   Owner& owner_;
   Timer deadline_;
+
+  OutputBudget::Queue output_{budget_, [this](bool at_once) { CutOff(at_once); }};
+  size_t written_ = 0;  // Of the body of its first message.
+  bool writing_ = false;
+  // Set once the output has all of an answer.
+  std::optional<bool> keep_alive_;
 
   http_parser parser_{};
   std::string unparsed_;

@@ -59,9 +59,10 @@ const http_parser_settings& HttpConnection::Settings() {
 }
 
 HttpConnection::HttpConnection(Loop& loop, const std::optional<TlsContext>& tls,
-                               size_t max_body_bytes, Owner& owner)
+                               size_t max_body_bytes, OutputBudget& budget, Owner& owner)
     : stream_(tls ? std::make_unique<TlsStream>(loop, *tls) : std::make_unique<Stream>(loop)),
       max_body_bytes_(max_body_bytes),
+      budget_(budget),
       owner_(owner),
       deadline_(loop) {
   parser_.data = this;

@@ -1,3 +1,4 @@
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -10,27 +11,30 @@ namespace {
 // Proxies drop a silent stream, and only a write finds a client that has vanished.
 constexpr absl::Duration kHeartbeatEvery = absl::Seconds(15);
 
-// Without `sized`, the body ends with the connection.
-std::string Head(const HttpResponse& response, bool sized, bool keep_alive) {
+// A stream copies what the socket does not take, so it is given a little at a time.
+constexpr size_t kPieceBytes = size_t{16} << 10;
+constexpr int kPiecesPerTurn = 16;
+
+// Without `body_bytes`, the body ends with the connection.
+std::string Head(const HttpResponse& response, std::optional<size_t> body_bytes, bool keep_alive) {
   std::string head = absl::StrCat(
       "HTTP/1.1 ", response.status, " ", http_status_str(static_cast<http_status>(response.status)),
       "\r\nDate: ", absl::FormatTime("%a, %d %b %Y %T GMT", absl::Now(), absl::UTCTimeZone()),
       "\r\nContent-Type: ", response.content_type,
       "\r\nConnection: ", keep_alive ? "keep-alive" : "close",
       "\r\nCache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n");
-  if (sized) absl::StrAppend(&head, "Content-Length: ", response.body.size(), "\r\n");
+  if (body_bytes) absl::StrAppend(&head, "Content-Length: ", *body_bytes, "\r\n");
   for (const auto& [name, value] : response.headers) {
     absl::StrAppend(&head, name, ": ", value, "\r\n");
   }
   return head + "\r\n";
 }
 
-// `json` is one line, with its newline.
-std::string Event(std::string_view name, const std::string& json) {
+}  // namespace
+
+std::string ServerSentEvent(std::string_view name, const std::string& json) {
   return absl::StrCat("event: ", std::string(name), "\ndata: ", json, "\n");
 }
-
-}  // namespace
 
 void HttpConnection::Dispatch() {
   parsing_ = false;
@@ -41,48 +45,79 @@ void HttpConnection::Dispatch() {
   answer_.Start(stream_->loop(), [this] { Finish(answer_.TakeResult()); });
 }
 
-bool HttpConnection::Send(std::string_view name, const JsonObject& data) {
-  const auto write = [this](std::string bytes) {
-    const auto written = [this](const absl::Status& outcome) {
-      outcome.ok() ? owner_.OnChange() : owner_.OnEnd();
-    };
-    stream_->Write(std::move(bytes), written).IgnoreError();
-    owner_.OnChange();
-  };
+bool HttpConnection::Send(OutputBudget::Bytes events) {
   if (!std::exchange(streaming_, true)) {
     // The header keeps nginx from holding events back.
-    write(Head({.content_type = "text/event-stream", .headers = {{"X-Accel-Buffering", "no"}}},
-               /*sized=*/false, /*keep_alive=*/false));
-    deadline_.StartInterval(kHeartbeatEvery, [this, write] {
-      if (stream_->queued_bytes() == 0) write(":\n\n");
+    output_.Push(budget_.Hold(
+        Head({.content_type = "text/event-stream", .headers = {{"X-Accel-Buffering", "no"}}},
+             /*body_bytes=*/{}, /*keep_alive=*/false)));
+    deadline_.StartInterval(kHeartbeatEvery, [this] {
+      if (!writing_) Send(budget_.Hold(":\n\n"));
     });
   }
-  if (parser_.method == HTTP_HEAD || stream_->queued_bytes() > kMaxEventBytesBehind) return false;
-  write(Event(name, data.Line()));
-  return true;
+  const bool wanted = parser_.method != HTTP_HEAD && output_.bytes() <= kMaxEventBytesBehind;
+  if (wanted) output_.Push(std::move(events));
+  WriteOutput();
+  return wanted;
 }
 
 void HttpConnection::Finish(const HttpResponse& response) {
   answer_ = {};
   if (!streaming_) return Respond(response, http_should_keep_alive(&parser_) != 0);
-  WriteLast(parser_.method == HTTP_HEAD ? "" : Event("error", response.body), false);
+  WriteLast(
+      "", budget_.Hold(parser_.method == HTTP_HEAD ? "" : ServerSentEvent("error", response.body)),
+      false);
 }
 
 void HttpConnection::Respond(const HttpResponse& response, bool keep_alive) {
-  std::string bytes = Head(response, /*sized=*/true, keep_alive);
-  if (parser_.method != HTTP_HEAD) bytes += response.body;
-  WriteLast(std::move(bytes), keep_alive);
+  OutputBudget::Bytes body =
+      response.shared_body ? response.shared_body : budget_.Hold(response.body);
+  std::string head = Head(response, body->size(), keep_alive);
+  WriteLast(std::move(head), parser_.method == HTTP_HEAD ? budget_.Hold("") : std::move(body),
+            keep_alive);
 }
 
-void HttpConnection::WriteLast(std::string bytes, bool keep_alive) {
+void HttpConnection::WriteLast(std::string head, OutputBudget::Bytes body, bool keep_alive) {
   parsing_ = false;
-  const auto sent = [this, keep_alive](const absl::Status& outcome) {
-    if (!outcome.ok()) return owner_.OnEnd();
-    return keep_alive ? AwaitRequest() : Linger();
-  };
-  stream_->Write(std::move(bytes), sent).IgnoreError();
-  EndAfter(kTransferTime + absl::Seconds(stream_->queued_bytes() / kSlowestBytesPerSecond));
+  keep_alive_ = keep_alive;
+  output_.Push(std::move(body), std::move(head));
+  EndAfter(kTransferTime + absl::Seconds(output_.bytes() / kSlowestBytesPerSecond));
+  WriteOutput();
   owner_.OnChange();
+}
+
+void HttpConnection::WriteOutput() {
+  if (std::exchange(writing_, true)) return;
+  for (int n = 0; n < kPiecesPerTurn && !output_.empty() && stream_->queued_bytes() == 0; ++n) {
+    const OutputBudget::Queue::Message& message = output_.messages().front();
+    const std::string_view piece =
+        std::string_view(*message.body->text()).substr(written_, kPieceBytes);
+    const absl::Status sent = written_ == 0
+                                  ? stream_->Write(std::string(message.head).append(piece))
+                                  : stream_->WriteView(piece);
+    if (!sent.ok()) return EndAfter(absl::ZeroDuration());
+    written_ += piece.size();
+    if (written_ < message.body->size()) continue;
+    written_ = 0;
+    output_.PopFront();
+  }
+  stream_->Drain([this](const absl::Status& outcome) { OnWritten(outcome); });
+  owner_.OnChange();
+}
+
+void HttpConnection::OnWritten(const absl::Status& outcome) {
+  if (!outcome.ok()) return owner_.OnEnd();
+  writing_ = false;
+  if (!output_.empty()) return WriteOutput();
+  if (!keep_alive_.has_value()) return owner_.OnChange();
+  *std::exchange(keep_alive_, {}) ? AwaitRequest() : Linger();
+}
+
+void HttpConnection::CutOff(bool at_once) {
+  // Only a stream that has not ended can still be told why.
+  if (at_once || !answer_.valid()) return owner_.OnEnd();
+  output_.KeepFirst(1);
+  Finish(HttpError(absl::ResourceExhaustedError(OutputBudget::kTooSlow)));
 }
 
 // Closing with bytes unread would reset the connection, and the client could lose the answer.

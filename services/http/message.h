@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernel/task.h"
+#include "services/budget/output_budget.h"
 #include "services/json/json_writer.h"
 
 namespace gyre {
@@ -39,6 +40,8 @@ struct HttpResponse {
   std::string content_type = "text/plain; charset=utf-8";
   // Written as they are: never put users' text here.
   std::vector<std::pair<std::string, std::string>> headers;
+  // If set, it is sent in place of `body`.
+  OutputBudget::Bytes shared_body;
 };
 
 // Turns an answer into server-sent events. What the handler then returns is sent as a last event,
@@ -46,9 +49,13 @@ struct HttpResponse {
 class EventStream {
  public:
   virtual ~EventStream() = default;
-  // Returns false, and sends nothing, if the client is too far behind.
-  virtual bool Send(std::string_view name, const JsonObject& data) = 0;
+  // Takes any number of what ServerSentEvent gives. Returns false, and sends nothing, if the client
+  // is too far behind.
+  virtual bool Send(OutputBudget::Bytes events) = 0;
 };
+
+// `json` is one line, with its newline.
+std::string ServerSentEvent(std::string_view name, const std::string& json);
 
 // Its task is destroyed if the client goes first. Both arguments outlive that.
 using HttpHandler = std::function<Task<HttpResponse>(const HttpRequest&, EventStream&)>;

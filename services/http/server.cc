@@ -46,7 +46,8 @@ class HttpServer::Client final : private HttpConnection::Owner {
  public:
   explicit Client(HttpServer& server)
       : server_(server),
-        connection_(server.listener_.loop(), server.tls_, server.options_.max_body_bytes, *this) {}
+        connection_(server.listener_.loop(), server.tls_, server.options_.max_body_bytes,
+                    server.budget_, *this) {}
   ~Client() override { server_.held_bytes_ -= held_bytes_; }
 
   // `self` is in the server's `others_`.
@@ -82,7 +83,7 @@ class HttpServer::Client final : private HttpConnection::Owner {
 };
 
 HttpServer::HttpServer(Loop& loop, HttpOptions options)
-    : options_(std::move(options)), listener_(loop), shedder_(loop) {}
+    : options_(std::move(options)), budget_(loop), listener_(loop), shedder_(loop) {}
 
 HttpServer::~HttpServer() = default;
 

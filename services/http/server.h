@@ -25,7 +25,8 @@ struct HttpOptions {
   // cannot shut out a probe. Half of them may be waiting for a handler.
   size_t max_connections = 20'000;
   size_t max_body_bytes = size_t{8} << 20;
-  // Of all requests and answers that are on their way. Past it, the quietest connections go.
+  // Of all requests, and of the pieces of answers that are being written. Past it, the quietest
+  // connections go.
   size_t max_held_bytes = size_t{256} << 20;
   // See CheckSite. In lower case.
   std::vector<std::string> host_names;
@@ -48,6 +49,9 @@ class HttpServer {
   // are ended.
   void SetSecrets(const internal::Secrets& secrets);
 
+  // Of the answers that clients have yet to read.
+  OutputBudget& budget() { return budget_; }
+
   absl::Status Listen(const Address& address);
   const Address& address() const { return listener_.address(); }
 
@@ -67,6 +71,7 @@ class HttpServer {
   void Shed();
 
   const HttpOptions options_;
+  OutputBudget budget_;
   Listener listener_;
   std::map<std::string, Methods> routes_;  // By path.
   internal::Secrets secrets_;

@@ -2,38 +2,51 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <utility>
 
 #include "absl/status/statusor.h"
 #include "kernel/future.h"
-#include "services/cluster/router.h"
+#include "services/budget/paced_caller.h"
 #include "services/jobs/reports.h"
 
 namespace gyre {
 
+using SharedAnswer = absl::StatusOr<std::shared_ptr<const SharedReply>>;
+
 // Used on the router's loop. Destroying it withdraws the request.
-class Asking final : private Router::Caller {
+class Asking final : private PacedCaller {
  public:
-  Asking(Router& router, const internal::Request& request) : Caller(router) { Send(0, request); }
+  // Without `large`, a large reply may be left unfetched: it is enough to know that there is one.
+  Asking(Router& router, OutputBudget& budget, internal::Request request, bool large = true)
+      : PacedCaller(router, budget), large_(large) {
+    Send(0, request);
+  }
 
   // The next reply, or the error that it holds. Keep awaiting it, or the replies pile up; and stop
   // after an error, or a reply without `more`.
-  Task<absl::StatusOr<internal::Reply>> Next() {
+  Task<SharedAnswer> Next() {
     if (replies_.empty()) {
       Future<absl::Status> arrived;
       wake_ = arrived.resolver();
       (co_await arrived).IgnoreError();
     }
-    absl::StatusOr<internal::Reply> reply = std::move(replies_.front());
+    SharedAnswer reply = std::move(replies_.front());
     replies_.pop_front();
     co_return reply;
   }
 
  private:
-  void OnReply(uint64_t, internal::Reply& reply, bool) override {
-    const absl::Status status = StatusOf(reply.report());
+  bool wants_large_replies() const override { return large_; }
+
+  void OnAnswer(uint64_t tag, internal::Reply& reply, bool last) override {
+    OnSharedReply(tag, std::make_shared<const SharedReply>(std::move(reply)), last);
+  }
+
+  void OnSharedReply(uint64_t, const std::shared_ptr<const SharedReply>& reply, bool) override {
+    const absl::Status status = StatusOf(reply->get().report());
     if (!status.ok()) return OnAbort(status);
-    replies_.emplace_back(std::move(reply));
+    replies_.emplace_back(reply);
     wake_(absl::OkStatus());
   }
 
@@ -42,7 +55,8 @@ class Asking final : private Router::Caller {
     wake_(absl::OkStatus());
   }
 
-  std::deque<absl::StatusOr<internal::Reply>> replies_;
+  const bool large_;
+  std::deque<SharedAnswer> replies_;
   Resolver<absl::Status> wake_;
 };
 

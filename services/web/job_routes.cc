@@ -20,7 +20,6 @@
 namespace gyre {
 namespace {
 
-using internal::Reply;
 using internal::Request;
 
 constexpr absl::Duration kMaxWait = absl::Hours(1);
@@ -29,6 +28,7 @@ constexpr uint32_t kMaxLimit = 1000;
 // What a route is given.
 struct Call {
   Router& router;
+  OutputBudget& budget;
   const Limits& limits;
   const HttpRequest& http;
   EventStream& events;
@@ -42,14 +42,22 @@ absl::Status In(const char* parameter, const absl::Status& fault) {
   return absl::InvalidArgumentError(absl::StrCat(parameter, ": ", fault.message()));
 }
 
-Task<absl::StatusOr<Reply>> Ask(Router& router, absl::StatusOr<Request> request) {
+Task<SharedAnswer> Ask(const Call& call, absl::StatusOr<Request> request, bool large = true) {
   if (!request.ok()) co_return request.status();
-  Asking asking(router, *request);
-  absl::StatusOr<Reply> reply;
+  Asking asking(call.router, call.budget, *std::move(request), large);
+  SharedAnswer reply;
   do {
     reply = co_await asking.Next();
-  } while (reply.ok() && reply->more());
+  } while (reply.ok() && (*reply)->get().more());
   co_return reply;
+}
+
+// Clients that get the same reply in the same form share the body.
+HttpResponse SharedResponse(const Call& call, const SharedReply& reply, std::string_view form,
+                            absl::FunctionRef<JsonObject()> json) {
+  HttpResponse response = JsonResponse(JsonObject());
+  response.shared_body = Render(call.budget, reply, form, [&json] { return json().Line(); });
+  return response;
 }
 
 absl::StatusOr<Request> About(const std::string& id, void (Request::*set)(uint64_t)) {
@@ -81,23 +89,28 @@ Answer Submit(Call& call) {
   }
   request.mutable_submit()->set_wait(*wait > absl::ZeroDuration());
 
-  Asking asking(call.router, request);
-  absl::StatusOr<Reply> accepted = co_await asking.Next();
-  if (!accepted.ok()) co_return accepted.status();
-  v1::Report& report = *accepted->mutable_report();
-  if (accepted->more()) {
+  Asking asking(call.router, call.budget, std::move(request));
+  SharedAnswer shown = co_await asking.Next();
+  if (!shown.ok()) co_return shown.status();
+  const std::string id = (*shown)->get().report().job().id();
+  const bool duplicate = (*shown)->get().report().duplicate();
+  if ((*shown)->get().more()) {
     // From here on the client must learn the id, whatever else goes wrong.
-    absl::StatusOr<Reply> latest = co_await WithTimeout(*wait, asking.Next());
+    SharedAnswer latest = co_await WithTimeout(*wait, asking.Next());
     if (absl::IsDeadlineExceeded(latest.status())) {
-      Task<absl::StatusOr<Reply>> get =
-          Ask(call.router, About(report.job().id(), &Request::set_get));
+      Task<SharedAnswer> get = Ask(call, About(id, &Request::set_get));
       latest = co_await WithTimeout(absl::Seconds(1), std::move(get));
     }
-    if (latest.ok()) *report.mutable_job() = latest->report().job();
+    if (latest.ok()) shown = std::move(latest);
   }
-  HttpResponse response =
-      JsonResponse(ReportAsJson(report), report.job().has_finished() ? 200 : 202);
-  response.headers = {{"Location", "/v1/jobs/" + report.job().id()}};
+  const v1::Report& report = (*shown)->get().report();
+  HttpResponse response = SharedResponse(call, **shown, duplicate ? "duplicate" : "new", [&] {
+    v1::Report copy = report;
+    copy.set_duplicate(duplicate);
+    return ReportAsJson(copy);
+  });
+  response.status = report.job().has_finished() ? 200 : 202;
+  response.headers = {{"Location", "/v1/jobs/" + id}};
   co_return response;
 }
 
@@ -106,20 +119,21 @@ Answer Get(Call& call) {
   if (!wait.ok()) co_return wait.status();
   const std::string& id = call.http.arguments[0];
   if (*wait > absl::ZeroDuration()) {
-    Task<absl::StatusOr<Reply>> finished = Ask(call.router, WaitFor(id));
+    Task<SharedAnswer> finished = Ask(call, WaitFor(id), /*large=*/false);
     (co_await WithTimeout(*wait, std::move(finished))).IgnoreError();
   }
-  Task<absl::StatusOr<Reply>> get = Ask(call.router, About(id, &Request::set_get));
-  const absl::StatusOr<Reply> reply = co_await std::move(get);
+  Task<SharedAnswer> get = Ask(call, About(id, &Request::set_get));
+  const SharedAnswer reply = co_await std::move(get);
   if (!reply.ok()) co_return reply.status();
-  co_return JsonResponse(WholeJobAsJson(reply->report().job()));
+  const auto json = [&reply] { return WholeJobAsJson((*reply)->get().report().job()); };
+  co_return SharedResponse(call, **reply, "job", json);
 }
 
 Answer Change(Call& call, void (Request::*set)(uint64_t)) {
-  Task<absl::StatusOr<Reply>> change = Ask(call.router, About(call.http.arguments[0], set));
-  const absl::StatusOr<Reply> reply = co_await std::move(change);
+  Task<SharedAnswer> change = Ask(call, About(call.http.arguments[0], set));
+  const SharedAnswer reply = co_await std::move(change);
   if (!reply.ok()) co_return reply.status();
-  co_return JsonResponse(JobAsJson(reply->report().job()));
+  co_return JsonResponse(JobAsJson((*reply)->get().report().job()));
 }
 
 absl::StatusOr<Request> ListingFor(Parameters& given) {
@@ -160,18 +174,19 @@ HttpResponse Page(const char* name, const Items& items, Writer write, const std:
 }
 
 Answer List(Call& call) {
-  Task<absl::StatusOr<Reply>> list = Ask(call.router, ListingFor(call.parameters));
-  const absl::StatusOr<Reply> reply = co_await std::move(list);
+  Task<SharedAnswer> list = Ask(call, ListingFor(call.parameters));
+  const SharedAnswer reply = co_await std::move(list);
   if (!reply.ok()) co_return reply.status();
-  co_return Page("jobs", reply->jobs().jobs(), JobAsJson, reply->jobs().next_page_token());
+  co_return Page("jobs", (*reply)->get().jobs().jobs(), JobAsJson,
+                 (*reply)->get().jobs().next_page_token());
 }
 
 Answer ListSchedules(Call& call) {
   Request request;
   request.mutable_list_schedules()->set_page_token(call.parameters["page_token"]);
-  const absl::StatusOr<Reply> reply = co_await Ask(call.router, request);
+  const SharedAnswer reply = co_await Ask(call, request);
   if (!reply.ok()) co_return reply.status();
-  const v1::ListSchedulesResponse& page = reply->schedules();
+  const v1::ListSchedulesResponse& page = (*reply)->get().schedules();
   co_return Page("schedules", page.schedules(), ScheduleAsJson, page.next_page_token());
 }
 
@@ -188,27 +203,38 @@ absl::Status NameActor(const Call& call, Message& message) {
 Answer GetState(Call& call) {
   Request request;
   if (absl::Status named = NameActor(call, *request.mutable_state()); !named.ok()) co_return named;
-  const absl::StatusOr<Reply> reply = co_await Ask(call.router, request);
+  const SharedAnswer reply = co_await Ask(call, request);
   if (!reply.ok()) co_return reply.status();
-  co_return JsonResponse(ActorAsJson(request.state().kind(), request.state().key(),
-                                     reply->actor().state(), reply->actor().version()));
+  const v1::GetStateRequest& name = request.state();
+  const v1::WatchResponse& actor = (*reply)->get().actor();
+  const auto json = [&] {
+    return ActorAsJson(name.kind(), name.key(), actor.state(), actor.version());
+  };
+  co_return SharedResponse(call, **reply, absl::StrCat("actor/", name.kind(), "/", name.key()),
+                           json);
+}
+
+std::string EventsIn(const v1::WatchResponse& news) {
+  std::string events = news.has_state() ? ServerSentEvent("state", StateAsJson(news).Line()) : "";
+  for (const std::string& event : news.events()) {
+    events += ServerSentEvent("event", EventAsJson(news, event).Line());
+  }
+  return events;
 }
 
 Answer Watch(Call& call) {
   Request request;
   if (absl::Status named = NameActor(call, *request.mutable_watch()); !named.ok()) co_return named;
-  Asking asking(call.router, request);
+  Asking asking(call.router, call.budget, std::move(request));
   while (true) {
-    const absl::StatusOr<Reply> reply = co_await asking.Next();
+    const SharedAnswer reply = co_await asking.Next();
     if (!reply.ok()) co_return reply.status();
-    const v1::WatchResponse& news = reply->actor();
-    bool sent = !news.has_state() || call.events.Send("state", StateAsJson(news));
-    for (const std::string& event : news.events()) {
-      sent = sent && call.events.Send("event", EventAsJson(news, event));
-    }
-    if (!sent)
+    const auto events = [&reply] { return EventsIn((*reply)->get().actor()); };
+    if (!call.events.Send(Render(call.budget, **reply, "events", events))) {
       co_return absl::ResourceExhaustedError("the watcher is too slow: it fell 16 MiB behind");
-    if (!reply->more()) co_return absl::UnavailableError("the watch has ended; watch again");
+    }
+    if (!(*reply)->get().more())
+      co_return absl::UnavailableError("the watch has ended; watch again");
   }
 }
 
@@ -231,6 +257,7 @@ Task<HttpResponse> Serve(const JobRoute& route, Call call) {
 }  // namespace
 
 void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits) {
+  http.budget().AllowFor(limits.max_payload_bytes);
   const std::vector<JobRoute> routes = {
       {"POST", "/v1/jobs", {"wait"}, Submit},
       {"GET", "/v1/jobs", {"kind", "key", "status", "since", "limit", "page_token"}, List},
@@ -249,8 +276,9 @@ void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits) {
   };
   for (const JobRoute& route : routes) {
     http.Route(route.method, route.path,
-               [route, &router, limits](const HttpRequest& request, EventStream& events) {
-                 return Serve(route, {router, limits, request, events});
+               [route, &router, &budget = http.budget(), limits](const HttpRequest& request,
+                                                                 EventStream& events) {
+                 return Serve(route, {router, budget, limits, request, events});
                });
   }
 }
