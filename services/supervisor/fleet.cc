@@ -178,6 +178,8 @@ void Fleet::Reconcile() {
   metrics_.SetKernels(Count(Stage::kServing));
   AnswerWaiters();
   UpdateHealth();
+  // That may have ended an outage, and no request should be refused once the node is ready.
+  if (!plan_.plan().outage().empty()) UpdatePlan();
 }
 
 void Fleet::SendSecrets() {

@@ -77,7 +77,7 @@ class Supervisor {
                     [this](uint64_t from, const auto& call) {
                       OnAdminCall(call, std::bind_front(&Fleet::Answer, &fleet_, from));
                     },
-                .on_plan = [this](const internal::Plan& plan) { peers_.SetPlan(plan); },
+                .on_plan = [this](const internal::Plan& plan) { OnPlan(plan); },
                 .on_capacity = [this] { door_.Flush(); },
                 .on_stopped = [this] { loop_.Stop(); }}),
         observer_(loop, fleet_, options),
@@ -102,8 +102,8 @@ class Supervisor {
     Process::ReapOrphans();
     if (!status.ok()) return status;
     observer_.AddRoutes(http_);
-    AddJobRoutes(http_, peers_.router(),
-                 {.max_payload_bytes = options_.kernel.max_payload_bytes()});
+    AddJobRoutes(http_, peers_.router(), {.max_payload_bytes = options_.kernel.max_payload_bytes()},
+                 outage_);
     AddFileRoutes(http_);
     status = door_.Listen(options_.grpc_address);
     if (!status.ok()) return WithAdvice(status, "--listen");
@@ -135,6 +135,11 @@ class Supervisor {
     }
     fleet_.JoinCluster(std::move(address));
     door_.ExpectLinks(std::bind_front(&Fleet::HandOverLink, &fleet_));
+  }
+
+  void OnPlan(const internal::Plan& plan) {
+    peers_.SetPlan(plan);
+    outage_ = plan.outage();
   }
 
   void OnStarted(const absl::Status& outcome) {
@@ -214,7 +219,9 @@ class Supervisor {
   OnServing on_serving_;
   absl::Status outcome_;
   std::list<Signal> signals_;
-  Peers peers_;  // For the JSON routes.
+  // These two are for the JSON routes.
+  Peers peers_;
+  std::string outage_;
   HttpServer http_;
   FrontDoor door_;
   Fleet fleet_;

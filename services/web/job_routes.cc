@@ -254,9 +254,12 @@ Task<HttpResponse> Serve(const JobRoute& route, Call call) {
   co_return *std::move(response);
 }
 
+Task<HttpResponse> Refuse(std::string cause) { co_return HttpError(absl::UnavailableError(cause)); }
+
 }  // namespace
 
-void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits) {
+void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits,
+                  const std::string& outage) {
   http.budget().AllowFor(limits.max_payload_bytes);
   const std::vector<JobRoute> routes = {
       {"POST", "/v1/jobs", {"wait"}, Submit},
@@ -276,8 +279,9 @@ void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits) {
   };
   for (const JobRoute& route : routes) {
     http.Route(route.method, route.path,
-               [route, &router, &budget = http.budget(), limits](const HttpRequest& request,
-                                                                 EventStream& events) {
+               [route, &router, &outage, &budget = http.budget(), limits](
+                   const HttpRequest& request, EventStream& events) {
+                 if (!outage.empty()) return Refuse(outage);
                  return Serve(route, {router, budget, limits, request, events});
                });
   }

@@ -1,13 +1,17 @@
 // The JSON routes for jobs, actors and schedules. They are public, and openapi.json describes them.
 #pragma once
 
+#include <string>
+
 #include "services/cluster/router.h"
 #include "services/http/server.h"
 #include "services/jobs/limits.h"
 
 namespace gyre {
 
-// The router must outlive the server.
-void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits);
+// While `outage` is not empty, every request is refused with it. It and the router must outlive the
+// server.
+void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits,
+                  const std::string& outage);
 
 }  // namespace gyre

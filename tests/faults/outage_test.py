@@ -4,6 +4,8 @@ import json
 import os
 import resource
 import signal
+import urllib.error
+import urllib.request
 
 import grpc
 import pytest
@@ -41,6 +43,16 @@ def refusal(server):
             assert error.code() == grpc.StatusCode.UNAVAILABLE
             return error.details()
     return ""
+
+
+def http_refusal(server):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(server.http + "/v1/jobs", b'{"kind":"echo"}', headers)
+    with pytest.raises(urllib.error.HTTPError) as refused:
+        opener.open(request, timeout=PATIENCE)
+    assert refused.value.code == 503
+    return refused.value.read().decode()
 
 
 class Breakable:
@@ -102,10 +114,12 @@ def test_a_full_disk_is_named_and_work_goes_on_when_there_is_room(gyre):
     assert "disk" in status["kernels"][0]["last_failure"]
     assert "Cause: no kernel can accept jobs: " in server.run("status").text
     assert "disk" in json.loads(server.get("/v1/status")[1])["cause"]
+    assert "disk" in http_refusal(server)
     assert health(server) == NOT_SERVING
 
     limit_files(server, resource.RLIM_INFINITY)
     wait_until(lambda: server.get("/readyz")[0] == 200)
+    assert server.get("/v1/jobs?limit=1")[0] == 200
     assert server.status()["cause"] == ""
     assert acknowledged and {server.job(job)["status"] for job in acknowledged} == {"queued"}
 
@@ -120,6 +134,7 @@ def test_a_database_that_is_away_is_named_and_health_agrees(postgres, gyre):
 
     wait_until(lambda: "lease has run out" in server.log and not children(server.pid))
     assert server.status()["cause"].startswith(AWAY + ": PostgreSQL: ")
+    assert AWAY in http_refusal(server)
     assert AWAY in server.run("reload", status=3).stderr
     server.run("stalls")
 
