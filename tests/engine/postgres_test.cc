@@ -4,6 +4,7 @@
 #include <future>
 
 #include "gmock/gmock.h"
+#include "services/store/format.h"
 #include "services/store/postgres/backend.h"
 #include "services/store/postgres/database.h"
 #include "tests/engine/backend_test.h"
@@ -85,6 +86,14 @@ TEST_F(PostgresTest, ATakeoverThatRacesWithCommitsHasExactlyThoseThatSucceeded) 
 TEST_F(PostgresTest, CommitsAreSynchronousWhateverTheUrlSays) {
   postgres::Database database(store_.place() + "?options=-csynchronous_commit%3Doff", 0);
   EXPECT_EQ(database.Row("SHOW synchronous_commit").Bytes(0), "on");
+}
+
+TEST_F(PostgresTest, ACommitThatNeedsANewerReaderStopsATakeover) {
+  ASSERT_TRUE(Open(1)->Append(1, "", 0).ok());
+  const uint64_t checksum = Checksum("", Checksum("1 1 99"));
+  postgres::Database(store_.place(), 0)
+      .Query("UPDATE commits SET format = 99, checksum = $1", checksum);
+  EXPECT_THAT(std::string(Claim(*Open(2), true).status().message()), HasSubstr("format 99"));
 }
 
 TEST_F(PostgresTest, ANewerFormatIsRefusedByName) {

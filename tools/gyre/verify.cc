@@ -9,6 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "services/common/log.h"
 #include "services/common/text.h"
+#include "services/store/postgres/url.h"
+#include "services/store/postgres/verify.h"
 #include "services/store/sqlite/maintenance.h"
 #include "services/store/sqlite/salvage.h"
 #include "services/supervisor/store_lock.h"
@@ -40,8 +42,18 @@ absl::StatusOr<StoreSummary> VerifyFolder(const Request& request) {
   return salvaged.ok() ? VerifySqliteStore(request.store) : salvaged;
 }
 
+absl::StatusOr<StoreSummary> VerifyDatabase(const Request& request) {
+  if (request.accept_loss) return absl::InvalidArgumentError("--accept-loss is only for a folder");
+  // libpq's own complaint would quote the password.
+  if (const auto described = DescribePostgresUrl(request.store); !described.ok()) {
+    return described.status();
+  }
+  return VerifyPostgresStore(request.store);
+}
+
 absl::Status Verify(const Request& request) {
-  const absl::StatusOr<StoreSummary> summary = VerifyFolder(request);
+  const absl::StatusOr<StoreSummary> summary =
+      IsPostgresUrl(request.store) ? VerifyDatabase(request) : VerifyFolder(request);
   if (!summary.ok()) {
     // The codes are chosen for their exit statuses.
     return absl::IsDataLoss(summary.status())

@@ -7,10 +7,12 @@
 
 #include "absl/time/clock.h"
 #include "services/common/version.h"
+#include "services/store/format.h"
 #include "services/store/images.h"
 #include "services/store/job_changes.h"
 #include "services/store/postdated_packs.h"
 #include "services/store/postgres/fold.h"
+#include "services/store/postgres/journal.h"
 #include "services/store/postgres/schema.h"
 #include "services/store/postgres/snapshot.h"
 #include "services/store/reader.h"
@@ -37,8 +39,11 @@ class PostgresBackend final : public Backend {
         tables_(url_, incarnation_),
         reader_(std::in_place, url_, incarnation_) {
     PrepareTables(tables_);
-    tables_.Send("INSERT INTO incarnations VALUES($1, $2, false, 0)", incarnation_, kVersion);
+    tables_.Send("INSERT INTO incarnations VALUES($1, $2, false, 0, $3)", incarnation_, kVersion,
+                 kFormat);
     tables_.Query("INSERT INTO journals VALUES($1, 0)", incarnation_);
+    // A node that has raised the format meanwhile did not see that row.
+    RequireCurrentFormat(tables_);
   }
 
   // Folds delete the records that they have folded.
@@ -50,11 +55,13 @@ class PostgresBackend final : public Backend {
       const bool record = recorded_ <= folded;
       const char* sql = record ? R"sql(
           WITH live AS (UPDATE incarnations SET appended = $2 WHERE id = $1 AND NOT dead RETURNING 1)
-          INSERT INTO commits SELECT $1, $2, $3 FROM live)sql"
+          INSERT INTO commits SELECT $1, $2, $3, $4, $5 FROM live)sql"
                                : R"sql(
           WITH live AS (SELECT FROM incarnations WHERE id = $1 AND NOT dead FOR NO KEY UPDATE)
-          INSERT INTO commits SELECT $1, $2, $3 FROM live)sql";
-      const Rows appended = appender_.Query(sql, incarnation_, position, commit);
+          INSERT INTO commits SELECT $1, $2, $3, $4, $5 FROM live)sql";
+      const JournalRecord row = JournalRecord::Of(incarnation_, position, commit);
+      const Rows appended =
+          appender_.Query(sql, incarnation_, position, commit, row.format, row.checksum);
       if (appended.changed() == 0) ThrowFenced();
       if (record) recorded_ = position;
       std::string copy(commit);
@@ -152,32 +159,6 @@ class PostgresBackend final : public Backend {
     return position;
   }
 
-  // Likewise for the records of a dead incarnation that come after `after`.
-  uint64_t ReadUnfolded(uint64_t incarnation, uint64_t after, NetEffect& effect) {
-    Rows records = tables_.Query(R"sql(
-        SELECT position, record FROM (
-          SELECT position, record,
-            sum(length(record)) OVER (ORDER BY position) - length(record) AS before
-          FROM commits WHERE incarnation = $1 AND position > $2) AS unfolded
-        WHERE before < $3 ORDER BY position)sql",
-                                 incarnation, after, kMaxFoldBytes);
-    uint64_t position = after;
-    do {
-      if (!records.Next() || records.Integer(0) != ++position) {
-        Database::Damaged("a commit is missing");
-      }
-      if (!effect.Add(records.Bytes(1))) Database::Damaged("a commit cannot be decoded");
-    } while (position - after < records.count());
-    return position;
-  }
-
-  bool HasRecordAfter(uint64_t incarnation, uint64_t position) {
-    return tables_
-        .Query("SELECT FROM commits WHERE incarnation = $1 AND position > $2 LIMIT 1", incarnation,
-               position)
-        .Next();
-  }
-
   void FoldAndCommit(uint64_t incarnation, uint64_t after, uint64_t position, NetEffect& effect) {
     tables_.Send("DELETE FROM commits WHERE incarnation = $1 AND position > $2 AND position <= $3",
                  incarnation, after, position);
@@ -194,9 +175,10 @@ class PostgresBackend final : public Backend {
         "UPDATE incarnations SET dead = true WHERE id = $1 RETURNING appended", incarnation);
     if (!marked.Next()) return;
     while (const std::optional<uint64_t> folded = LockJournal(incarnation)) {
-      if (*folded < marked.Integer(0) || HasRecordAfter(incarnation, *folded)) {
-        NetEffect effect;
-        const uint64_t reached = ReadUnfolded(incarnation, *folded, effect);
+      NetEffect effect;
+      const uint64_t reached =
+          ReadJournal(tables_, incarnation, *folded, marked.Integer(0), effect);
+      if (reached > *folded) {
         FoldAndCommit(incarnation, *folded, reached, effect);
         continue;
       }

@@ -159,7 +159,9 @@ bool Database::TakeNotifications() {
 }
 
 void Database::Damaged(std::string_view how) {
-  throw StoreError(absl::StrCat("the store in PostgreSQL is damaged: ", std::string(how)));
+  throw StoreError(absl::StrCat("the store in PostgreSQL is damaged: ", std::string(how),
+                                ". Restore it from a backup"),
+                   absl::StatusCode::kDataLoss);
 }
 
 void Database::Check(bool ok) const {

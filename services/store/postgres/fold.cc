@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "services/store/format.h"
 #include "services/store/job_changes.h"
 #include "services/store/postgres/schema.h"
 #include "services/store/records.h"
@@ -17,22 +18,36 @@ namespace {
 // bound its statements.
 constexpr size_t kMaxStatementBytes = size_t{16} << 20;
 
+// A column of users' bytes, and the one with their checksums.
+struct CheckedBlobs {
+  void Add(std::string_view value) {
+    bytes.Add(value);
+    checksums.Add(Checksum(value));
+  }
+  bool full() const { return bytes.encoded().size() >= kMaxStatementBytes; }
+
+  Blobs bytes;
+  Integers checksums;
+};
+
 JobChanges TakeChangedRows(Database& database, NetEffect& effect) {
   Rows rows(nullptr);
   if (!effect.progress.empty()) {
     rows = database.Query(
-        "WITH taken AS (DELETE FROM jobs WHERE id = ANY($1) RETURNING id, record) "
-        "SELECT record FROM taken ORDER BY id",
+        "WITH taken AS (DELETE FROM jobs WHERE id = ANY($1) RETURNING id, record, checksum) "
+        "SELECT record, checksum FROM taken ORDER BY id",
         Integers::Of(std::views::keys(effect.progress)));
   }
-  return {effect, [&](JobId) { return effect.Keep(rows.Next() ? rows.Bytes(0) : ""); }};
+  return {effect,
+          [&](JobId) { return effect.Keep(rows.Next() ? CheckedBytes(rows, 0, "jobs") : ""); }};
 }
 
 void WriteRows(Database& database, std::span<const JobRow> rows) {
   while (!rows.empty()) {
     Integers ids, fingerprints, statuses;
-    Blobs lines, places, kinds, keys, records;
-    for (; !rows.empty() && records.encoded().size() < kMaxStatementBytes; rows = rows.subspan(1)) {
+    Blobs lines, places, kinds, keys;
+    CheckedBlobs records;
+    for (; !rows.empty() && !records.full(); rows = rows.subspan(1)) {
       const JobRow& row = rows.front();
       ids.Add(row.job.id);
       row.fingerprint.has_value() ? fingerprints.Add(*row.fingerprint) : fingerprints.AddNull();
@@ -43,8 +58,9 @@ void WriteRows(Database& database, std::span<const JobRow> rows) {
       keys.Add(row.key);
       records.Add(row.Record());
     }
-    database.Send("INSERT INTO jobs SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8)", ids,
-                  fingerprints, statuses, lines, places, kinds, keys, records);
+    database.Send("INSERT INTO jobs SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9)", ids,
+                  fingerprints, statuses, lines, places, kinds, keys, records.bytes,
+                  records.checksums);
   }
 }
 
@@ -71,7 +87,8 @@ void WriteTallies(Database& database, const JobChanges& changes) {
 void WriteActors(Database& database, const NetEffect& effect, const JobChanges& changes) {
   Blobs maybe_empty;
   if (const auto changed = effect.SortedStates(); !changed.empty()) {
-    Blobs names, states;
+    Blobs names;
+    CheckedBlobs states;
     Integers versions;
     for (const auto& [name, state] : changed) {
       names.Add(ActorName(name.first, name.second));
@@ -80,9 +97,9 @@ void WriteActors(Database& database, const NetEffect& effect, const JobChanges& 
       if (state.bytes.empty()) maybe_empty.Add(ActorName(name.first, name.second));
     }
     database.Send(
-        "INSERT INTO actors SELECT 0, * FROM unnest($1, $2, $3) "
-        "ON CONFLICT (name) DO UPDATE SET version = excluded.version, state = excluded.state",
-        versions, names, states);
+        "INSERT INTO actors SELECT 0, * FROM unnest($1, $2, $3, $4) ON CONFLICT (name) DO UPDATE "
+        "SET version = excluded.version, state = excluded.state, checksum = excluded.checksum",
+        versions, names, states.bytes, states.checksums);
   }
   if (!changes.backlogs.empty()) {
     Blobs names;
@@ -141,20 +158,22 @@ void WriteMarks(Database& database, const NetEffect& effect) {
 void WriteLetters(Database& database, const NetEffect& effect) {
   if (effect.letters.empty()) return;
   Integers delivered, posted;
-  Blobs letters;
+  CheckedBlobs letters;
   for (const auto& [id, letter] : effect.letters) {
     (letter.empty() ? delivered : posted).Add(id);
     if (!letter.empty()) letters.Add(letter);
   }
   database.Send("DELETE FROM outbox WHERE id = ANY($1)", delivered);
-  database.Send("INSERT INTO outbox SELECT * FROM unnest($1, $2)", posted, letters);
+  database.Send("INSERT INTO outbox SELECT * FROM unnest($1, $2, $3)", posted, letters.bytes,
+                letters.checksums);
 }
 
 void WriteSchedules(Database& database, const NetEffect& effect) {
   for (const auto& [name, schedule] : effect.schedules) {
     database.Send("DELETE FROM schedules WHERE name = $1", name);
     if (schedule.cron().empty()) continue;
-    database.Send("INSERT INTO schedules VALUES($1, $2)", name, schedule.SerializeAsString());
+    const std::string record = schedule.SerializeAsString();
+    database.Send("INSERT INTO schedules VALUES($1, $2, $3)", name, record, Checksum(record));
   }
 }
 
@@ -170,7 +189,7 @@ class PackWriter {
     packs_.Add(row.pack);
   }
 
-  bool full() const { return packs_.encoded().size() >= kMaxStatementBytes; }
+  bool full() const { return packs_.full(); }
 
   void Write(Database& database, uint64_t last_tick) const {
     database.Send(R"sql(
@@ -178,17 +197,19 @@ class PackWriter {
           UPDATE totals SET last_tick = greatest(last_tick, $1), last_pack = last_pack + $2,
             packed = packed + $3
           RETURNING last_pack - $2 AS last_pack, packed - $3 AS packed)
-        INSERT INTO packs SELECT last_pack + n, first, last, finished, packed + earlier, prints, pack
-        FROM before, unnest($4, $5, $6, $7, $8, $9) WITH ORDINALITY
-          AS added(first, last, finished, earlier, prints, pack, n))sql",
-                  last_tick, packs_.count(), jobs_, first_jobs_, last_jobs_, finished_,
-                  jobs_before_, fingerprints_, packs_);
+        INSERT INTO packs
+        SELECT last_pack + n, first, last, finished, packed + earlier, prints, pack, checksum
+        FROM before, unnest($4, $5, $6, $7, $8, $9, $10) WITH ORDINALITY
+          AS added(first, last, finished, earlier, prints, pack, checksum, n))sql",
+                  last_tick, packs_.bytes.count(), jobs_, first_jobs_, last_jobs_, finished_,
+                  jobs_before_, fingerprints_, packs_.bytes, packs_.checksums);
   }
 
  private:
   uint64_t jobs_ = 0;
   Integers first_jobs_, last_jobs_, finished_, jobs_before_;
-  Blobs fingerprints_, packs_;
+  Blobs fingerprints_;
+  CheckedBlobs packs_;
 };
 
 }  // namespace

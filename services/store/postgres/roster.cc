@@ -6,6 +6,8 @@
 #include "kernel/clock.h"
 #include "kernel/io/address.h"
 #include "services/common/log.h"
+#include "services/store/format.h"
+#include "services/store/postgres/migration.h"
 #include "services/store/postgres/schema.h"
 #include "services/store/postgres/sessions.h"
 
@@ -98,6 +100,11 @@ void Roster::Connect(uint32_t node) {
   if (AwaitsStandby(*database_, kPatience)) {
     postgres::Throw("commits are waiting for a synchronous standby");
   }
+  if (StoredFormat(*database_) == 1) {
+    // It may take longer than a lease's renewal is allowed to.
+    Database patient(url_, SupervisorOf(node));
+    Migrate(patient);
+  }
   PrepareTables(*database_);
   database_->Query("LISTEN gyre");
 }
@@ -118,9 +125,11 @@ void Roster::Join(uint32_t node, const std::string& report) {
   Disconnect(former);
   // An earlier try may have gone unanswered and yet succeeded.
   database_->Send("DELETE FROM nodes WHERE id IN ($1, $2)", node_, node);
-  database_->Send("INSERT INTO nodes VALUES($1, now() + $2 * interval '1 ms', $3)", node,
-                  absl::ToInt64Milliseconds(kLease), report);
+  database_->Send("INSERT INTO nodes VALUES($1, now() + $2 * interval '1 ms', $3, $4)", node,
+                  absl::ToInt64Milliseconds(kLease), report, kFormat);
   database_->Query(kNotify);
+  // A node that has raised the format meanwhile did not see that row.
+  RequireCurrentFormat(*database_);
   node_ = node;
   report_ = report;
 }

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "absl/strings/str_cat.h"
 #include "services/store/format.h"
 
 namespace gyre::postgres {
@@ -11,29 +12,40 @@ namespace {
 
 // docs/storage.md describes it. A job's rank and id share the column `place`: were the id itself in
 // jobs_by_line, the planner could pick that index to find ids with. '\x65' is kEndedLine.
+// Every table has a primary key, without which a publication forbids updating it.
 constexpr char kSchema[] = R"sql(DO $$
 DECLARE
   busy regclass;
 BEGIN
 IF to_regnamespace('gyre') IS NULL THEN CREATE SCHEMA gyre; END IF;
 
-CREATE TABLE cluster(format bigint NOT NULL, key bytea NOT NULL, placement bytea NOT NULL);
-CREATE TABLE nodes(id bigint PRIMARY KEY, expires timestamptz NOT NULL, report bytea NOT NULL);
+CREATE TABLE cluster(
+  format bigint NOT NULL, key bytea NOT NULL, placement bytea NOT NULL,
+  only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row));
+CREATE TABLE nodes(
+  id bigint PRIMARY KEY, expires timestamptz NOT NULL, report bytea NOT NULL,
+  reads_format bigint NOT NULL);
 CREATE TABLE incarnations(
-  id bigint PRIMARY KEY, version bytea NOT NULL, dead boolean NOT NULL, appended bigint NOT NULL);
+  id bigint PRIMARY KEY, version bytea NOT NULL, dead boolean NOT NULL, appended bigint NOT NULL,
+  reads_format bigint NOT NULL);
 CREATE TABLE journals(incarnation bigint PRIMARY KEY, folded bigint NOT NULL);
 CREATE TABLE commits(
-  incarnation bigint, position bigint, record bytea NOT NULL, PRIMARY KEY(incarnation, position));
+  incarnation bigint, position bigint, record bytea NOT NULL, format bigint NOT NULL,
+  checksum bigint NOT NULL, PRIMARY KEY(incarnation, position));
 CREATE TABLE partitions(id bigint PRIMARY KEY, owner bigint, epoch bigint NOT NULL);
 INSERT INTO partitions SELECT generate_series(0, 255), NULL, 0;
-CREATE TABLE totals(last_tick bigint NOT NULL, last_pack bigint NOT NULL, packed bigint NOT NULL);
+CREATE TABLE totals(
+  last_tick bigint NOT NULL, last_pack bigint NOT NULL, packed bigint NOT NULL,
+  only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row));
 INSERT INTO totals VALUES(0, 0, 0);
-CREATE TABLE expiry(last_expired_pack bigint NOT NULL);
+CREATE TABLE expiry(
+  last_expired_pack bigint NOT NULL, only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row));
 INSERT INTO expiry VALUES(0);
 
 CREATE TABLE jobs(
   id bigint PRIMARY KEY, fingerprint bigint, status smallint NOT NULL, line bytea NOT NULL,
-  place bytea NOT NULL, kind bytea NOT NULL, key bytea NOT NULL, record bytea NOT NULL);
+  place bytea NOT NULL, kind bytea NOT NULL, key bytea NOT NULL, record bytea NOT NULL,
+  checksum bigint);
 CREATE INDEX jobs_by_line ON jobs(line, place);
 CREATE INDEX jobs_with_fingerprints ON jobs(id, fingerprint) WHERE fingerprint IS NOT NULL;
 CREATE INDEX ended_jobs ON jobs(id) WHERE line = '\x65';
@@ -44,21 +56,21 @@ CREATE TABLE tallies(
 CREATE TABLE packs(
   id bigint PRIMARY KEY, first_job bigint NOT NULL, last_job bigint NOT NULL,
   finished_us bigint NOT NULL, packed_before bigint NOT NULL, fingerprints bytea,
-  pack bytea NOT NULL);
+  pack bytea NOT NULL, checksum bigint);
 CREATE INDEX packs_by_first ON packs(first_job, last_job);
 CREATE INDEX packs_with_fingerprints ON packs(id) WHERE fingerprints IS NOT NULL;
 
 CREATE TABLE actors(
-  backlog bigint NOT NULL, version bigint NOT NULL, name bytea PRIMARY KEY, state bytea NOT NULL)
-  WITH (fillfactor = 70);
+  backlog bigint NOT NULL, version bigint NOT NULL, name bytea PRIMARY KEY, state bytea NOT NULL,
+  checksum bigint) WITH (fillfactor = 70);
 
 CREATE TABLE receipts(
   partition_id bigint, sender bigint, used_us bigint NOT NULL, receipts bytea NOT NULL,
   PRIMARY KEY(partition_id, sender));
-CREATE TABLE outbox(id bigint PRIMARY KEY, letter bytea NOT NULL);
+CREATE TABLE outbox(id bigint PRIMARY KEY, letter bytea NOT NULL, checksum bigint);
 CREATE TABLE marks(
   partition_id bigint, sender bigint, sequence bigint NOT NULL, PRIMARY KEY(partition_id, sender));
-CREATE TABLE schedules(name bytea PRIMARY KEY, schedule bytea NOT NULL);
+CREATE TABLE schedules(name bytea PRIMARY KEY, schedule bytea NOT NULL, checksum bigint);
 
 -- Compressing what is written once and soon deleted would take longer than writing it.
 ALTER TABLE commits ALTER record SET STORAGE EXTERNAL;
@@ -78,9 +90,7 @@ bool HasTables(Database& database) {
 void CreateTables(Database& database) {
   std::array<unsigned char, 32> key{};
   if (RAND_bytes(key.data(), key.size()) != 1) throw StoreError("there is no source of randomness");
-  database.Send("BEGIN");
-  // The lock's number is "gyre" in ASCII.
-  database.Send("SELECT pg_advisory_xact_lock(1736012389)");
+  BeginChangeOfSchema(database);
   if (!HasTables(database)) {
     database.Send(kSchema);
     database.Send("INSERT INTO cluster VALUES($1, $2, '')", kFormat,
@@ -91,10 +101,37 @@ void CreateTables(Database& database) {
 
 }  // namespace
 
+uint64_t StoredFormat(Database& database) {
+  return HasTables(database) ? database.Row("SELECT format FROM cluster").Integer(0) : 0;
+}
+
+void RequireCurrentFormat(Database& database) {
+  const uint64_t format = StoredFormat(database);
+  if (format == 0) {
+    throw StoreError("the database holds no store", absl::StatusCode::kFailedPrecondition);
+  }
+  if (format < kFormat) throw OlderFormat("the store", format);
+  if (format > kFormat) throw NewerFormat("the store", format);
+}
+
 void PrepareTables(Database& database) {
   if (!HasTables(database)) CreateTables(database);
-  const uint64_t format = database.Row("SELECT format FROM cluster").Integer(0);
-  if (format > kFormat) throw NewerFormat("the store", format);
+  RequireCurrentFormat(database);
+}
+
+void BeginChangeOfSchema(Database& database) {
+  database.Send("BEGIN");
+  // The lock's number is "gyre" in ASCII.
+  database.Send("SELECT pg_advisory_xact_lock(1736012389)");
+}
+
+std::string_view CheckedBytes(const Rows& row, int column, std::string_view table) {
+  const std::string_view bytes = row.Bytes(column);
+  if (!row.Bytes(column + 1).empty() && row.Integer(column + 1) != Checksum(bytes)) {
+    Database::Damaged(
+        absl::StrCat("a row of gyre.", std::string(table), " does not match its checksum"));
+  }
+  return bytes;
 }
 
 }  // namespace gyre::postgres

@@ -10,11 +10,18 @@
 
 namespace gyre::postgres {
 
-// Raise it, with a migration, whenever an earlier release would misread what is stored.
-inline constexpr uint64_t kFormat = 1;
+// Its number, or 0 if there is no store.
+uint64_t StoredFormat(Database& database);
+void RequireCurrentFormat(Database& database);
 
-// Creates the tables unless another node has; refuses, untouched, those that it cannot read.
+// Creates the tables unless another node has; refuses, untouched, those of another format.
 void PrepareTables(Database& database);
+
+// Begins a transaction that waits for any other which creates or migrates the tables.
+void BeginChangeOfSchema(Database& database);
+
+// The bytes of a column whose checksum is in the next one. Rows of format 1 have none.
+std::string_view CheckedBytes(const Rows& row, int column, std::string_view table);
 
 // The key of `actors`. A kind has no zero byte.
 inline std::string ActorName(std::string_view kind, std::string_view key) {

@@ -45,13 +45,13 @@ void Snapshot::ReadJobs(std::span<const JobId> ids, size_t max_bytes, RecordVisi
   if (ids.empty()) return;
   // length() does not fetch a large value. LIMIT 1 keeps the planner from turning the join round.
   Rows rows = Begun().Query(R"sql(
-      SELECT n - 1, record FROM (
-        SELECT n, record, sum(length(record)) OVER (ORDER BY n) - length(record) AS before
+      SELECT n - 1, record, checksum FROM (
+        SELECT *, sum(length(record)) OVER (ORDER BY n) - length(record) AS before
         FROM unnest($1) WITH ORDINALITY AS wanted(id, n),
-          LATERAL (SELECT record FROM jobs WHERE id = wanted.id LIMIT 1) AS job) AS found
+          LATERAL (SELECT record, checksum FROM jobs WHERE id = wanted.id LIMIT 1) AS job) AS found
       WHERE before <= $2 ORDER BY n)sql",
                             Integers::Of(ids), max_bytes);
-  while (rows.Next()) visit(rows.Integer(0), rows.Bytes(1));
+  while (rows.Next()) visit(rows.Integer(0), CheckedBytes(rows, 1, "jobs"));
 }
 
 void Snapshot::ReadActors(std::span<internal::ActorRecord* const> actors,
@@ -63,7 +63,7 @@ void Snapshot::ReadActors(std::span<internal::ActorRecord* const> actors,
   }
   Rows rows = Begun().Query(R"sql(
       SELECT n - 1, backlog, version, length(state) <= $2,
-        CASE WHEN length(state) <= $2 THEN state END
+        CASE WHEN length(state) <= $2 THEN state END, checksum
       FROM unnest($1) WITH ORDINALITY AS wanted(name, n),
         LATERAL (SELECT * FROM actors WHERE name = wanted.name LIMIT 1) AS actor)sql",
                             names, max_state_bytes);
@@ -71,13 +71,14 @@ void Snapshot::ReadActors(std::span<internal::ActorRecord* const> actors,
     internal::ActorRecord& actor = *actors[rows.Integer(0)];
     actor.set_backlog(rows.Integer(1));
     actor.set_version(rows.Integer(2));
-    rows.Integer(3) != 0 ? actor.set_state(std::string(rows.Bytes(4))) : actor.clear_state();
+    rows.Integer(3) != 0 ? actor.set_state(std::string(CheckedBytes(rows, 4, "actors")))
+                         : actor.clear_state();
   }
 }
 
 void Snapshot::ReadPack(uint64_t id, BytesVisitor visit) {
-  Rows rows = Begun().Query("SELECT pack FROM packs WHERE id = $1", id);
-  if (rows.Next()) visit(rows.Bytes(0));
+  Rows rows = Begun().Query("SELECT pack, checksum FROM packs WHERE id = $1", id);
+  if (rows.Next()) visit(CheckedBytes(rows, 0, "packs"));
 }
 
 void Snapshot::ScanLine(const std::string& name, Rank from, size_t expected, RankVisitor visit) {
@@ -107,8 +108,10 @@ void Snapshot::ScanPacks(JobId earliest, JobId latest, JobId reaching, PackVisit
 
 void Snapshot::ScanSchedules(const std::string& from, ScheduleVisitor visit) {
   // Each may hold a payload.
-  Scan([&](const Rows& row) { return visit(row.Bytes(0), row.Bytes(1)); }, {16, 256},
-       "SELECT name, schedule FROM schedules WHERE name >= $1 ORDER BY name LIMIT $2", from);
+  Scan([&](const Rows& row) { return visit(row.Bytes(0), CheckedBytes(row, 1, "schedules")); },
+       {16, 256},
+       "SELECT name, schedule, checksum FROM schedules WHERE name >= $1 ORDER BY name LIMIT $2",
+       from);
 }
 
 void Snapshot::Fill(ImageSet& images) {
@@ -154,12 +157,12 @@ void Snapshot::Fill(ImageSet& images) {
       uint64_t{0});
   Scan(
       [&](const Rows& row) {
-        images.AddLetter(row.Integer(0), row.Bytes(1));
+        images.AddLetter(row.Integer(0), CheckedBytes(row, 1, "outbox"));
         return true;
       },
       {1024, 1024},
-      "SELECT id, letter FROM outbox WHERE id >= $1 AND get_byte($3, (id & 255)::int) = 1 "
-      "ORDER BY id LIMIT $2",
+      "SELECT id, letter, checksum FROM outbox WHERE id >= $1 "
+      "AND get_byte($3, (id & 255)::int) = 1 ORDER BY id LIMIT $2",
       uint64_t{0}, wanted);
 }
 

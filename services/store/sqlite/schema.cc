@@ -59,7 +59,7 @@ void CreateTables(Database& database) {
 }
 
 void ForgetIncarnations(Database& database) {
-  database.Script("UPDATE partitions SET owner = NULL; DELETE FROM incarnations");
+  database.Script("UPDATE partitions SET owner = NULL, epoch = 0; DELETE FROM incarnations");
 }
 
 }  // namespace gyre::sqlite

@@ -1,0 +1,50 @@
+#include "services/store/postgres/verify.h"
+
+#include "services/store/postgres/journal.h"
+#include "services/store/postgres/schema.h"
+#include "services/store/postgres/snapshot.h"
+
+namespace gyre {
+namespace postgres {
+namespace {
+
+void CheckStates(Database& database) {
+  // A piece ends with the state that takes it past 8 MiB.
+  for (std::string after;;) {
+    Rows rows = database.Query(R"sql(
+        SELECT name, state, checksum FROM (
+          SELECT *, sum(length(state)) OVER (ORDER BY name) - length(state) AS before
+          FROM actors WHERE name > $1 ORDER BY name LIMIT 4096) AS piece
+        WHERE before < 8388608 ORDER BY name)sql",
+                               after);
+    if (rows.count() == 0) return;
+    while (rows.Next()) CheckedBytes(rows, 1, "actors");
+    after = rows.Bytes(0);
+  }
+}
+
+void CheckPackCount(Database& database) {
+  const Rows whole = database.Row(
+      "SELECT (SELECT count(*) FROM packs) = last_pack - last_expired_pack FROM totals, expiry");
+  if (whole.Integer(0) == 0) Database::Damaged("a row of gyre.packs is missing");
+}
+
+}  // namespace
+}  // namespace postgres
+
+absl::StatusOr<StoreSummary> VerifyPostgresStore(const std::string& url) {
+  return CatchStoreErrors([&] {
+    postgres::Database database(url, /*incarnation=*/0);
+    postgres::RequireCurrentFormat(database);
+    postgres::Snapshot snapshot(database);
+    // This begins the transaction that the rest then share.
+    StoreSummary summary{.jobs = AuditTables(snapshot)};
+    postgres::CheckStates(database);
+    postgres::CheckPackCount(database);
+    summary.unfolded_commits = postgres::ReadAllJournals(database, [](NetEffect&) {});
+    snapshot.End();
+    return summary;
+  });
+}
+
+}  // namespace gyre

@@ -1,0 +1,86 @@
+"""The released server beside this one: neither may run on the other's store."""
+
+import os
+import re
+import signal
+
+import pytest
+from harness import BINARY, wait_until
+from node import children, kernel_pids
+
+RELEASED = os.environ["RELEASED_GYRE"]
+
+
+def dump(postgres):
+    text = postgres.client("pg_dump", "--schema=gyre", postgres.database).decode()
+    return re.sub(r"^\\(un)?restrict .*", "", text, flags=re.M)
+
+
+def count(server, amount):
+    return int(server.result("counter", amount, "--key", "k"))
+
+
+def refusal_by_release(gyre, store):
+    return gyre.new_server(store=store, program=RELEASED).launch().process.finish(2).stderr
+
+
+@pytest.mark.parametrize("end", ["kill", "stop"])
+def test_the_release_refuses_a_migrated_folder_untouched(gyre, end):
+    old = gyre.serve("--kernels", 2, program=RELEASED)
+    count(old, 1)
+    old.kill()
+    new = gyre.serve("--kernels", 2, store=old.store)
+    assert count(new, 2) == 3 and "migrating" in new.log
+    getattr(new, end)()
+
+    def files():
+        return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in old.store.iterdir()}
+
+    gyre.run("verify", old.store)  # It waits for the kernels to have gone.
+    before = files()
+    assert "format 2, which is newer" in refusal_by_release(gyre, old.store)
+    assert files() == before
+    assert count(new.start(), 4) == 7
+
+
+def test_a_new_node_waits_for_the_release_which_then_refuses(gyre, postgres):
+    old = gyre.serve("--kernels", 1, store=postgres.url, program=RELEASED)
+    new = gyre.new_server("--kernels", 1, store=postgres.url).launch()
+    wait_until(lambda: f"the node at {old.address} still uses" in new.log)
+    assert count(old, 1) == 1
+    old.stop()
+    assert count(new.serving(), 2) == 3
+    new.stop()
+    before = dump(postgres)
+    assert "format 2, which is newer" in refusal_by_release(gyre, postgres.url)
+    assert dump(postgres) == before
+
+
+def test_a_node_of_the_release_that_was_paused_through_the_upgrade(gyre, postgres):
+    old = gyre.serve("--kernels", 2, store=postgres.url, program=RELEASED)
+    count(old, 1)
+    os.killpg(old.pid, signal.SIGSTOP)
+    try:
+        new = gyre.serve("--kernels", 1, store=postgres.url)
+        assert count(new, 2) == 3
+        new.stop()
+        before = dump(postgres)
+    finally:
+        os.killpg(old.pid, signal.SIGCONT)
+    wait_until(lambda: "format 2, which is newer" in old.log and not children(old.pid))
+    assert old.get("/readyz")[0] == 503
+    assert dump(postgres) == before
+    assert count(new.start(), 4) == 7
+
+
+@pytest.mark.parametrize("shared", [False, True], ids=["sqlite", "postgres"])
+@pytest.mark.parametrize("order", [(RELEASED, BINARY), (BINARY, RELEASED)], ids=["up", "down"])
+def test_a_reload_does_not_cross_formats(gyre, postgres, shared, order):
+    link = gyre.folder / "gyre"
+    link.symlink_to(order[0])
+    server = gyre.serve("--kernels", 1, store=postgres.url if shared else None, program=link)
+    before = kernel_pids(server)
+    link.unlink()
+    link.symlink_to(order[1])
+    assert "restart the server" in server.run("reload", status=3).stderr
+    assert kernel_pids(server) == before and count(server, 1) == 1
