@@ -21,14 +21,17 @@ bool IsDead(const internal::Plan& plan, uint64_t incarnation) {
   return std::ranges::count(plan.members(), incarnation, &internal::Member::incarnation) == 0;
 }
 
-std::vector<Accusation> AccusationsIn(const internal::Plan& plan) {
-  std::vector<Accusation> accusations;
+Takeover TakeoverBy(uint64_t incarnation, const internal::Plan& plan) {
+  Takeover takeover{.incarnation = incarnation};
   for (const internal::Death& death : plan.deaths()) {
+    takeover.witnessed.insert(death.incarnation());
     for (const internal::Suspect& suspect : death.suspects()) {
-      accusations.push_back({suspect.job(), death.incarnation(), suspect.guilty(), death.reason()});
+      takeover.accusations.push_back({suspect.job(), death.incarnation(), suspect.guilty(),
+                                      death.reason(),
+                                      static_cast<uint32_t>(death.suspects_size())});
     }
   }
-  return accusations;
+  return takeover;
 }
 
 }  // namespace
@@ -101,20 +104,21 @@ Task<bool> Ownership::TakeOver() {
   }
   if (missing.empty()) co_return true;
 
-  const std::vector<Accusation> accusations = AccusationsIn(*plan_);
+  Takeover takeover = TakeoverBy(incarnation_, *plan_);
   ClaimRequest request{missing, [plan = plan_](uint64_t other) { return IsDead(*plan, other); }};
-  for (const Accusation& accusation : accusations) request.jobs_to_load.push_back(accusation.job);
+  for (const Accusation& each : takeover.accusations) request.jobs_to_load.push_back(each.job);
   Future<absl::StatusOr<std::vector<PartitionImage>>> claimed;
   store_.Claim(std::move(request), claimed.resolver());
   absl::StatusOr<std::vector<PartitionImage>> images = co_await claimed;
   if (!images.ok()) co_return false;
+  takeover.Count(*images);
   int64_t slice_start_ns = loop_.NowNs();
   for (PartitionImage& image : *images) {
     if (loop_.NowNs() - slice_start_ns > kSliceNs) {
       co_await Sleep(absl::ZeroDuration());
       slice_start_ns = loop_.NowNs();
     }
-    engine_.Adopt(std::move(image), accusations);
+    engine_.Adopt(std::move(image), takeover);
   }
   co_return images->size() == missing.size();
 }

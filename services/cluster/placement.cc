@@ -41,6 +41,8 @@ uint64_t Hash(const internal::Request& request, uint64_t random) {
       return HashActor(request.watch().kind(), request.watch().key());
     case internal::Request::kHold:
       return JobOf(request.hold());
+    case internal::Request::kLoss:
+      return JobOf(request.loss().lease());
     case internal::Request::kComplete:
       return JobOf(request.complete().lease());
     case internal::Request::kCall:

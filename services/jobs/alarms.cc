@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "services/blame/blame.h"
+
 namespace gyre {
 namespace {
 
@@ -24,8 +26,7 @@ void Alarms::Run() {
   for (; count < kJobsPerIteration && jobs_.timed().First().order <= now_us; ++count) {
     LiveJob* job = jobs_.FirstTimed();
     if (job == nullptr) break;
-    if (job->progress().suspicion().strikes() >= Lifecycle::kMaxStrikes &&
-        !lifecycle_.CanFinish(*job)) {
+    if (IsConvicted(job->progress()) && !lifecycle_.CanFinish(*job)) {
       context_.store.AfterLookups([this] { Wake(); });
       break;
     }

@@ -110,6 +110,7 @@ Attempt::Attempt(Context& context, const LiveJob& job, Observer& observer)
       job_(job.origin),
       state_(job.actor != nullptr ? job.actor->state : nullptr),
       number_(job.progress().attempts() + 1),
+      recorded_(job.progress().has_start()),
       observer_(&observer) {}
 
 void Attempt::Start(const Handler& handler, std::weak_ptr<Attempt> predecessor) {
@@ -171,14 +172,25 @@ Task<Result> Attempt::Call(const NewJob& job) {
 
 Task<Result> Attempt::AwaitCall(absl::StatusOr<internal::Submission> call) {
   if (!call.ok()) co_return Permanent(std::string(call.status().message()));
-  const Calling calling(*this);
-  // The call may tell of state that a crash could still undo.
+  Result answer = co_await AwaitAnswer(*call);
+  // Or a death that it causes now would find it waiting.
+  if (recorded_) co_await Durable();
+  co_return answer;
+}
+
+Task<> Attempt::Durable() {
   Future<absl::Status> durable;
   context_.committer.WhenDurable(
       [resolve = durable.resolver()]() mutable { resolve(absl::OkStatus()); });
   (co_await durable).IgnoreError();
+}
+
+Task<Result> Attempt::AwaitAnswer(const internal::Submission& call) {
+  const Calling calling(*this);
+  // The call may tell of state that a crash could still undo.
+  co_await Durable();
   while (observer_ != nullptr) {
-    absl::StatusOr<v1::Report> report = co_await SubmitAndWait(context_.router, *call);
+    absl::StatusOr<v1::Report> report = co_await SubmitAndWait(context_.router, call);
     if (report.ok()) co_return ResultOf(*report);
     co_await Sleep(Inquiry::kAskAgainAfter);
   }

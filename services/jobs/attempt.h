@@ -60,6 +60,8 @@ class Attempt final : public Job,
 
   Task<Result> Run(const Handler& handler, std::weak_ptr<Attempt> predecessor);
   Task<Result> AwaitCall(absl::StatusOr<internal::Submission> call);
+  Task<Result> AwaitAnswer(const internal::Submission& call);
+  Task<> Durable();
   void End();
 
   void OnResume() override { context_.stats.loop_job.Set(job_.id, kind(), key()); }
@@ -70,6 +72,7 @@ class Attempt final : public Job,
   const Origin job_;
   const SharedState state_;
   const uint32_t number_;
+  const bool recorded_;  // The store says whether it is running or waiting.
   Observer* observer_;
   v1::Success success_;
   uint32_t calls_made_ = 0;

@@ -19,8 +19,6 @@ namespace {
 using internal::Reply;
 using internal::Request;
 
-constexpr int kMaxDeathsKept = 8;
-
 }  // namespace
 
 class Engine::Parts {
@@ -45,6 +43,9 @@ class Engine::Parts {
     if (request.withdraw()) return Withdraw(request, asker);
     if (request.has_offer()) return scheduler.Offer(request.offer(), std::move(asker));
     if (request.has_pull()) return scheduler.Pull(request.pull(), std::move(asker));
+    if (request.has_vacate_us()) {
+      return runner.vacancy().Ask(absl::Microseconds(request.vacate_us()), std::move(asker));
+    }
     Shard* shard = jobs.shard(request.partition() % kPartitionCount);
     if (shard == nullptr) return context.Refuse(std::move(asker), Context::NotOwned());
     switch (request.ask_case()) {
@@ -60,7 +61,9 @@ class Engine::Parts {
       case Request::kWatch:
         return ShowState(*shard, std::move(request), std::move(asker));
       case Request::kHold:
-        return leases.Hold(request.hold(), std::move(asker));
+        return leases.Hold(request.hold(), request.resumed(), std::move(asker));
+      case Request::kLoss:
+        return leases.ReportLoss(request.loss(), std::move(asker));
       case Request::kComplete:
         return leases.Complete(*request.mutable_complete(), std::move(asker));
       case Request::kCall:
@@ -79,16 +82,6 @@ class Engine::Parts {
         return context.Refuse(std::move(asker),
                               absl::UnimplementedError("the kernel is too old for this request"));
     }
-  }
-
-  void Accuse(const Accusation& accusation) {
-    LiveJob* job = jobs.FindJob(accusation.job);
-    if (job == nullptr || IsFinished(job->status) || job->run != nullptr) return;
-    auto& deaths = *job->progress().mutable_deaths();
-    if (std::find(deaths.begin(), deaths.end(), accusation.incarnation) != deaths.end()) return;
-    if (deaths.size() == kMaxDeathsKept) deaths.erase(deaths.begin());
-    deaths.Add(accusation.incarnation);
-    lifecycle.Suspect(*job, accusation.guilty, "its kernel " + accusation.reason);
   }
 
   // Each after those that it uses, but for the callbacks.
@@ -113,6 +106,7 @@ class Engine::Parts {
   void Withdraw(const Request& request, const Asker& asker) {
     if (request.has_offer()) return scheduler.Withdraw(request.offer(), asker);
     if (request.has_hold()) return leases.Withdraw(request.hold(), asker);
+    if (request.has_vacate_us()) return runner.vacancy().Withdraw(asker);
     audience.Withdraw(request, asker);
   }
 
@@ -221,20 +215,21 @@ void Engine::OnDisconnected() {
   parts_->audience.DropDisconnected();
   parts_->leases.DropDisconnected();
   parts_->scheduler.DropDisconnected();
+  parts_->runner.vacancy().DropDisconnected();
 }
 
 bool Engine::Owns(Partition partition) const { return parts_->jobs.shard(partition) != nullptr; }
 
-void Engine::Adopt(PartitionImage image, std::span<const Accusation> accusations) {
+void Engine::Adopt(PartitionImage image, const Takeover& takeover) {
   parts_->context.committer.RaiseTick(image.last_tick);
-  parts_->leases.Adopt(parts_->jobs.Adopt(image));
+  Shard& shard = parts_->jobs.Adopt(image);
+  parts_->leases.Adopt(shard);
+  parts_->runner.Adopt(shard, image, takeover.incarnation);
   parts_->intake.Adopt(image);
   parts_->postdated.Adopt(image);
   parts_->outbox.Adopt(image.partition, std::move(image.outbox));
   parts_->timetable.Adopt(std::move(image.schedules));
-  for (const Accusation& accusation : accusations) {
-    if (PartitionOf(accusation.job) == image.partition) parts_->Accuse(accusation);
-  }
+  takeover.Settle(shard, parts_->lifecycle);
   parts_->context.stats.partitions.Add(1);
 }
 
@@ -245,6 +240,7 @@ bool Engine::Pause(Partition partition) {
 }
 
 void Engine::Drop(Partition partition) {
+  parts_->runner.Drop(*parts_->jobs.shard(partition));
   parts_->intake.Drop(partition);
   parts_->timetable.Drop(partition);
   parts_->outbox.Drop(partition);

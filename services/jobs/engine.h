@@ -5,27 +5,16 @@
 // outcome; the Audience hears of each step once the Committer says that it is durable.
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "services/jobs/context.h"
+#include "services/jobs/takeover.h"
 #include "services/sdk/job.h"
 #include "services/store/backend.h"
 
 namespace gyre {
-
-// A job that was on a thread of a kernel when that died.
-struct Accusation {
-  JobId job = 0;
-  uint64_t incarnation = 0;
-  bool guilty = false;
-  // Completes "its kernel ...".
-  std::string reason;
-};
 
 // Used on the loop's thread. Destroy it only when the loop has stopped for good.
 class Engine {
@@ -42,8 +31,8 @@ class Engine {
   bool Owns(Partition partition) const;
 
   // Starts to serve a partition that the store has given to this incarnation. The image has the
-  // jobs of those accusations that concern it; one that was heard before is ignored.
-  void Adopt(PartitionImage image, std::span<const Accusation> accusations);
+  // jobs of those accusations that concern it.
+  void Adopt(PartitionImage image, const Takeover& takeover);
 
   // Starts no more of an owned partition's jobs. Returns whether none is running in this kernel.
   bool Pause(Partition partition);

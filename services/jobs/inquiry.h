@@ -23,6 +23,7 @@ class Inquiry final : public Router::Caller {
       : Caller(router), on_reply_(std::move(on_reply)), on_abort_(std::move(on_abort)) {}
 
   using Caller::Send;
+  using Caller::SendTo;
 
  private:
   void OnReply(uint64_t tag, internal::Reply& reply, bool last) override {

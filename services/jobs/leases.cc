@@ -1,10 +1,12 @@
 #include "services/jobs/leases.h"
 
+#include <algorithm>
 #include <functional>
-#include <optional>
 #include <utility>
+#include <vector>
 
 #include "kernel/clock.h"
+#include "services/blame/blame.h"
 #include "services/jobs/calls.h"
 
 namespace gyre {
@@ -13,8 +15,14 @@ namespace {
 constexpr absl::Duration kLastChance = absl::Milliseconds(100);
 // The most that a tag and a length take.
 constexpr size_t kFieldBytes = 6;
+// One for each of the worker's streams that is not yet known to have ended.
+constexpr size_t kMaxHolders = 16;
 
 absl::Status Ended() { return absl::AbortedError("the lease has ended"); }
+
+bool IsLeased(const LiveJob& job) {
+  return job.progress().status() == v1::JOB_STATUS_RUNNING && !job.progress().has_start();
+}
 
 }  // namespace
 
@@ -28,55 +36,87 @@ class Leases::LeaseRun final : public Run, public internal::Link {
 
   // With a holder left, the partition is going.
   ~LeaseRun() override {
-    if (holder() != nullptr) Dismiss(Context::NotOwned());
+    if (watch_ == nullptr) return;
+    for (Asker& holder : watch_->holders) {
+      leases_.context_.Refuse(std::move(holder), Context::NotOwned());
+    }
   }
 
   LiveJob& job() const { return job_; }
   int64_t began_ns() const { return began_ns_; }
-  const Asker* holder() const { return watch_ && watch_->holder ? &*watch_->holder : nullptr; }
 
   // Starts its timers, with some of its grace spent.
   void StartWatch(absl::Duration spent = absl::ZeroDuration()) {
     Unlink();
     leases_.runs_.PushBack(*this);
     watch_ = std::make_unique<Watch>(leases_.context_.loop);
-    watch_->timeout.Start(job_.timeout() - Age(), [this] { leases_.lifecycle_.TimeOut(job_); });
-    LetGo(spent);
+    StartTimeout();
+    StartGrace(spent);
   }
 
-  void Hold(Asker asker) {
+  void StartTimeout() {
+    watch_->timeout.Start(job_.timeout() - Age(), [this] {
+      // If the worker has died, the job loses no attempt, and must not pass for harmless.
+      if (!IsAway()) leases_.lifecycle_.TimeOut(job_);
+    });
+  }
+
+  // Holds come by different ways, so nothing says which of a worker's streams is the live one. All
+  // of them stand, each until its own stream ends.
+  void Hold(Asker asker, bool resumed) {
     if (watch_ == nullptr) StartWatch();
-    // A worker that has reconnected may be ahead of the news that its old stream has ended.
-    Dismiss(absl::AbortedError("the lease is now held through another stream"));
-    watch_->holder = std::move(asker);
+    std::vector<Asker>& holders = watch_->holders;
+    if (holders.size() == kMaxHolders) {
+      leases_.context_.Refuse(std::move(holders.front()),
+                              absl::UnavailableError("too many streams hold the lease"));
+      holders.erase(holders.begin());
+    }
+    holders.push_back(std::move(asker));
     ++watch_->holds;
+    if (resumed) ++watch_->streams;
+    if (!watch_->timeout.active()) StartTimeout();
     watch_->grace.Stop();
   }
 
-  void LetGo(absl::Duration spent = absl::ZeroDuration()) {
-    watch_->holder.reset();
-    WhenDurableUnlessHeld([left = leases_.context_.settings.lease_grace - spent](LeaseRun& run) {
-      run.watch_->grace.Start(left, [&run] { run.GiveUp(); });
-    });
+  template <typename Predicate>
+  void LetGoIf(Predicate gone) {
+    if (watch_ == nullptr || std::erase_if(watch_->holders, gone) == 0) return;
+    if (watch_->holders.empty()) StartGrace();
+  }
+
+  // These may come in any order too, so what counts is the most that any of them says for the job.
+  void AddLoss(const internal::Loss& loss) {
+    if (watch_ == nullptr) StartWatch();
+    Evidence& evidence = watch_->evidence;
+    evidence.bystander = evidence.bystander || loss.waiting();
+    evidence.running = std::max(evidence.running, loss.running());
+    evidence.suspects = std::max(evidence.suspects, loss.suspects());
+    ++watch_->losses;
   }
 
   void OnEnd(const absl::Status& reason) override {
     job_.kind->stats->run.Record(absl::ToInt64Nanoseconds(Age()));
-    // After the change that ends it has been appended, which the reply must wait for.
-    if (holder() == nullptr) return;
+    if (!reason.ok() && !ran_out_) leases_.revocations_.Add(job_, number(), TimeToStop());
+    if (watch_ == nullptr || watch_->holders.empty()) return;
+    // After the change that ends it has been appended, which the replies must wait for.
     leases_.context_.loop.NextTick(
-        [&context = leases_.context_, holder = *std::exchange(watch_->holder, {}),
-         reason]() mutable { context.Tell(std::move(holder), ErrorReply(0, reason)); });
+        [&context = leases_.context_, holders = std::exchange(watch_->holders, {}), reason] {
+          for (const Asker& holder : holders) context.Tell(holder, ErrorReply(0, reason));
+        });
   }
 
  private:
   struct Watch {
     explicit Watch(Loop& loop) : timeout(loop), grace(loop) {}
 
-    std::optional<Asker> holder;
+    std::vector<Asker> holders;
     uint64_t holds = 0;
     Timer timeout;
     Timer grace;
+    // The streams that are known to have had the lease, and how many have said how they ended.
+    uint32_t streams = 1;
+    uint32_t losses = 0;
+    Evidence evidence;
   };
 
   absl::Duration Age() const {
@@ -84,8 +124,18 @@ class Leases::LeaseRun final : public Run, public internal::Link {
     return absl::Microseconds(now_us - std::min(now_us, number()));
   }
 
-  void Dismiss(const absl::Status& reason) {
-    if (holder() != nullptr) leases_.context_.Refuse(*std::exchange(watch_->holder, {}), reason);
+  bool IsAway() const { return watch_ != nullptr && watch_->losses > 0 && watch_->holders.empty(); }
+
+  // A worker that is away has only as long as it has to come back.
+  absl::Duration TimeToStop() const {
+    const Settings& settings = leases_.context_.settings;
+    return IsAway() ? std::min(settings.stop_grace, settings.lease_grace) : settings.stop_grace;
+  }
+
+  void StartGrace(absl::Duration spent = absl::ZeroDuration()) {
+    WhenDurableUnlessHeld([left = leases_.context_.settings.lease_grace - spent](LeaseRun& run) {
+      run.watch_->grace.Start(left, [&run] { run.GiveUp(); });
+    });
   }
 
   // While the disk is stuck no worker hears of its lease, and no hold or outcome gets through.
@@ -99,17 +149,32 @@ class Leases::LeaseRun final : public Run, public internal::Link {
 
   // If it was this kernel that was held up, the worker's word is waiting to be read.
   void GiveUp() {
-    WhenDurableUnlessHeld([](LeaseRun& run) {
-      run.watch_->grace.Start(kLastChance, [&run] {
-        run.leases_.lifecycle_.Suspect(run.job_, /*guilty=*/false,
-                                       "its worker died or went silent");
+    WhenDurableUnlessHeld([evidence = Weigh()](LeaseRun& run) {
+      run.watch_->grace.Start(kLastChance, [&run, evidence] {
+        run.ran_out_ = true;
+        run.leases_.lifecycle_.Lose(run.job_, evidence);
       });
     });
+  }
+
+  Evidence Weigh() const {
+    Evidence evidence = watch_->evidence;
+    evidence.reason = "its worker died or went silent";
+    if (watch_->losses >= watch_->streams) {
+      evidence.alone = evidence.running == 1;
+    } else {
+      // A kernel has died too, and with it what was known. Any job of the kind may have been there.
+      const int64_t kernels = std::ssize(leases_.context_.router.members());
+      evidence.running = evidence.suspects = static_cast<uint32_t>(
+          std::clamp<int64_t>(job_.kind->stats->running.Get() * kernels, 2, 1 << 20));
+    }
+    return evidence;
   }
 
   Leases& leases_;
   LiveJob& job_;
   const int64_t began_ns_;
+  bool ran_out_ = false;
   std::unique_ptr<Watch> watch_;  // Null while it is young.
 };
 
@@ -138,7 +203,10 @@ void Leases::Grant(LiveJob& job, internal::Leased& leased) {
 
   leased.set_job(job.id());
   leased.set_number(job.run->number());
-  leased.set_suspect(job.progress().has_suspicion());
+  leased.set_share(ShareOf(job.progress()));
+  if (const internal::Blame& blame = job.progress().blame(); blame.isolated()) {
+    leased.set_isolate_us(Micros(IsolationFor(blame, context_.settings.isolation)));
+  }
   const std::string_view state = job.actor != nullptr ? *job.actor->state : std::string_view();
   std::string& encoded = *leased.mutable_assignment();
   encoded.reserve(assignment_.ByteSizeLong() + spec.payload().size() + state.size() +
@@ -159,7 +227,7 @@ void Leases::WatchGrown() {
 
 void Leases::Adopt(Shard& shard) {
   for (auto& [id, job] : shard.jobs) {
-    if (job->status != v1::JOB_STATUS_RUNNING) continue;
+    if (!IsLeased(*job)) continue;
     auto run = std::make_unique<LeaseRun>(*this, *job);
     run->StartWatch();
     job->run = std::move(run);
@@ -173,23 +241,23 @@ Leases::LeaseRun* Leases::Find(const v1::Lease& lease) const {
 Leases::LeaseRun* Leases::Find(JobId id, uint64_t number) const {
   const LiveJob* job = jobs_.FindJob(id);
   if (job == nullptr || !job->IsRun(number)) return nullptr;
-  const bool leased = job->progress().status() == v1::JOB_STATUS_RUNNING;
-  return leased ? static_cast<LeaseRun*>(job->run.get()) : nullptr;
+  return IsLeased(*job) ? static_cast<LeaseRun*>(job->run.get()) : nullptr;
 }
 
-void Leases::Hold(const v1::Lease& lease, Asker asker) {
+void Leases::Hold(const v1::Lease& lease, bool resumed, Asker asker) {
+  if (!asker.replier->connected()) return;
   LeaseRun* run = Find(lease);
   if (run == nullptr) return context_.Refuse(std::move(asker), Ended());
-  run->Hold(asker);
+  run->Hold(asker, resumed);
   internal::Reply reply;
   reply.set_more(true);
-  reply.set_suspect(run->job().progress().has_suspicion());
+  reply.set_share(ShareOf(run->job().progress()));
   context_.Tell(std::move(asker), reply);
 }
 
 void Leases::Withdraw(const v1::Lease& lease, const Asker& asker) {
   LeaseRun* run = Find(lease);
-  if (run != nullptr && run->holder() != nullptr && *run->holder() == asker) run->LetGo();
+  if (run != nullptr) run->LetGoIf([&asker](const Asker& holder) { return holder == asker; });
 }
 
 void Leases::DropDisconnected() {
@@ -198,13 +266,21 @@ void Leases::DropDisconnected() {
   while (!runs.empty()) {
     LeaseRun& run = runs.PopFront();
     runs_.PushBack(run);
-    if (run.holder() != nullptr && !run.holder()->replier->connected()) run.LetGo();
+    run.LetGoIf([](const Asker& holder) { return !holder.replier->connected(); });
   }
+}
+
+void Leases::ReportLoss(const internal::Loss& loss, Asker asker) {
+  if (LeaseRun* run = Find(loss.lease())) run->AddLoss(loss);
+  context_.Tell(std::move(asker), {});
 }
 
 void Leases::Complete(v1::Outcome& outcome, Asker asker) {
   const LeaseRun* run = Find(outcome.lease());
-  if (run == nullptr) return context_.Refuse(std::move(asker), Ended());
+  if (run == nullptr) {
+    revocations_.Remove(ParseJobId(outcome.lease().job()).value_or(0), outcome.lease().number());
+    return context_.Refuse(std::move(asker), Ended());
+  }
   if (outcome.ending_case() == v1::Outcome::ENDING_NOT_SET) {
     outcome.mutable_failure()->set_error("the worker sent an outcome that says nothing");
   }

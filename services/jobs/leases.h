@@ -6,6 +6,7 @@
 
 #include "kernel/timer.h"
 #include "services/jobs/lifecycle.h"
+#include "services/jobs/revocations.h"
 
 namespace gyre {
 
@@ -13,16 +14,24 @@ namespace gyre {
 class Leases {
  public:
   Leases(Context& context, WorkingSet& jobs, Lifecycle& lifecycle)
-      : context_(context), jobs_(jobs), lifecycle_(lifecycle), young_timer_(context.loop) {}
+      : context_(context),
+        jobs_(jobs),
+        lifecycle_(lifecycle),
+        revocations_(context, jobs, lifecycle),
+        young_timer_(context.loop) {}
 
+  // Takes a queued job out of its line and returns true, if an attempt that it must not overlap is
+  // still being stopped.
+  bool Postpone(LiveJob& job) { return revocations_.Postpone(job); }
   // The job is queued, and its actor's state is in memory.
   void Grant(LiveJob& job, internal::Leased& leased);
   // Takes up the leases of a shard that has just been adopted.
   void Adopt(Shard& shard);
 
-  void Hold(const v1::Lease& lease, Asker asker);
+  void Hold(const v1::Lease& lease, bool resumed, Asker asker);
   void Withdraw(const v1::Lease& lease, const Asker& asker);
   void DropDisconnected();
+  void ReportLoss(const internal::Loss& loss, Asker asker);
 
   // It may empty `outcome`.
   void Complete(v1::Outcome& outcome, Asker asker);
@@ -41,6 +50,7 @@ class Leases {
   Context& context_;
   WorkingSet& jobs_;
   Lifecycle& lifecycle_;
+  Revocations revocations_;
   internal::List<LeaseRun> young_;  // Oldest first.
   Timer young_timer_;
   internal::List<LeaseRun> runs_;  // The others.

@@ -15,9 +15,6 @@ namespace {
 constexpr size_t kMaxErrorBytes = 2048;
 constexpr int kMaxErrors = 10;
 
-// A job that has brought a kernel down waits this long, so that the others get their turn first.
-constexpr uint64_t kProbationUs = 1'000'000;
-
 constexpr absl::Duration kMaxRetryAfter = absl::Hours(24 * 366 * 1000);
 
 // An error goes out as a Protobuf string, which must be UTF-8.
@@ -107,8 +104,7 @@ void Lifecycle::Conclude(LiveJob& job, v1::Outcome& outcome) {
     outcome.mutable_failure()->set_error(std::string(fits.message()));
     outcome.mutable_failure()->set_permanent(true);
   }
-  // One that is handed back goes ahead of all that were accepted after it.
-  if (!outcome.has_failure()) return jobs_.Move(job, v1::JOB_STATUS_QUEUED, TickOf(job.id()));
+  if (!outcome.has_failure()) return Requeue(job);
   FailAttempt(job, outcome.failure());
   CountWhenDurable(job.kind->stats->attempts_failed);
 }
@@ -117,7 +113,7 @@ void Lifecycle::Succeed(LiveJob& job, v1::Success& success) {
   internal::Progress& progress = job.progress();
   progress.set_attempts(progress.attempts() + 1);
   if (!success.result().empty()) progress.set_result(std::move(*success.mutable_result()));
-  progress.clear_suspicion();
+  Acquit(progress);
   if (success.has_state() && job.actor != nullptr) {
     jobs_.SetState(*job.actor, std::move(*success.mutable_state()));
   }
@@ -143,7 +139,7 @@ void Lifecycle::TimeOut(const LiveJob& job) {
 void Lifecycle::FailAttempt(LiveJob& job, const v1::Failure& failure) {
   internal::Progress& progress = job.progress();
   progress.set_attempts(progress.attempts() + 1);
-  progress.clear_suspicion();
+  Acquit(progress);
   AddError(job, failure.error().empty() ? "the handler gave no reason" : failure.error());
   const uint32_t own_limit = job.spec().max_attempts();
   const uint32_t limit = own_limit != 0 ? own_limit : job.kind->policy.max_attempts;
@@ -165,34 +161,40 @@ uint64_t Lifecycle::BackoffUs(const LiveJob& job) {
   return Micros(latest * std::uniform_real_distribution(0.8, 1.0)(random_));
 }
 
-void Lifecycle::Suspect(LiveJob& job, bool guilty, const std::string& reason) {
-  // Suspects run one at a time, so a second death points at this one.
-  const bool strike = guilty || job.progress().has_suspicion();
-  internal::Suspicion& suspicion = *job.progress().mutable_suspicion();
-  suspicion.set_strikes(suspicion.strikes() + (strike ? 1 : 0));
-  suspicion.set_reason(ErrorText(reason));
-  EndRun(job, absl::AbortedError(suspicion.reason()));
+void Lifecycle::Lose(LiveJob& job, Evidence evidence) {
+  evidence.reason = ErrorText(evidence.reason);
+  const bool pauses = Judge(evidence, job.progress());
+  const internal::Blame& blame = job.progress().blame();
+  EndRun(job, absl::AbortedError(evidence.reason));
   if (job.status != v1::JOB_STATUS_QUEUED && job.status != v1::JOB_STATUS_RUNNING) {
     // It had left this status, but the death undid that.
     jobs_.Move(job, job.status, job.progress().rank());
-  } else if (suspicion.strikes() >= kMaxStrikes) {
+  } else if (IsConvicted(job.progress())) {
     // It fails when it falls due, by when it can finish.
     jobs_.Move(job, v1::JOB_STATUS_RETRYING, context_.NowUs());
-  } else if (guilty) {
-    jobs_.Move(job, v1::JOB_STATUS_RETRYING, context_.NowUs() + kProbationUs);
-  } else {
+  } else if (pauses) {
+    // The jitter parts jobs that have died together.
+    const absl::Duration pause = PauseFor(blame, context_.settings.isolation) *
+                                 std::uniform_real_distribution(1.0, 1.25)(random_);
+    jobs_.Move(job, v1::JOB_STATUS_RETRYING, context_.NowUs() + Micros(pause));
+  } else if (blame.width() != 0) {
+    // Behind the suspects that did not share this death.
     jobs_.Move(job, v1::JOB_STATUS_QUEUED, context_.NextTick());
+  } else {
+    Requeue(job);
   }
   CountWhenDurable(job.kind->stats->attempts_lost);
 }
 
+void Lifecycle::Requeue(LiveJob& job) { jobs_.Move(job, v1::JOB_STATUS_QUEUED, TickOf(job.id())); }
+
 void Lifecycle::FallDue(LiveJob& job) {
-  const internal::Suspicion& suspicion = job.progress().suspicion();
-  if (suspicion.strikes() >= kMaxStrikes) {
+  if (IsConvicted(job.progress())) {
+    const internal::Blame& blame = job.progress().blame();
     job.progress().set_attempts(job.progress().attempts() + 1);
-    AddError(job, absl::StrCat("it was to blame ", suspicion.strikes(),
-                               " times for the end of what ran it; the last time, ",
-                               suspicion.reason()));
+    AddError(job,
+             absl::StrCat("it was to blame ", blame.strikes(),
+                          " times for the end of what ran it; the last time, ", blame.reason()));
     Finish(job, v1::JOB_STATUS_FAILED);
   } else if (job.status == v1::JOB_STATUS_SCHEDULED) {
     Join(job);
@@ -217,7 +219,7 @@ absl::Status Lifecycle::Retry(LiveJob& job) {
   }
   if (absl::Status status = CheckKind(*job.kind); !status.ok()) return status;
   job.progress().clear_attempts();
-  job.progress().clear_suspicion();
+  Acquit(job.progress());
   retrying ? FallDue(job) : Join(job);
   return absl::OkStatus();
 }

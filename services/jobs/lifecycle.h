@@ -12,6 +12,7 @@
 #include <random>
 #include <string>
 
+#include "services/blame/blame.h"
 #include "services/jobs/arrival.h"
 #include "services/jobs/audience.h"
 #include "services/jobs/context.h"
@@ -23,9 +24,6 @@ namespace gyre {
 // Each method makes one change, which commits whole.
 class Lifecycle {
  public:
-  // The deaths of kernels or workers that a job may cause before it fails.
-  static constexpr uint32_t kMaxStrikes = 3;
-
   Lifecycle(Context& context, WorkingSet& jobs, Audience& audience, Outbox& outbox)
       : context_(context), jobs_(jobs), audience_(audience), outbox_(outbox) {}
 
@@ -46,7 +44,9 @@ class Lifecycle {
   // Ends the job's run as a failed attempt, unless that has ended by the time that it can.
   void TimeOut(const LiveJob& job);
   // The job's worker or kernel has died. It loses no attempt.
-  void Suspect(LiveJob& job, bool guilty, const std::string& reason);
+  void Lose(LiveJob& job, Evidence evidence);
+  // Queues a job that has no run, ahead of all that were accepted after it.
+  void Requeue(LiveJob& job);
   absl::Status Retry(LiveJob& job);
   // Whether the kind may have one more unfinished job, for a reason other than its backlog.
   absl::Status CheckKind(const Kind& kind) const;

@@ -61,6 +61,9 @@ struct Kind : internal::Link {
   // Attempts in this kernel, and those of them that wait for a call.
   size_t running = 0;
   size_t calling = 0;
+  // Those of them that wait for their starts to be recorded; see runner.h.
+  size_t recording = 0;
+  size_t attempts_to_record = 0;
   bool awaits_commit = false;
   // A kind that is not in use may be destroyed, so whatever keeps a pointer to one counts itself
   // here. Its link, the loads of its lines and its tallies need not.
@@ -160,6 +163,8 @@ struct Shard {
   absl::flat_hash_map<uint64_t, FingerprintOwner> fingerprints;
   uint64_t purged_through_pack = 0;
   size_t running = 0;  // In this kernel.
+  // If its last owner died: no job that was accepted after this can have been the cause.
+  uint64_t abandoned_at_tick = 0;
   // It is being given up: its jobs stand in none of the kernel's lines.
   bool paused = false;
 };

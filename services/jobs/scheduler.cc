@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "services/blame/blame.h"
+#include "services/blame/occupancy.h"
 #include "services/common/prefetch.h"
 
 namespace gyre {
@@ -61,11 +63,12 @@ void Scheduler::Run() {
   if (!turns_.empty()) context_.loop.QueueMailbox(*this);
 }
 
-template <typename Allowed>
-LiveJob* Scheduler::Next(Kind& kind, Allowed allowed, bool& loading) {
+template <typename Allowed, typename Fits>
+LiveJob* Scheduler::Next(Kind& kind, Allowed allowed, Fits fits, bool& loading) {
   for (auto& [tier, line] : kind.queued) {
     if (line.empty() || !allowed(tier)) continue;
     LiveJob* job = jobs_.FirstQueued(kind, tier, line);
+    if (job != nullptr && tier >= kSuspectTier && !fits(*job)) continue;
     if (job != nullptr) PrefetchBehindFirst(line);
     loading = job == nullptr || (job->actor != nullptr && !jobs_.HasState(*job->actor));
     return loading ? nullptr : job;
@@ -76,8 +79,9 @@ LiveJob* Scheduler::Next(Kind& kind, Allowed allowed, bool& loading) {
 void Scheduler::StartOne(Kind& kind) {
   bool loading = false;
   LiveJob* job = Next(
-      kind, [&](int tier) { return runner_.HasRoom(kind, tier); }, loading);
-  if (job == nullptr) return;
+      kind, [&](int tier) { return runner_.HasRoom(kind, tier); },
+      [this](const LiveJob& suspect) { return runner_.Fits(suspect); }, loading);
+  if (job == nullptr || !Runner::KeepsPace(*job)) return;
   if (context_.committer.Announced(job->starts_after)) {
     RecordWait(*job);
     return runner_.Start(*job);
@@ -105,8 +109,7 @@ void Scheduler::ServeWorkers(Kind& kind, Demand& demand) {
     if (std::exchange(offer.told, supply) == supply) continue;
     internal::Reply reply;
     reply.set_more(true);
-    reply.mutable_supply()->set_jobs(supply.jobs);
-    reply.mutable_supply()->set_suspects(supply.suspects);
+    supply.WriteTo(reply);
     context_.Tell(offer.asker, reply);
   }
 }
@@ -114,17 +117,23 @@ void Scheduler::ServeWorkers(Kind& kind, Demand& demand) {
 bool Scheduler::Answer(Kind& kind, Demand& demand, Demand::Pull& pull) {
   if (!pull.asker.replier->connected()) return true;
   const auto allowed = [&pull](int tier) {
-    return tier == kSuspectTier ? pull.suspect : tier == kCallTier || !pull.calls_only;
+    if (pull.isolated || tier == kIsolatedTier) return pull.isolated && tier == kIsolatedTier;
+    return tier == kSuspectTier ? pull.shares_left > 0 : tier == kCallTier || !pull.calls_only;
+  };
+  const auto fits = [&pull](const LiveJob& suspect) {
+    return pull.isolated || ShareOf(suspect.progress()) <= pull.shares_left;
   };
   internal::Reply reply;
   bool loading = false;
-  for (size_t bytes = 0, count = 0; count < pull.slots && bytes < kMaxBytesPerPull; ++count) {
-    LiveJob* job = Next(kind, allowed, loading);
+  for (size_t bytes = 0, count = 0; count < pull.slots && bytes < kMaxBytesPerPull;) {
+    LiveJob* job = Next(kind, allowed, fits, loading);
     if (job == nullptr) break;
+    if (leases_.Postpone(*job)) continue;
+    ++count;
     RecordWait(*job);
     internal::Leased& leased = *reply.add_leased();
     leases_.Grant(*job, leased);
-    if (leased.suspect()) pull.suspect = false;
+    pull.shares_left -= std::min(leased.share(), pull.shares_left);
     bytes += leased.assignment().size();
   }
   if (loading && reply.leased().empty()) return false;
@@ -134,16 +143,28 @@ bool Scheduler::Answer(Kind& kind, Demand& demand, Demand::Pull& pull) {
     // An offer that has had no reply yet is still owed one.
     if (offer.asker.replier == pull.asker.replier && offer.told.has_value()) offer.told = supply;
   }
-  reply.mutable_supply()->set_jobs(supply.jobs);
-  reply.mutable_supply()->set_suspects(supply.suspects);
+  supply.WriteTo(reply);
   context_.Tell(std::move(pull.asker), reply);
   return true;
+}
+
+void Scheduler::Supply::WriteTo(internal::Reply& reply) const {
+  reply.mutable_supply()->set_jobs(jobs);
+  reply.mutable_supply()->set_share(share);
+  reply.mutable_supply()->set_isolated(isolated);
 }
 
 Scheduler::Supply Scheduler::SupplyOf(const Kind& kind) {
   Supply supply;
   for (const auto& [tier, line] : kind.queued) {
-    (tier == kSuspectTier ? supply.suspects : supply.jobs) |= !line.empty();
+    if (line.empty()) continue;
+    if (tier != kSuspectTier) {
+      (tier == kIsolatedTier ? supply.isolated : supply.jobs) = true;
+      continue;
+    }
+    // The least share draws a pull, which has the first suspect read.
+    const bool known = line.First() < line.Unknown();
+    supply.share = known ? ShareOf(line.jobs.begin()->second->progress()) : 1;
   }
   return supply;
 }
@@ -188,8 +209,10 @@ void Scheduler::Offer(const internal::Offer& offer, Asker asker) {
 void Scheduler::Pull(const internal::Pull& pull, Asker asker) {
   Kind& kind = jobs_.KindNamed(pull.kind());
   if (kind.handler != nullptr) return context_.Tell(std::move(asker), {});
+  const uint32_t taken = std::min(pull.shares_taken(), Occupancy::kAllShares);
   DemandFor(kind).pulls.push_back({std::move(asker), std::min(pull.slots(), kMaxLeasesPerPull),
-                                   pull.suspect(), pull.calls_only()});
+                                   pull.suspect() ? Occupancy::kAllShares - taken : 0,
+                                   pull.calls_only(), pull.isolated()});
   Wake(kind);
 }
 

@@ -33,8 +33,11 @@ class Scheduler final : private Runnable {
  private:
   struct Supply {
     bool operator==(const Supply&) const = default;
+    void WriteTo(internal::Reply& reply) const;
+
     bool jobs = false;
-    bool suspects = false;
+    uint32_t share = 0;  // Of the first suspect.
+    bool isolated = false;
   };
 
   // What the workers of all kernels want of one kind.
@@ -46,8 +49,9 @@ class Scheduler final : private Runnable {
     struct Pull {
       Asker asker;
       uint32_t slots;
-      bool suspect;
+      uint32_t shares_left;
       bool calls_only;
+      bool isolated;
     };
     std::vector<Offer> offers;
     std::deque<Pull> pulls;
@@ -61,10 +65,10 @@ class Scheduler final : private Runnable {
   // Returns false if the pull must wait for a job to be read.
   bool Answer(Kind& kind, Demand& demand, Demand::Pull& pull);
 
-  // The first job of the first tier that `allowed` and that has any, if all that it needs to run is
-  // in memory. If not, `loading` is set, and the kind gets another turn when it is.
-  template <typename Allowed>
-  LiveJob* Next(Kind& kind, Allowed allowed, bool& loading);
+  // The first job of the first tier that is `allowed` and whose first job `fits`, if all that it
+  // needs to run is in memory. If not, `loading` is set, and the kind gets another turn when it is.
+  template <typename Allowed, typename Fits>
+  LiveJob* Next(Kind& kind, Allowed allowed, Fits fits, bool& loading);
   static Supply SupplyOf(const Kind& kind);
   void RecordWait(const LiveJob& job);
   void UpdateOldest(Kind& kind);

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
+#include "services/blame/blame.h"
 #include "services/jobs/limits.h"
 
 namespace gyre {
@@ -27,6 +28,9 @@ struct Settings {
   absl::Duration keep_failed = absl::Hours(14 * 24);
   // How long a lease lasts while no worker is known to hold it.
   absl::Duration lease_grace = absl::Seconds(5);
+  // How long a worker may take to stop an attempt that was revoked, before its key is freed.
+  absl::Duration stop_grace = absl::Seconds(10);
+  absl::Duration isolation = kFirstIsolation;
   // How long the pool's work may outlast its attempt before the kernel is replaced.
   absl::Duration kill_after = absl::Seconds(30);
   // The most that jobs which could be read from disk again take in memory, and likewise actors.

@@ -144,12 +144,12 @@ void WorkingSet::Move(LiveJob& job, v1::JobStatus status, uint64_t rank) {
   internal::Progress& progress = job.progress();
   progress.set_status(status);
   progress.set_rank(rank);
+  if (status != v1::JOB_STATUS_RUNNING) progress.clear_start();
   progress.set_job(job.id());
   MarkChanged(job, context_.committer.Append(internal::Commit::kProgressFieldNumber, progress));
   progress.clear_job();
-  // A suspect may bring the kernel down, and with it whatever is not yet on disk; and a job that is
-  // retried by hand is, until then, finished.
-  if (progress.has_suspicion() || IsFinished(job.status)) job.starts_after = job.changed_at;
+  // A job that is retried by hand is finished until that is on disk.
+  if (IsFinished(job.status)) job.starts_after = job.changed_at;
   SetStatus(job, status);
   EnterLine(job);
 }

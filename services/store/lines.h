@@ -30,13 +30,16 @@ Rank RankOf(const Record& job) {
 }
 
 // A kind has a line of queued jobs for each tier; the highest goes first. A job's tier is its
-// priority, but for these two.
+// priority, but for these.
 inline constexpr int kCallTier = 101;  // Its callers hold their keys while they wait.
 inline constexpr int kSuspectTier = 102;
+inline constexpr int kIsolatedTier = 103;
 
 template <typename Record>
 int TierOf(const Record& job) {
-  if (job.progress().has_suspicion()) return kSuspectTier;
+  const internal::Progress& progress = job.progress();
+  if (progress.blame().isolated()) return kIsolatedTier;
+  if (progress.blame().width() != 0 || progress.has_suspicion()) return kSuspectTier;
   return job.callers().empty() ? job.spec().priority() : kCallTier;
 }
 

@@ -123,34 +123,54 @@ void Broker::OnOfferReply(Source& source, const internal::Reply& reply, bool las
 }
 
 void Broker::SetSupply(Source& source, const internal::Supply& supply) {
-  if ((supply.jobs() && !source.jobs) || (supply.suspects() && !source.suspects)) Wake(source.kind);
-  if (source.jobs || source.suspects) --source.kind.stocked;
+  Kind& kind = source.kind;
+  if ((supply.jobs() && !source.jobs) || (supply.share() != 0 && supply.share() != source.share)) {
+    Wake(kind);
+  }
+  if (source.jobs || source.share != 0) --kind.stocked;
   source.jobs = supply.jobs();
-  source.suspects = supply.suspects();
-  if (source.jobs || source.suspects) ++source.kind.stocked;
+  source.share = supply.share();
+  if (source.jobs || source.share != 0) ++kind.stocked;
+  if (source.isolated != supply.isolated()) {
+    source.isolated = supply.isolated();
+    kind.with_isolated += source.isolated ? 1 : -1;
+    source.isolated ? Wake(kind) : Wake(kind.emptying);
+  }
   if (!source.jobs) source.window = 1;
+}
+
+Errand& Broker::StartErrand(size_t requests, Completed then) {
+  const uint64_t id = next_id_++;
+  auto on_reply = [this, id, left = requests, then = std::move(then)](internal::Reply& reply,
+                                                                      bool) mutable {
+    // Destroyed on return, and this closure with it.
+    std::unique_ptr<Errand> finished;
+    if (--left == 0 || IsUnavailable(reply.report())) {
+      finished = std::move(completions_.extract(id).mapped());
+    }
+    then(reply.number(), reply.report());
+  };
+  return *(completions_[id] = std::make_unique<Errand>(loop_, router_, std::move(on_reply)));
 }
 
 void Broker::Complete(std::span<v1::Outcome* const> outcomes, Completed then) {
   if (outcomes.empty()) return;
-  const uint64_t id = next_id_++;
-  auto errand = std::make_unique<Errand>(loop_, router_,
-                                         [this, id, left = outcomes.size(), then = std::move(then)](
-                                             internal::Reply& reply, bool) mutable {
-                                           // Destroyed on return, and this closure with it.
-                                           std::unique_ptr<Errand> finished;
-                                           if (--left == 0 || IsUnavailable(reply.report())) {
-                                             finished =
-                                                 std::move(completions_.extract(id).mapped());
-                                           }
-                                           then(reply.number(), reply.report());
-                                         });
+  Errand& errand = StartErrand(outcomes.size(), std::move(then));
   internal::Request request;
   for (size_t i = 0; i < outcomes.size(); ++i) {
     request.mutable_complete()->Swap(outcomes[i]);
-    errand->Send(request, i);
+    errand.Send(request, i);
   }
-  completions_.emplace(id, std::move(errand));
+}
+
+void Broker::ReportLosses(std::span<const internal::Loss> losses) {
+  if (losses.empty()) return;
+  Errand& errand = StartErrand(losses.size(), [](size_t, const v1::Report&) {});
+  internal::Request request;
+  for (const internal::Loss& loss : losses) {
+    *request.mutable_loss() = loss;
+    errand.Send(request);
+  }
 }
 
 void Broker::HandBack(const v1::Lease& lease) {

@@ -20,6 +20,8 @@
 #include "absl/time/time.h"
 #include "gyre/internal/peer.pb.h"
 #include "kernel/loop.h"
+#include "services/blame/blame.h"
+#include "services/blame/occupancy.h"
 #include "services/cluster/router.h"
 #include "services/jobs/kind_registry.h"
 #include "services/workers/errand.h"
@@ -33,6 +35,7 @@ struct WorkerTerms {
   absl::Duration timeout;
   // Those that the kernel has a handler for.
   absl::flat_hash_set<std::string> handled_kinds;
+  absl::Duration isolation = kFirstIsolation;
 };
 
 // Used on the loop's thread. It must outlive its workers, and not its router or registry.
@@ -44,7 +47,7 @@ class Broker final : private Runnable {
     virtual ~Taker() = default;
     // How many more jobs it can take now. It may be negative.
     virtual int room() const = 0;
-    virtual bool has_suspect() const = 0;
+    virtual Occupancy& occupancy() = 0;
     // Whether so many of its jobs wait for calls that it should take only the called ones.
     virtual bool wants_calls_only() const = 0;
     // Must not call Leave.
@@ -65,7 +68,7 @@ class Broker final : private Runnable {
   void Leave(SeatId id);
   // For the metrics.
   void SetSlots(SeatId id, int slots);
-  // The taker may have more room than it had, or no suspect any more.
+  // The taker may have more room than it had, or its occupancy has changed.
   void Wake(SeatId id);
 
   // Each goes on whatever becomes of the worker. Complete may change the outcomes, and `then` hears
@@ -73,6 +76,7 @@ class Broker final : private Runnable {
   using Completed = absl::AnyInvocable<void(size_t index, const v1::Report&)>;
   void Complete(std::span<v1::Outcome* const> outcomes, Completed then);
   void HandBack(const v1::Lease& lease);
+  void ReportLosses(std::span<const internal::Loss> losses);
 
   // Whether the kernel could exit without dropping an outcome, or leases that are on their way.
   bool idle() const;
@@ -89,16 +93,23 @@ class Broker final : private Runnable {
   void OnOfferReply(Source& source, const internal::Reply& reply, bool last);
   void SetSupply(Source& source, const internal::Supply& supply);
   void Wake(Kind& kind);
+  // It lasts until that many requests have had their replies.
+  Errand& StartErrand(size_t requests, Completed then);
 
   void Run() override;
-  bool CanPull(const Source& source, bool suspect) const;
-  int CountSources(const Kind& kind, bool suspect) const;
-  Source* NextSource(Kind& kind, bool suspect) const;
+  bool CanAsk(const Source& source) const;
+  // For the seat, or if that is null for any.
+  bool CanPull(const Source& source, const Seat* seat) const;
+  int CountSources(const Kind& kind, const Seat* seat) const;
+  Source* NextSource(Kind& kind, const Seat& seat) const;
+  Source* IsolatedSource(Kind& kind) const;
   void Feed(Seat& seat);
-  void StartPull(Seat& seat, Source& source, int slots);
+  // Returns whether the seat is kept for an isolated job, and so must get no other.
+  bool FeedIsolated(Seat& seat);
+  void StartPull(Seat& seat, Source& source, int slots, bool isolated);
   void OnPullOverdue(Pull& pull);
   void OnPullReply(uint64_t id, internal::Reply& reply);
-  void AfterPull(Source& source, uint64_t id, const internal::Reply& reply, bool suspect);
+  void AfterPull(Source& source, uint64_t id, const internal::Reply& reply, const Pull& pull);
   void GiveSlotsBack(const Pull& pull);
   Seat* FindSeat(SeatId id) const;
 

@@ -22,7 +22,9 @@ struct Broker::Source {
   std::optional<Errand> offer;
   // As last heard.
   bool jobs = false;
-  bool suspects = false;
+  uint32_t share = 0;  // Of its first suspect.
+  bool isolated = false;
+  bool pulling_isolated = false;
   absl::flat_hash_set<uint64_t> pulls;
   // How many pulls may be in flight. It grows while they leave jobs behind, so that one job does
   // not draw a pull from each of a thousand idle workers.
@@ -41,6 +43,8 @@ struct Broker::Kind : internal::Link {
   KindRegistry::Ref stats;
   std::map<uint64_t, Source> sources;  // By member.
   int stocked = 0;                     // How many of them have jobs or suspects.
+  int with_isolated = 0;
+  SeatId emptying = 0;  // The last that was being emptied for an isolated job.
   uint64_t last_pulled = 0;
   std::deque<Seat*> seats;  // The one whose turn it is comes first.
 };
@@ -48,7 +52,14 @@ struct Broker::Kind : internal::Link {
 // A worker's place. Its link is in the list of those that are woken.
 struct Broker::Seat : internal::Link {
   int room() const { return taker->room() - promised_slots; }
-  bool takes_suspect() const { return !promised_suspect && !taker->has_suspect(); }
+  // One pull at a time may bring suspects.
+  bool Takes(uint32_t share) const { return !promised_suspect && taker->occupancy().Fits(share); }
+  // Things may have changed since the pull.
+  bool Admits(const internal::Leased& leased) const {
+    const Occupancy& occupancy = taker->occupancy();
+    if (room() <= 0 || occupancy.isolated()) return false;
+    return leased.isolate_us() != 0 ? occupancy.running() == 0 : occupancy.Fits(leased.share());
+  }
 
   SeatId id = 0;
   Taker* taker = nullptr;
@@ -59,6 +70,7 @@ struct Broker::Seat : internal::Link {
   int pulls = 0;
   int promised_slots = 0;
   bool promised_suspect = false;
+  bool pulling_isolated = false;
 };
 
 // It may outlive its seat, its kind and its source.
@@ -70,6 +82,7 @@ struct Broker::Pull {
   uint64_t member = 0;
   int slots = 0;
   bool suspect = false;
+  bool isolated = false;
   bool overdue = false;
   std::optional<Errand> errand;
   Timer patience;

@@ -38,7 +38,9 @@ void Broker::Run() {
   // Kinds first, or a worker that has just been served would get in ahead of those that wait.
   while (!woken_kinds_.empty()) {
     Kind& kind = woken_kinds_.PopFront();
-    for (size_t turns = kind.seats.size(); turns > 0 && CountSources(kind, true) > 0; --turns) {
+    for (size_t turns = kind.seats.size();
+         turns > 0 && (CountSources(kind, nullptr) > 0 || IsolatedSource(kind) != nullptr);
+         --turns) {
       Seat* seat = kind.seats.front();
       kind.seats.pop_front();
       kind.seats.push_back(seat);
@@ -48,39 +50,76 @@ void Broker::Run() {
   while (!woken_seats_.empty()) Feed(woken_seats_.PopFront());
 }
 
-bool Broker::CanPull(const Source& source, bool suspect) const {
-  return (source.jobs || (suspect && source.suspects)) && source.pulls.size() < source.window &&
-         !source.pause.active() && !overdue_.contains(source.member);
+bool Broker::CanAsk(const Source& source) const {
+  return !source.pause.active() && !overdue_.contains(source.member);
 }
 
-int Broker::CountSources(const Kind& kind, bool suspect) const {
+bool Broker::CanPull(const Source& source, const Seat* seat) const {
+  const bool suspect = source.share != 0 && (seat == nullptr || seat->Takes(source.share));
+  return (source.jobs || suspect) && source.pulls.size() < source.window && CanAsk(source);
+}
+
+int Broker::CountSources(const Kind& kind, const Seat* seat) const {
   if (kind.stocked == 0) return 0;
   int count = 0;
-  for (const auto& [member, source] : kind.sources) count += CanPull(source, suspect) ? 1 : 0;
+  for (const auto& [member, source] : kind.sources) count += CanPull(source, seat) ? 1 : 0;
   return count;
 }
 
-Broker::Source* Broker::NextSource(Kind& kind, bool suspect) const {
+Broker::Source* Broker::NextSource(Kind& kind, const Seat& seat) const {
   if (kind.stocked == 0) return nullptr;
   auto next = kind.sources.upper_bound(kind.last_pulled);
   for (size_t turns = kind.sources.size(); turns > 0; --turns, ++next) {
     if (next == kind.sources.end()) next = kind.sources.begin();
-    if (CanPull(next->second, suspect)) return &next->second;
+    if (CanPull(next->second, &seat)) return &next->second;
   }
   return nullptr;
 }
 
+Broker::Source* Broker::IsolatedSource(Kind& kind) const {
+  if (kind.with_isolated == 0) return nullptr;
+  for (auto& [member, source] : kind.sources) {
+    if (source.isolated && !source.pulling_isolated && CanAsk(source)) return &source;
+  }
+  return nullptr;
+}
+
+bool Broker::FeedIsolated(Seat& seat) {
+  Occupancy& occupancy = seat.taker->occupancy();
+  if (seat.pulling_isolated || occupancy.isolated()) return true;
+  bool empty_it = false;
+  for (Kind* kind : seat.kinds) {
+    Source* source = IsolatedSource(*kind);
+    if (source == nullptr) continue;
+    if (occupancy.running() == 0 && seat.pulls == 0) {
+      occupancy.SetEmptying(false);
+      StartPull(seat, *source, 1, /*isolated=*/true);
+      return true;
+    }
+    // One worker at a time makes room, and the others go on.
+    const Seat* other = kind->emptying == seat.id ? nullptr : FindSeat(kind->emptying);
+    if (!occupancy.may_empty() || (other != nullptr && other->taker->occupancy().emptying())) {
+      continue;
+    }
+    kind->emptying = seat.id;
+    empty_it = true;
+  }
+  occupancy.SetEmptying(empty_it);
+  return empty_it;
+}
+
 void Broker::Feed(Seat& seat) {
-  if (seat.room() <= 0) return;
+  if (seat.room() <= 0) return seat.taker->occupancy().SetEmptying(false);
+  if (FeedIsolated(seat)) return;
   int sources = 0;
-  for (const Kind* kind : seat.kinds) sources += CountSources(*kind, seat.takes_suspect());
+  for (const Kind* kind : seat.kinds) sources += CountSources(*kind, &seat);
   if (sources == 0) return;
   const int share = std::min((seat.room() + sources - 1) / sources, kMaxSlotsPerPull);
 
   size_t turn = seat.next_kind;
   for (size_t misses = 0;
        misses < seat.kinds.size() && seat.room() > 0 && seat.pulls < kMaxPullsPerWorker;) {
-    Source* source = NextSource(*seat.kinds[turn], seat.takes_suspect());
+    Source* source = NextSource(*seat.kinds[turn], seat);
     turn = (turn + 1) % seat.kinds.size();
     if (source == nullptr) {
       ++misses;
@@ -88,22 +127,24 @@ void Broker::Feed(Seat& seat) {
     }
     misses = 0;
     seat.next_kind = turn;
-    StartPull(seat, *source, source->jobs ? std::min(share, seat.room()) : 1);
+    StartPull(seat, *source, std::min(share, seat.room()), /*isolated=*/false);
   }
 }
 
-void Broker::StartPull(Seat& seat, Source& source, int slots) {
+void Broker::StartPull(Seat& seat, Source& source, int slots, bool isolated) {
   const uint64_t id = next_id_++;
   Pull& pull = *(pulls_[id] = std::make_unique<Pull>(loop_));
   pull.seat = seat.id;
   pull.kind = source.kind.name;
   pull.member = source.member;
   pull.slots = slots;
-  pull.suspect = source.suspects && seat.takes_suspect();
+  pull.suspect = !isolated && source.share != 0 && seat.Takes(source.share);
+  pull.isolated = isolated;
 
   ++seat.pulls;
   seat.promised_slots += slots;
   if (pull.suspect) seat.promised_suspect = true;
+  if (isolated) seat.pulling_isolated = source.pulling_isolated = true;
   source.pulls.insert(id);
   source.kind.last_pulled = source.member;
 
@@ -111,6 +152,8 @@ void Broker::StartPull(Seat& seat, Source& source, int slots) {
   request.mutable_pull()->set_kind(pull.kind);
   request.mutable_pull()->set_slots(slots);
   request.mutable_pull()->set_suspect(pull.suspect);
+  request.mutable_pull()->set_shares_taken(seat.taker->occupancy().shares_taken());
+  request.mutable_pull()->set_isolated(isolated);
   request.mutable_pull()->set_calls_only(seat.taker->wants_calls_only());
   pull.errand.emplace(loop_, router_, [this, id](internal::Reply& reply, bool last) {
     if (last) OnPullReply(id, reply);
@@ -125,6 +168,7 @@ void Broker::GiveSlotsBack(const Pull& pull) {
   --seat->pulls;
   seat->promised_slots -= pull.slots;
   if (pull.suspect) seat->promised_suspect = false;
+  if (pull.isolated) seat->pulling_isolated = false;
   Wake(pull.seat);
 }
 
@@ -145,12 +189,12 @@ void Broker::OnPullReply(uint64_t id, internal::Reply& reply) {
 
   if (const auto kind = kinds_.find(pull->kind); kind != kinds_.end()) {
     const auto source = kind->second->sources.find(pull->member);
-    if (source != kind->second->sources.end()) AfterPull(source->second, id, reply, pull->suspect);
+    if (source != kind->second->sources.end()) AfterPull(source->second, id, reply, *pull);
   }
 
   Seat* seat = FindSeat(pull->seat);
   for (const internal::Leased& leased : reply.leased()) {
-    if (seat != nullptr && seat->room() > 0 && (!leased.suspect() || seat->takes_suspect())) {
+    if (seat != nullptr && seat->Admits(leased)) {
       seat->taker->Assign(leased);
     } else {
       HandBack(LeaseOf({leased.job(), leased.number()}));
@@ -158,15 +202,17 @@ void Broker::OnPullReply(uint64_t id, internal::Reply& reply) {
   }
 }
 
-void Broker::AfterPull(Source& source, uint64_t id, const internal::Reply& reply, bool suspect) {
-  if (source.pulls.size() >= source.window) Wake(source.kind);
+void Broker::AfterPull(Source& source, uint64_t id, const internal::Reply& reply,
+                       const Pull& pull) {
+  if (pull.isolated) source.pulling_isolated = false;
+  if (pull.isolated || source.pulls.size() >= source.window) Wake(source.kind);
   source.pulls.erase(id);
   // Without an offer, nothing would say when this had ceased to be true.
   if (!source.offer.has_value()) return;
   if (reply.has_supply()) SetSupply(source, reply.supply());
   if (!reply.leased().empty()) {
     if (source.jobs && source.window < kMaxPullsPerSource) ++source.window;
-  } else if (source.jobs || (suspect && source.suspects)) {
+  } else if (pull.isolated ? source.isolated : source.jobs || (pull.suspect && source.share != 0)) {
     source.pause.Start(kPauseAfterFalseAlarm, [this, &source] { Wake(source.kind); });
   }
 }

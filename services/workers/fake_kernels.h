@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "kernel/loop.h"
+#include "services/blame/occupancy.h"
 #include "services/cluster/router.h"
 #include "services/common/wire.h"
 #include "services/jobs/reports.h"
@@ -23,7 +24,8 @@ class FakeKernels final : public Transport {
   struct Job {
     std::string kind;
     std::string payload;
-    bool suspect = false;
+    uint32_t share = 0;
+    bool isolated = false;
     uint64_t member = 0;
     uint64_t lease = 0;  // 0 while it is queued or finished.
     uint64_t hold = 0;   // The number of the request that stands.
@@ -108,8 +110,12 @@ class FakeKernels final : public Transport {
     internal::Supply supply;
     supply.set_jobs(kernels[member].crying_wolf);
     for (const auto& [id, job] : jobs) {
-      if (IsQueued(job, member, kind))
-        job.suspect ? supply.set_suspects(true) : supply.set_jobs(true);
+      if (!IsQueued(job, member, kind)) continue;
+      if (job.isolated) {
+        supply.set_isolated(true);
+      } else {
+        job.share != 0 ? supply.set_share(job.share) : supply.set_jobs(true);
+      }
     }
     return supply;
   }
@@ -155,6 +161,8 @@ class FakeKernels final : public Transport {
     }
     if (request.has_pull()) {
       Pull(member, request.pull(), reply);
+    } else if (request.has_loss()) {
+      losses.push_back(request.loss());
     } else if (request.has_submit()) {
       calls.push_back(request);
       reply.set_more(request.submit().wait());
@@ -167,7 +175,7 @@ class FakeKernels final : public Transport {
       ++holds;
       job->hold = request.number();
       reply.set_more(true);
-      reply.set_suspect(job->suspect);
+      reply.set_share(job->share);
     } else if (request.has_call()) {
       *reply.mutable_submission()->mutable_job() = request.call().job();
     } else {
@@ -178,14 +186,16 @@ class FakeKernels final : public Transport {
 
   void Pull(uint64_t member, const internal::Pull& pull, internal::Reply& reply) {
     ++kernels[member].pulls;
-    bool suspect = pull.suspect();
+    uint32_t shares_left = pull.suspect() ? Occupancy::kAllShares - pull.shares_taken() : 0;
     for (auto& [id, job] : jobs) {
       if (reply.leased_size() == static_cast<int>(pull.slots())) break;
       if (!IsQueued(job, member, pull.kind())) continue;
-      if (job.suspect && !std::exchange(suspect, false)) continue;
+      if (job.isolated != pull.isolated() || job.share > shares_left) continue;
+      shares_left -= job.share;
       job.lease = ++leases_;
       internal::Leased& leased = *reply.add_leased();
-      leased.set_suspect(job.suspect);
+      leased.set_share(job.share);
+      if (job.isolated) leased.set_isolate_us(5'000'000);
       leased.set_job(ParseJobId(id).value());
       leased.set_number(job.lease);
       v1::Assignment assignment;
@@ -215,6 +225,7 @@ class FakeKernels final : public Transport {
   std::map<uint64_t, Kernel> kernels;
   std::map<std::string, Job> jobs;       // By id.
   std::vector<internal::Request> calls;  // Submissions that have not been withdrawn.
+  std::vector<internal::Loss> losses;
   int holds = 0;
 };
 

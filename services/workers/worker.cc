@@ -34,6 +34,10 @@ constexpr int kTicksPerTimeout = 10;
 Worker::Worker(Broker& broker, Callback on_change)
     : broker_(broker),
       on_change_(std::move(on_change)),
+      occupancy_(broker.loop(), broker.terms().isolation,
+                 [this] {
+                   if (seat_.has_value()) broker_.Wake(*seat_);
+                 }),
       hold_timer_(broker.loop()),
       silence_timer_(broker.loop()) {
   silence_timer_.StartInterval(broker_.terms().timeout / kTicksPerTimeout,
@@ -48,7 +52,7 @@ bool Worker::wants_input() const {
 
 int Worker::room() const {
   if (draining_.has_value() || responses_.bytes() >= kPauseAssigningBytes) return 0;
-  return slots_ - running_;
+  return slots_ - static_cast<int>(occupancy_.running());
 }
 
 void Worker::Take(v1::WorkRequest batch) {
@@ -156,12 +160,29 @@ void Worker::End(const absl::Status& status) {
 void Worker::Release() {
   if (seat_.has_value()) broker_.Leave(*seat_);
   seat_.reset();
-  // The worker never saw these, so they need not run out and become suspects.
-  for (const v1::Lease& lease : responses_.Shed()) broker_.HandBack(lease);
+  // The worker never saw these, so they need not run out.
+  for (const v1::Lease& lease : responses_.Shed()) {
+    Forget(KeyOf(lease).value_or(LeaseKey()));
+    broker_.HandBack(lease);
+  }
+  ReportLosses();
   held_.clear();
   unheld_.clear();
   hold_timer_.Stop();
   silence_timer_.Stop();
+}
+
+void Worker::ReportLosses() {
+  std::vector<internal::Loss> losses;
+  for (const auto& [lease, held] : held_) {
+    if (held.revoked) continue;
+    internal::Loss& loss = losses.emplace_back();
+    WriteLease(lease, *loss.mutable_lease());
+    loss.set_waiting(!held.calls.empty());
+    loss.set_running(occupancy_.running());
+    loss.set_suspects(occupancy_.suspects());
+  }
+  broker_.ReportLosses(losses);
 }
 
 }  // namespace gyre

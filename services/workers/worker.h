@@ -18,6 +18,7 @@
 #include "absl/status/status.h"
 #include "gyre/v1/workers.pb.h"
 #include "kernel/timer.h"
+#include "services/blame/occupancy.h"
 #include "services/workers/broker.h"
 #include "services/workers/errand.h"
 #include "services/workers/response_queue.h"
@@ -59,15 +60,19 @@ class Worker final : private Broker::Taker {
 
   // An assignment that the worker has sent no outcome for.
   struct Held {
-    LeaseKey lease;
-    bool suspect = false;
+    Held(LeaseKey lease, Occupancy& occupancy, uint32_t share)
+        : lease(std::move(lease)), place(occupancy, share) {}
+
+    const LeaseKey lease;
+    Occupancy::Place place;
+    bool resumed = false;
     bool revoked = false;
     std::unique_ptr<Errand> hold;
     std::map<uint64_t, Call> calls;
   };
 
   int room() const override;
-  bool has_suspect() const override { return running_suspects_ > 0; }
+  Occupancy& occupancy() override { return occupancy_; }
   bool wants_calls_only() const override { return calls_ >= kMaxCalls / 2; }
   void Assign(const internal::Leased& leased) override;
 
@@ -77,11 +82,10 @@ class Worker final : private Broker::Taker {
   // After anything that may have made room, news or an end.
   void Changed();
   void Release();
+  void ReportLosses();
 
-  // Adds a lease to the counts, or with -1 takes it out, around a change to it.
-  void Count(const Held& held, int sign);
   // Null if the worker has it already.
-  Held* Admit(const LeaseKey& lease, bool suspect);
+  Held* Admit(const LeaseKey& lease, uint32_t share);
   void Readmit(const v1::Lease& lease);
   void HoldLater(const LeaseKey& key);
   void HoldDue();
@@ -106,10 +110,8 @@ class Worker final : private Broker::Taker {
   std::optional<Broker::SeatId> seat_;  // From its hello until its end.
   int slots_ = 0;
 
+  Occupancy occupancy_;
   absl::node_hash_map<LeaseKey, Held> held_;
-  // Of those, the ones that wait for no call.
-  int running_ = 0;
-  int running_suspects_ = 0;
   // Leases with no hold, and when each is due for one. Most jobs end before that.
   std::deque<std::pair<int64_t, LeaseKey>> unheld_;
   Timer hold_timer_;

@@ -35,33 +35,25 @@ v1::Lease Echo(const v1::Lease& lease) {
 
 }  // namespace
 
-void Worker::Count(const Held& held, int sign) {
-  // Nor does a suspect count while it waits: the job that it called may be a suspect too.
-  if (!held.calls.empty()) return;
-  running_ += sign;
-  if (held.suspect && !held.revoked) running_suspects_ += sign;
-}
-
-Worker::Held* Worker::Admit(const LeaseKey& lease, bool suspect) {
-  const auto [entry, is_new] = held_.try_emplace(lease);
-  if (!is_new) return nullptr;
-  Held& held = entry->second;
-  held.lease = lease;
-  held.suspect = suspect;
-  Count(held, +1);
-  return &held;
+Worker::Held* Worker::Admit(const LeaseKey& lease, uint32_t share) {
+  const auto [entry, is_new] = held_.try_emplace(lease, lease, occupancy_, share);
+  return is_new ? &entry->second : nullptr;
 }
 
 void Worker::Readmit(const v1::Lease& lease) {
   const std::optional<LeaseKey> key = KeyOf(lease);
   if (!key.has_value()) return Revoke(lease, kMalformed);
-  // It counts as a suspect until its owner has said whether it is one.
-  if (Held* held = Admit(*key, /*suspect=*/true)) Hold(*held);
+  // No suspect joins it until its owner has said whether it is one itself.
+  Held* held = Admit(*key, Occupancy::kAllShares);
+  if (held == nullptr) return;
+  held->resumed = true;
+  Hold(*held);
 }
 
 void Worker::Assign(const internal::Leased& leased) {
-  const Held* held = Admit({leased.job(), leased.number()}, leased.suspect());
+  Held* held = Admit({leased.job(), leased.number()}, leased.share());
   if (held == nullptr) return;
+  if (leased.isolate_us() != 0) held->place.Isolate(absl::Microseconds(leased.isolate_us()));
   HoldLater(held->lease);
   responses_.Add(v1::WorkResponse::kAssignmentsFieldNumber, leased.assignment());
   on_change_();
@@ -88,21 +80,21 @@ void Worker::Hold(Held& held) {
       [this, &held](internal::Reply& reply, bool last) { OnHoldReply(held, reply, last); });
   internal::Request request;
   WriteLease(held.lease, *request.mutable_hold());
+  request.set_resumed(held.resumed);
   held.hold->Send(request);
 }
 
 void Worker::OnHoldReply(Held& held, const internal::Reply& reply, bool last) {
   // The partition has no owner for now. The next one may still honour the lease.
   if (IsUnavailable(reply.report())) return HoldLater(held.lease);
-  Count(held, -1);
-  held.suspect = !last && reply.suspect();
+  held.place.SetShare(reply.share());
   // With no error, it ended through an outcome from an earlier stream, which will be sent again.
   if (last && reply.report().code() != 0) {
     held.revoked = true;
     DropCalls(held);
     Revoke(LeaseOf(held.lease), reply.report().message());
+    held.place.SetWaiting(false);
   }
-  Count(held, +1);
   Changed();
 }
 
@@ -148,7 +140,6 @@ void Worker::TakeOutcomes(google::protobuf::RepeatedPtrField<v1::Outcome>& outco
 void Worker::Forget(const LeaseKey& lease) {
   const auto held = held_.find(lease);
   if (held == held_.end()) return;
-  Count(held->second, -1);
   DropCalls(held->second);
   held_.erase(held);
 }
@@ -172,7 +163,7 @@ void Worker::TakeCall(v1::Call call) {
                       "the worker is at its limit of ", kMaxCalls, " calls in progress"))));
   }
   Held& held = found->second;
-  Count(held, -1);
+  held.place.SetWaiting(true);
   const uint64_t id = next_call_++;
   Call& pending = held.calls[id];
   pending.number = call.number();
@@ -202,7 +193,7 @@ void Worker::OnCallReply(Held& held, uint64_t id, internal::Reply& reply, bool l
     Answer(LeaseOf(held.lease), call.number, std::move(*reply.mutable_report()));
     held.calls.erase(id);
     --calls_;
-    Count(held, +1);
+    held.place.SetWaiting(!held.calls.empty());
   }
   Changed();
 }

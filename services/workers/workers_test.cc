@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -236,18 +237,94 @@ TEST_F(WorkersTest, OffersFollowMembersLinksAndWorkers) {
   EXPECT_EQ(registry_.StatsFor("a").worker_slots.Get(), 0);
 }
 
-TEST_F(WorkersTest, AWorkerHoldsOneSuspectAtATimeAcrossStreams) {
-  AddJobs(4, {.kind = "a", .suspect = true});
+TEST_F(WorkersTest, AWorkerHoldsOnlyTheSuspectsThatFitAcrossStreams) {
+  AddJobs(8, {.kind = "a", .share = Occupancy::kAllShares / 2});
   AddJobs(2);
   Peer& first = Connect(10);
-  EXPECT_EQ(first.running.size(), 3);
+  EXPECT_EQ(first.running.size(), 4);
   first.worker.End(absl::OkStatus());
   Peer& second = Connect(10, {"a"}, first.running);
   EXPECT_TRUE(second.running.empty());
   for (const v1::Lease& lease : first.running) second.Finish(lease);
   Pass();
-  EXPECT_EQ(second.running.size(), 1);
-  EXPECT_EQ(Connect(10).running.size(), 1);
+  EXPECT_EQ(second.running.size(), 2);
+  EXPECT_EQ(Connect(10).running.size(), 2);
+}
+
+TEST_F(WorkersTest, TheEndOfAStreamSaysWhoWasRunning) {
+  AddJobs(3);
+  AddJobs(1, {.kind = "a", .share = 1});
+  Peer& peer = Connect(10);
+  const v1::Lease caller = *std::ranges::find_if(
+      peer.running, [&](const v1::Lease& lease) { return JobOf(lease).share == 0; });
+  peer.Call(caller, 0);
+  peer.worker.End(absl::OkStatus());
+  Pass();
+  ASSERT_EQ(fake_.losses.size(), 4);
+  for (const internal::Loss& loss : fake_.losses) {
+    EXPECT_EQ(loss.waiting(), loss.lease().job() == caller.job());
+    EXPECT_EQ(loss.running(), 3);
+    EXPECT_EQ(loss.suspects(), 1);
+  }
+}
+
+TEST_F(WorkersTest, OneWorkerIsEmptiedForAnIsolatedJobAndKeptForItOnlyAWhile) {
+  AddJobs(4);
+  Peer& first = Connect(2);
+  Peer& second = Connect(2);
+  AddJobs(8);
+  const std::string isolated = fake_.Add(1, {.kind = "a", .isolated = true});
+  Pass();
+  for (Peer* peer : {&first, &second}) {
+    peer->Finish(peer->running.back());
+    peer->running.pop_back();
+    Pass();
+  }
+  EXPECT_EQ(first.running.size(), 1);
+  EXPECT_EQ(second.running.size(), 2);
+  first.FinishAll();
+  Pass(Seconds(4));
+  ASSERT_EQ(first.running.size(), 1);
+  EXPECT_EQ(first.running[0].job(), isolated);
+  Pass(Seconds(2));
+  EXPECT_EQ(first.running.size(), 2);
+}
+
+TEST_F(WorkersTest, ALongJobEndsTheEmptyingOfItsWorkerUntilItIsOver) {
+  AddJobs(1);
+  Peer& peer = Connect(2);
+  const v1::Lease long_job = std::exchange(peer.running, {}).at(0);
+  const std::string isolated = fake_.Add(1, {.kind = "a", .isolated = true});
+  Pass();
+  AddJobs(8);
+  Pass(Seconds(4));
+  EXPECT_TRUE(peer.running.empty());
+  Pass(Seconds(2));
+  for (int i = 0; i < 3; ++i, Pass()) {
+    EXPECT_EQ(peer.running.size(), 1);
+    peer.FinishAll();
+  }
+  peer.Finish(long_job);
+  Pass(Seconds(9));
+  EXPECT_EQ(peer.running.size(), 1);
+  peer.FinishAll();
+  Pass();
+  ASSERT_EQ(peer.running.size(), 1);
+  EXPECT_EQ(peer.running[0].job(), isolated);
+}
+
+TEST_F(WorkersTest, AnIsolatedJobStaysAloneThroughAQuickCallButNotASlowOne) {
+  fake_.Add(1, {.kind = "a", .isolated = true});
+  Peer& peer = Connect(4);
+  AddJobs(1);
+  peer.Call(peer.running.at(0), 0);
+  Pass(Milliseconds(100));
+  fake_.FinishCall(fake_.calls.at(0), "answer");
+  Pass(Seconds(2));
+  EXPECT_EQ(peer.running.size(), 1);
+  peer.Call(peer.running.at(0), 1);
+  Pass(Seconds(2));
+  EXPECT_EQ(peer.running.size(), 2);
 }
 
 TEST_F(WorkersTest, ALongJobIsHeldAndItsRevocationFreesNoSlot) {
@@ -336,7 +413,7 @@ TEST_F(WorkersTest, DrainingStopsPullsAndWaitsForReceipts) {
 }
 
 TEST_F(WorkersTest, ACallerTakesNoSlotAndIsNoSuspectWhileItWaits) {
-  AddJobs(3, {.kind = "a", .suspect = true});
+  AddJobs(3, {.kind = "a", .share = Occupancy::kAllShares});
   Peer& peer = Connect(1);
   peer.Call(peer.running.at(0), 7);
   Pass();

@@ -259,7 +259,7 @@ def test_a_job_that_kills_whatever_runs_it_fails_alone(own_scripts, way):
     wait_until(all_finished, "the jobs to finish")
     assert scripts.status(killer) == "failed"
     assert ("kernel" if way in IN_KERNEL else "worker") in scripts.outcome(killer).error
-    assert 3 <= len(marks.read_text().split()) <= 4
+    assert 3 <= len(marks.read_text().split()) <= 8
     assert [scripts.outcome(job).result for job in bystanders] == [b"1"] * 3
     assert scripts.outcome(behind).result == b"unharmed"
 

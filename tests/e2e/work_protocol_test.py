@@ -232,7 +232,7 @@ worker.run()
 
     wait_until(all_finished, "the jobs to finish")
     assert [client.get(job).result for job in jobs] == [b"fine", b"fine", b"", b"fine", b"fine"]
-    assert "worker" in failure_of(client, jobs[2]).error and len(workers) <= 5
+    assert "worker" in failure_of(client, jobs[2]).error and len(workers) <= 12
 
 
 def request(**fields):

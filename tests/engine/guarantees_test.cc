@@ -249,31 +249,45 @@ TEST_F(EngineTest, ABacklogOfOneKindDoesNotHoldUpAnother) {
   EXPECT_LT(std::ranges::find(ran_, "one") - ran_.begin(), 50);
 }
 
-TEST_F(EngineTest, SuspectsRunOneAtATimeAndOnlyTheOneToBlameFails) {
+TEST_F(EngineTest, RepeatedDeathsNarrowByHalvesAndOnlyTheOneToBlameFails) {
   uint64_t kernel = cluster_.Start();
-  const std::string first = cluster_.Submit(Spec("hang", "a", "first")).id();
-  const std::string second = cluster_.Submit(Spec("hang", "b", "second")).id();
-  const auto crash_with = [&](const std::vector<std::string>& ids) {
-    std::vector<internal::Suspect> suspects(ids.size());
-    for (size_t i = 0; i < ids.size(); ++i) suspects[i].set_job(*ParseJobId(ids[i]));
+  std::map<std::string, std::string> ids;
+  for (const char* name : {"a", "b", "c", "d"}) {
+    ids[name] = cluster_.Submit(Spec("hang", name, name)).id();
+  }
+  // The supervisor sees these on the kernel's threads.
+  const auto crash_with = [&](const std::vector<std::string>& names) {
+    std::vector<internal::Suspect> suspects(names.size());
+    for (size_t i = 0; i < names.size(); ++i) suspects[i].set_job(*ParseJobId(ids.at(names[i])));
     ran_.clear();
     cluster_.Crash(kernel, suspects);
     kernel = cluster_.Start();
   };
-  cluster_.RunUntil([&] { return ran_.size() == 2; });
-  crash_with({first, second});
-  cluster_.RunUntil([&] { return !ran_.empty(); });
-  EXPECT_EQ(cluster_.List().size(), 2);
-  EXPECT_EQ(ran_.size(), 1);
-
-  for (int strike = 1; strike <= 3; ++strike) {
-    EXPECT_NE(cluster_.Get(first).status(), v1::JOB_STATUS_FAILED);
-    crash_with({first});
+  const auto running_once = [&](size_t count) {
+    cluster_.RunUntil([&] { return ran_.size() >= count; });
+    EXPECT_EQ(cluster_.List().size(), 4);
+    EXPECT_EQ(cluster_.Sum("hang", &KindStats::running), count);
+    return ran_;
+  };
+  crash_with(running_once(4));
+  crash_with(running_once(4));
+  const std::vector<std::string> pair = running_once(2);
+  crash_with(pair);
+  for (const std::string& name : running_once(2)) {
+    EXPECT_EQ(std::ranges::count(pair, name), 0);
+    ran_.clear();
+    cluster_.Cancel(ids[name]);
   }
-  EXPECT_THAT(cluster_.Wait(first).error(), HasSubstr("its kernel was crashed by the test"));
-  cluster_.RunUntil([&] { return !ran_.empty(); });
-  EXPECT_THAT(ran_, ElementsAre("second"));
-  EXPECT_EQ(cluster_.Get(second).attempt(), 1);
+  const std::string killer = running_once(1).at(0);
+  const std::string other = pair[0] == killer ? pair[1] : pair[0];
+  // The first isolates it, and the next three are its own.
+  for (int death = 0; death < 4; ++death) {
+    EXPECT_NE(cluster_.Get(ids[killer]).status(), v1::JOB_STATUS_FAILED);
+    crash_with({killer});
+  }
+  EXPECT_THAT(cluster_.Wait(ids[killer]).error(), HasSubstr("its kernel was crashed by the test"));
+  cluster_.RunUntil([&] { return std::ranges::count(ran_, other) > 0; });
+  EXPECT_EQ(cluster_.Get(ids[other]).attempt(), 1);
 }
 
 TEST_F(EngineTest, WorkThatIsStillQueuedOnThePoolGoesWithItsJob) {

@@ -1,5 +1,6 @@
 #include "tests/simulation/client.h"
 
+#include <array>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -32,7 +33,9 @@ class Client::Call final : private Router::Caller {
 void Client::Step() {
   if (!stream_.has_value() || !stream_->kernel_lives() || aborted_ || world_.Fault(400)) Connect();
   if (!stream_.has_value() || world_.calm) return;
-  if (world_.OneIn(80)) Submit();
+  if (world_.OneIn(80)) {
+    for (int64_t count = 1 + world_.Below(2); count > 0; --count) Submit(ChooseNature());
+  }
   if (world_.OneIn(200)) Repeat();
   if (world_.OneIn(100)) ReadState();
 }
@@ -78,16 +81,28 @@ void Client::Follow(size_t sequence) {
   });
 }
 
-void Client::Submit() {
-  for (int64_t count = 1 + world_.Below(2); count > 0; --count) {
-    v1::JobSpec& spec = actor_.jobs.emplace_back().spec;
-    spec.set_kind(actor_.kind);
-    spec.set_key(actor_.key);
-    spec.set_payload(absl::StrCat("[", sender_, ".", actor_.jobs.size(), "]"));
-    if (world_.OneIn(2)) spec.set_idempotency_key(spec.payload());
-    if (world_.OneIn(3)) spec.mutable_timeout()->set_nanos(20 * kMs);
-    Follow(actor_.jobs.size() - 1);
+Nature Client::ChooseNature() {
+  if (!cluster_.has_poison() || !world_.OneIn(6)) return Nature::kPlain;
+  constexpr std::array kNatures = {Nature::kSlow,
+                                   Nature::kSlow,
+                                   Nature::kSlow,
+                                   Nature::kCrashesKernel,
+                                   Nature::kGetsKernelKilled,
+                                   Nature::kKillsNode};
+  return kNatures[world_.Below(kNatures.size())];
+}
+
+void Client::Submit(Nature nature) {
+  v1::JobSpec& spec = actor_.jobs.emplace_back().spec;
+  spec.set_kind(actor_.kind);
+  spec.set_key(actor_.key);
+  spec.set_payload(absl::StrCat("[", sender_, ".", actor_.jobs.size(),
+                                std::string(1, static_cast<char>(nature)), "]"));
+  if (world_.OneIn(2)) spec.set_idempotency_key(spec.payload());
+  if (nature == Nature::kOverrunning || (nature != Nature::kSlow && world_.OneIn(3))) {
+    spec.mutable_timeout()->set_nanos(20 * kMs);
   }
+  Follow(actor_.jobs.size() - 1);
 }
 
 void Client::Repeat() {

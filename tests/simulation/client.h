@@ -15,6 +15,7 @@ class Client {
       : cluster_(cluster), world_(cluster.world()), actor_(actor), sender_(sender) {}
 
   void Step();
+  void Submit(Nature nature);
 
  private:
   class Call;
@@ -22,7 +23,7 @@ class Client {
   void Connect();
   void Ask(const internal::Request& request, std::function<void(const internal::Reply&)> then);
   void Follow(size_t sequence);
-  void Submit();
+  Nature ChooseNature();
   void Repeat();
   void ReadState();
 

@@ -16,7 +16,8 @@ Cluster::Cluster(Disk& disk, std::vector<Handler> handlers)
     : disk_(disk),
       world_(disk.world),
       handlers_(std::move(handlers)),
-      clocks_may_stop_(world_.OneIn(2)) {
+      clocks_may_stop_(world_.OneIn(2)),
+      has_poison_(world_.OneIn(3)) {
   plan_.set_shared(true);
   plan_.set_grace_ns(10 * kMs);
   plan_.mutable_owners()->Resize(kPartitionsInUse, 0);
@@ -36,7 +37,27 @@ void Cluster::Step() {
   world_.Advance(kMs / 2);
   if (world_.Fault(80) && !kernels_.empty()) Disturb();
   Supervise();
-  for (const auto& [id, kernel] : kernels_) kernel->Turn();
+  for (const auto& [id, kernel] : kernels_) {
+    turning_ = kernel.get();
+    kernel->Turn();
+  }
+}
+
+void Cluster::Kill(JobId job, Nature nature) {
+  if (std::exchange(turning_->failed, true)) return;
+  Trace(absl::StrCat("kernel ", turning_->id(), " is killed by job ", FormatJobId(job)));
+  // One that has been taken for dead belongs to the node no more, and nobody reports its end.
+  if (!leases_.contains(turning_->id())) return;
+  if (nature == Nature::kKillsNode) {
+    for (const auto& [id, kernel] : kernels_) kernel->failed = true;
+    return;
+  }
+  internal::Death& death = *plan_.add_deaths();
+  death.set_incarnation(turning_->id());
+  death.set_reason("was killed");
+  internal::Suspect& suspect = *death.add_suspects();
+  suspect.set_job(job);
+  suspect.set_guilty(nature == Nature::kCrashesKernel);
 }
 
 void Cluster::Disturb() {

@@ -4,6 +4,7 @@
 #include <set>
 #include <vector>
 
+#include "tests/simulation/history.h"
 #include "tests/simulation/kernel.h"
 
 namespace gyre::simulation {
@@ -22,6 +23,9 @@ class Cluster {
   // Leaves only what is on disk.
   void CrashAll();
 
+  // Called by a poison job's handler, from the kernel that runs it.
+  void Kill(JobId job, Nature nature);
+
   World& world() const { return world_; }
   // Null once it has died.
   Kernel* Find(uint64_t id) const;
@@ -31,6 +35,8 @@ class Cluster {
   // In some runs a paused kernel's clock stops too, so it wakes trusting its lease. Its commits
   // must still be refused, but it may answer from memory.
   bool clocks_may_stop() const { return clocks_may_stop_; }
+  // In some runs there are jobs that kill whatever runs them, calm or not.
+  bool has_poison() const { return has_poison_; }
 
  private:
   void Disturb();
@@ -41,7 +47,9 @@ class Cluster {
   World& world_;
   const std::vector<Handler> handlers_;
   const bool clocks_may_stop_;
+  const bool has_poison_;
   Kernels kernels_;
+  Kernel* turning_ = nullptr;
   uint64_t next_id_ = 1;
   size_t wanted_ = 3;
   // Those that are not known to be dead, and when each will be unless it renews its lease.

@@ -62,8 +62,11 @@ void History::Check(const std::function<internal::Reply(const internal::Request&
       Require(stored.payload() == name, 1, name + " was acknowledged and is gone");
       Require(stored.status() == seen.status() && stored.result() == seen.result(), 1,
               name + " had an outcome that did not last");
-      // Only the deaths of the workers that held it may fail a job.
-      if (stored.status() == v1::JOB_STATUS_FAILED && actor.kind == "work") continue;
+      const bool poison = IsPoison(NatureOf(name));
+      Require(
+          poison == (stored.status() == v1::JOB_STATUS_FAILED), 6,
+          poison ? name + " did not fail" : name + " was healthy and failed: " + stored.error());
+      if (poison) continue;
       state += name;
       Require(StateIn(stored) == state, 2, absl::StrCat(name, " left ", stored.result()));
       const uint64_t lease = last_lease.contains(job.id) ? last_lease.at(job.id) : 0;

@@ -1,5 +1,5 @@
-// What clients and workers saw, and the check of guarantees 1 to 4 against what the store ends
-// with.
+// What clients and workers saw, and the check of guarantees 1 to 4 and 6 against what the store
+// ends with.
 //
 // Every job appends its payload to its actor's state, and sends it on to a log actor of that
 // actor's own, which does the same. Its result is the number of its lease, a colon, and the new
@@ -13,11 +13,34 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "gyre/internal/peer.pb.h"
+#include "tests/simulation/world.h"
 
 namespace gyre::simulation {
+
+// What a payload says of its job, by the character before its last.
+enum class Nature : char {
+  kPlain = '.',
+  // It outlasts several deaths of its neighbours.
+  kSlow = '~',
+  // Its first attempt goes on past its timeout.
+  kOverrunning = '+',
+  // These three are poison. On a worker, each kills that.
+  kCrashesKernel = '!',
+  kGetsKernelKilled = '?',
+  kKillsNode = '#',
+};
+
+inline constexpr int64_t kSlowNs = 120 * kMs;
+
+inline Nature NatureOf(std::string_view payload) { return Nature{payload[payload.size() - 2]}; }
+inline bool IsPoison(Nature nature) {
+  return nature == Nature::kCrashesKernel || nature == Nature::kGetsKernelKilled ||
+         nature == Nature::kKillsNode;
+}
 
 struct SentJob {
   v1::JobSpec spec;
@@ -34,6 +57,8 @@ struct SeenActor {
   std::set<std::string> states_seen;
   // The longest state that an outcome has shown to be committed.
   size_t committed_bytes = 0;
+  // When a worker will have ended the last attempt that overran.
+  int64_t busy_until_ns = 0;
 };
 
 struct History {

@@ -10,6 +10,8 @@ namespace {
 // So late that the store, which goes by the real clock, expires nothing.
 constexpr absl::Time kYear2100 = absl::FromUnixSeconds(4'102'444'800);
 
+constexpr absl::Duration kIsolation = absl::Milliseconds(50);
+
 class WorldPort final : public Port {
  public:
   explicit WorldPort(World& world) : world_(world) {}
@@ -112,7 +114,8 @@ Kernel::Kernel(Disk& disk, const Kernels& others, uint64_t id, std::vector<Handl
           },
           OptionsForStore()),
       router_(loop_, *this, /*sender=*/id << 32),
-      broker_(loop_, router_, kinds_, {.timeout = absl::Milliseconds(100)}),
+      broker_(loop_, router_, kinds_,
+              {.timeout = absl::Milliseconds(100), .isolation = kIsolation}),
       engine_({loop_, store_, router_, *stats_, kinds_, SettingsForEngine(),
                [this] { return kYear2100 + absl::Nanoseconds(world_.now_ns()) + clock_offset; }},
               std::move(handlers)),
@@ -140,6 +143,8 @@ Settings Kernel::SettingsForEngine() {
   // With no cache, every job goes to the disk and comes back.
   return {.policies = {{"work", policy}, {"relay", policy}},
           .lease_grace = absl::Milliseconds(50),
+          .stop_grace = absl::Milliseconds(200),
+          .isolation = kIsolation,
           .cache_bytes = world_.OneIn(2) ? 0 : size_t{1} << 20};
 }
 

@@ -28,7 +28,15 @@ Task<Result> Log(Job& job) {
 }
 
 // Does in a kernel what a worker does outside. An attempt that fails must leave no trace.
-Task<Result> Relay(Job& job, World& world, History& history) {
+Task<Result> Relay(Job& job, Cluster& cluster, History& history) {
+  World& world = cluster.world();
+  const Nature nature = NatureOf(job.payload());
+  if (IsPoison(nature)) {
+    if (world.OneIn(2)) co_await Sleep(absl::Milliseconds(world.Below(10)));
+    cluster.Kill(ParseJobId(job.id()).value_or(0), nature);
+    co_await Sleep(absl::Hours(1));
+  }
+  if (nature == Nature::kSlow) co_await Sleep(absl::Nanoseconds(kSlowNs));
   const std::string state = std::string(job.state()).append(job.payload());
   const std::string& log_key = history.ActorOf("relay", std::string(job.key())).log_key;
   job.SetState(state);
@@ -44,18 +52,19 @@ class Scenario {
       : world_(seed),
         disk_{world_, folder, fenced},
         cluster_(disk_, {{"log", Log},
-                         {"relay", [this](Job& job) { return Relay(job, world_, history_); }}}) {
-    for (const char* kind : {"work", "work", "relay"}) {
-      history_.actors.push_back({kind, KeyInUse(world_, kind), KeyInUse(world_, "log")});
-      clients_.emplace_back(cluster_, history_.actors.back(), history_.actors.size());
+                         {"relay", [this](Job& job) { return Relay(job, cluster_, history_); }}}) {
+    for (const char* kind : {"work", "work", "relay"}) AddActor(kind);
+    if (cluster_.has_poison()) {
+      for (const char* kind : {"work", "work", "relay", "relay"}) AddActor(kind);
     }
     for (int i = 0; i < 2; ++i) workers_.emplace_back(cluster_, history_);
   }
 
   void Run() {
-    RunFor(kFaultsLastNs);
+    RunFor(cluster_.has_poison() ? kFaultsLastNs / 2 : kFaultsLastNs);
     cluster_.CalmDown();
     if (!RunUntil([this] { return history_.AllFinished(); })) ReportUnfinished();
+    if (world_.OneIn(4)) Overrun();
     cluster_.CrashAll();
     RunUntil([this] { return cluster_.Any() != nullptr; });
     // Long enough for every follow-up to arrive, and to arrive again if it were going to.
@@ -64,6 +73,19 @@ class Scenario {
   }
 
  private:
+  void AddActor(const std::string& kind) {
+    history_.actors.push_back({kind, KeyInUse(world_, kind), KeyInUse(world_, "log")});
+    clients_.emplace_back(cluster_, history_.actors.back(), history_.actors.size());
+  }
+
+  // Only a worker that is in touch keeps its key past a timeout, so the last fault must be over.
+  void Overrun() {
+    RunFor(500 * kMs);
+    for (const Nature nature : {Nature::kOverrunning, Nature::kPlain})
+      clients_.front().Submit(nature);
+    if (!RunUntil([this] { return history_.AllFinished(); })) ReportUnfinished();
+  }
+
   // Returns false if that takes too long.
   bool RunUntil(const std::function<bool()>& condition) {
     for (const int64_t limit_ns = world_.now_ns() + kPatienceNs; !condition();) {

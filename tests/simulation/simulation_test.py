@@ -28,6 +28,7 @@ def test_a_seed_replays_exactly():
         ("simulate", ["--no-fence"], "guarantee"),
         ("without_attempt_check", [], "superseded"),
         ("without_deduplication", [], "the follow-ups of"),
+        ("without_stop_grace", [], "beside an attempt that overran"),
     ],
 )
 def test_a_safeguard_that_is_taken_out_is_missed(program, flags, verdict):

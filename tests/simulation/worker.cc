@@ -39,10 +39,18 @@ void WorkerProcess::Step() {
   v1::WorkRequest batch;
   for (auto& [lease, attempt] : attempts_) {
     if (attempt.done_ns > now_ns || (attempt.sent && !world_.Fault(20))) continue;
+    if (attempt.kills) return Die();
     attempt.sent = true;
     *batch.add_outcomes() = attempt.outcome;
   }
   if (batch.outcomes_size() > 0 || now_ns >= heartbeat_ns_) Send(batch);
+}
+
+void WorkerProcess::Die() {
+  Trace("a worker is killed by its job");
+  stream_.reset();
+  attempts_.clear();
+  silent_until_ns_ = world_.now_ns() + world_.Below(20 * kMs);
 }
 
 void WorkerProcess::Connect() {
@@ -54,7 +62,7 @@ void WorkerProcess::Connect() {
     return std::make_shared<Call>(host.broker(), reply, *this);
   });
   v1::WorkRequest first;
-  first.set_slots(2);
+  first.set_slots(cluster_.has_poison() ? 4 : 2);
   first.mutable_hello()->add_kinds("work");
   for (auto& [lease, attempt] : attempts_) {
     *first.mutable_hello()->add_held() = attempt.outcome.lease();
@@ -70,7 +78,14 @@ void WorkerProcess::Send(const v1::WorkRequest& batch) {
 
 void WorkerProcess::Take(const v1::WorkResponse& batch) {
   for (const v1::Receipt& receipt : batch.receipts()) {
-    attempts_.erase({receipt.lease().job(), receipt.lease().number()});
+    const auto attempt = attempts_.extract({receipt.lease().job(), receipt.lease().number()});
+    if (!attempt.empty() && attempt.mapped().revoked && receipt.refusal().empty()) {
+      Violation("a lease of " + receipt.lease().job() + " was revoked while it was in force");
+    }
+  }
+  for (const v1::Revocation& revocation : batch.revocations()) {
+    const auto attempt = attempts_.find({revocation.lease().job(), revocation.lease().number()});
+    if (attempt != attempts_.end()) attempt->second.revoked = true;
   }
   for (const v1::Assignment& assignment : batch.assignments()) Begin(assignment);
 }
@@ -83,8 +98,18 @@ void WorkerProcess::Begin(const v1::Assignment& assignment) {
   SeenActor& actor = history_.ActorOf(assignment.kind(), assignment.key());
   actor.states_seen.insert(assignment.state());
 
+  if (world_.now_ns() < actor.busy_until_ns) {
+    Violation("guarantee 2: " + assignment.payload() + " began beside an attempt that overran");
+  }
+
   Attempt& attempt = attempts_[{lease.job(), lease.number()}];
   attempt.done_ns = world_.now_ns() + world_.Below(world_.Fault(3) ? 60 * kMs : 3 * kMs);
+  const Nature nature = NatureOf(assignment.payload());
+  attempt.kills = IsPoison(nature);
+  if (nature == Nature::kSlow) attempt.done_ns += kSlowNs;
+  if (nature == Nature::kOverrunning && assignment.attempt() == 1) {
+    actor.busy_until_ns = attempt.done_ns += kSlowNs;
+  }
   *attempt.outcome.mutable_lease() = lease;
   if (world_.Fault(8)) return attempt.outcome.mutable_failure()->set_error("not this time");
   v1::Success& success = *attempt.outcome.mutable_success();

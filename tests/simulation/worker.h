@@ -1,5 +1,5 @@
-// A worker process for the kind `work`. It is slow, goes silent, fails jobs, ignores revocations
-// and repeats itself.
+// A worker process for the kind `work`. It is slow, goes silent, fails jobs, ignores revocations,
+// repeats itself and is killed by poison.
 #pragma once
 
 #include <map>
@@ -25,8 +25,11 @@ class WorkerProcess {
     v1::Outcome outcome;
     int64_t done_ns = 0;
     bool sent = false;
+    bool kills = false;
+    bool revoked = false;
   };
 
+  void Die();
   void Connect();
   void Send(const v1::WorkRequest& batch);
   void Take(const v1::WorkResponse& batch);

@@ -14,12 +14,13 @@
 //   await FILE             waits until the file exists
 //   die                    kills the process that runs the handler
 //
-// In C++ alone: `throw TEXT`, and `block FILE` and `spin FILE`, which are `await` on the pool and
-// without letting go of the loop.
+// In C++ alone: `throw TEXT`; `kill-group`, which kills the whole server; and `block FILE` and
+// `spin FILE`, which are `await` on the pool and without letting go of the loop.
 #pragma once
 
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <stdexcept>
@@ -73,6 +74,7 @@ inline gyre::Result Step(gyre::Job& job, const std::string& verb, const std::str
   if (verb == "permanent") return gyre::Permanent(argument);
   if (verb == "mark") std::ofstream(argument, std::ios::app) << job.attempt() << '\n';
   if (verb == "die") std::abort();
+  if (verb == "kill-group") kill(0, SIGKILL);
   if (verb == "throw") throw std::runtime_error(argument);
   if (verb == "spin") BlockUntilExists(argument);
   return "";
