@@ -120,7 +120,7 @@ class Leases::LeaseRun final : public Run, public internal::Link {
   };
 
   absl::Duration Age() const {
-    const uint64_t now_us = leases_.context_.NowUs();
+    const uint64_t now_us = leases_.context_.CurrentTick();
     return absl::Microseconds(now_us - std::min(now_us, number()));
   }
 

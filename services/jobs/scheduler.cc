@@ -170,7 +170,7 @@ Scheduler::Supply Scheduler::SupplyOf(const Kind& kind) {
 }
 
 void Scheduler::RecordWait(const LiveJob& job) {
-  const uint64_t now_us = context_.NowUs();
+  const uint64_t now_us = context_.CurrentTick();
   const uint64_t wait_us = now_us - std::min(now_us, job.progress().rank());
   job.kind->stats->wait.Record(static_cast<int64_t>(wait_us) * 1000);
 }
@@ -185,7 +185,7 @@ void Scheduler::UpdateOldest(Kind& kind) {
     oldest = std::min(oldest, line.First());
   }
   if (oldest == kEndOfLine) return kind.stats->oldest_queued_ns.Set(0);
-  const uint64_t now_us = context_.NowUs();
+  const uint64_t now_us = context_.CurrentTick();
   const auto age_us = static_cast<int64_t>(now_us - std::min(now_us, oldest.order));
   kind.stats->oldest_queued_ns.Set(context_.loop.NowNs() - age_us * 1000);
 }

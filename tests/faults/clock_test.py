@@ -12,6 +12,7 @@ import pytest
 from cluster import wait_for_cluster
 from harness import wait_until
 from ledger import Ledger
+from node import scrape
 from working import listed, reach, working
 
 DAY = 86400
@@ -137,3 +138,16 @@ def test_a_clock_that_is_a_year_behind_deletes_nothing(gyre, clock):
     assert listed(server) == sorted(kept)
     clock.correct()
     assert listed(server) == sorted(kept)
+
+
+def test_a_queues_age_is_still_measured(gyre, clock):
+    server = gyre.serve("--kernels", 1, env=clock.env)
+    server.result("echo")
+    clock.correct()
+
+    def age():
+        # Each new job has the kernel work out the age afresh.
+        server.submit("nobody")
+        return scrape(server)['gyre_oldest_queued_job_age_seconds{kind="nobody"}']
+
+    assert wait_until(lambda: (found := age()) > 3 and found, "the oldest job to age") < DAY
