@@ -92,11 +92,11 @@ BackupMaker BackupMakerFor(const std::string& store) {
 // The parts of a kernel, each after those that it uses.
 class Incarnation {
  public:
-  Incarnation(Control& control, std::vector<Handler> handlers)
+  Incarnation(Control& control, MappedStats stats, std::vector<Handler> handlers)
       : control_(control),
         config_(control.config()),
         settings_(SettingsFrom(config_)),
-        stats_(OrFail(control, MapKernelStats(kStatsFd))),
+        stats_(std::move(stats)),
         kinds_(*stats_),
         pool_(OrFail(control,
                      Pool::Create({.threads = config_.pool_threads(), .stats = &stats_->pool}))),
@@ -216,7 +216,9 @@ int RunKernel(std::vector<Handler> linked) {
   }
   Control& control = **opened;
   ConfigureLog(control.config().json_logs(), absl::StrCat("kernel ", control.config().slot()));
-  Incarnation(control, HandlersFor(control, std::move(linked))).Run();
+  // First, since this is what notices a supervisor of another version.
+  MappedStats stats = OrFail(control, MapKernelStats(kStatsFd));
+  Incarnation(control, std::move(stats), HandlersFor(control, std::move(linked))).Run();
   FlushLog();
   return 0;
 }
