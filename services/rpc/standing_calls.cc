@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "services/rpc/call.h"
 #include "services/workers/worker.h"
 
@@ -16,6 +17,9 @@ namespace {
 constexpr int kListeners = 8;
 
 constexpr size_t kMaxWatchBehindBytes = size_t{16} << 20;
+
+// A worker with less unread than this gets jobs however full the budget is.
+constexpr size_t kSmallBacklogBytes = size_t{512} << 10;
 
 class WatchCall final : public Call {
  public:
@@ -120,6 +124,14 @@ class WorkCall final : public Call, private Runnable {
 
   void OnAnswer(uint64_t, internal::Reply&, bool) override {}
 
+  absl::Status TooSlow() const override {
+    return absl::UnavailableError(absl::StrCat(OutputBudget::kTooSlow, "; resume on a new stream"));
+  }
+  void CutOff(bool at_once) override {
+    Call::CutOff(at_once);
+    output().SetBacklog(0);
+  }
+
   // All news of one callback leaves in one response.
   void Wake() { board().loop.NextTick(*this); }
 
@@ -127,6 +139,9 @@ class WorkCall final : public Call, private Runnable {
     if (worker_->ending().has_value()) Call::Unlink();
     if (!reading_ && worker_->wants_input()) Read();
     if (!busy_) Write();
+    const size_t unread = writing_bytes_ + worker_->unread_bytes();
+    output().SetBacklog(unread);
+    worker_->SetPaused(unread > kSmallBacklogBytes && board().budget.backlogs_full());
   }
 
   void Read() {
@@ -148,8 +163,11 @@ class WorkCall final : public Call, private Runnable {
   void Write() {
     if (const std::optional<std::string> response = worker_->NextResponse()) {
       busy_ = true;
+      writing_bytes_ = response->size();
+      output().OnBacklogWrite(writing_bytes_);
       stream_.Write(ToBuffer(*response), Tag([this](bool ok) {
                       busy_ = !ok;
+                      writing_bytes_ = 0;
                       Wake();
                     }));
     } else if (worker_->ending().has_value()) {
@@ -162,6 +180,7 @@ class WorkCall final : public Call, private Runnable {
   grpc::ByteBuffer input_;
   std::optional<Worker> worker_;  // From Begin on.
   bool reading_ = false;
+  size_t writing_bytes_ = 0;
   // With a write, or for good: the stream has finished or is broken.
   bool busy_ = false;
 };

@@ -51,7 +51,7 @@ bool Worker::wants_input() const {
 }
 
 int Worker::room() const {
-  if (draining_.has_value() || responses_.bytes() >= kPauseAssigningBytes) return 0;
+  if (draining_.has_value() || paused_ || responses_.bytes() >= kPauseAssigningBytes) return 0;
   return slots_ - static_cast<int>(occupancy_.running());
 }
 
@@ -118,6 +118,10 @@ absl::Status Worker::Greet(const v1::Hello& hello) {
 std::optional<std::string> Worker::NextResponse() {
   if (responses_.bytes() >= kPauseAssigningBytes && seat_.has_value()) broker_.Wake(*seat_);
   return responses_.Pop();
+}
+
+void Worker::SetPaused(bool paused) {
+  if (std::exchange(paused_, paused) && !paused && seat_.has_value()) broker_.Wake(*seat_);
 }
 
 void Worker::CountSilence() {

@@ -43,6 +43,9 @@ class Worker final : private Broker::Taker {
 
   // An encoded WorkResponse.
   std::optional<std::string> NextResponse();
+  size_t unread_bytes() const { return responses_.bytes(); }
+  // While it is paused, it gets no more jobs.
+  void SetPaused(bool paused);
   // What the stream ends with, once there is no response left.
   const std::optional<absl::Status>& ending() const { return ending_; }
 
@@ -125,6 +128,7 @@ class Worker final : private Broker::Taker {
   ResponseQueue responses_;
   Timer silence_timer_;
   int silent_ticks_ = 0;
+  bool paused_ = false;
   std::optional<absl::Status> draining_;
   std::optional<absl::Status> ending_;
 };

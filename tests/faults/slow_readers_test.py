@@ -167,3 +167,25 @@ def test_cancel_and_retry_work_in_pages_and_keep_their_order(server, client):
             lease = worker.next("assignments").lease
             assert lease.job == job.id
             worker.answer(lease, success={})
+
+
+def test_workers_that_do_not_read_share_the_budget(server, client, slow):
+    for _ in client.submit_many(JobSpec("bulky", bytes(MIB)) for _ in range(300)):
+        pass
+    hello = pb.WorkRequest(hello=dict(kinds=["bulky"]), slots=60).SerializeToString()
+
+    def requests():
+        yield hello
+        wait_until(lambda: not server.process.running)
+
+    calls = [slow.channels[0].stream_stream("/gyre.v1.Workers/Work")(requests()) for _ in range(5)]
+
+    def running():
+        return next(kind["running"] for kind in server.status()["kinds"] if kind["kind"] == "bulky")
+
+    wait_until(lambda: running() >= 32, "the workers to get jobs")
+    # Each of these takes turns of the loop in which the workers could be given more.
+    for _ in range(200):
+        client.wait(client.submit("echo"))
+    assert running() < 200
+    assert calls
