@@ -80,3 +80,15 @@ def test_a_death_is_no_timeout(gyre):
             worker.next("assignments")
         wait_until(lambda: client.get(job).status != "running")
         assert client.get(job).status == "queued"
+
+
+def test_a_caller_outlives_any_number_of_deaths_while_it_waits(server, client):
+    caller = client.submit("caller")
+    for _ in range(4):
+        with RawWorker(server, "caller") as worker:
+            lease = worker.next("assignments").lease
+            worker.send(calls=[dict(lease=lease, number=0, job=dict(kind="callee"))])
+            # The receipt shows that the call before it has been read.
+            assert worker.answer(type(lease)(job=caller.id, number=1), hand_back={}) != ""
+        wait_until(lambda: client.get(caller).status in ("queued", "failed"))
+        assert client.get(caller).status == "queued"
