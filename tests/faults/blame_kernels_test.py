@@ -5,6 +5,7 @@ import signal
 
 from dying import queue_up, restart_until_failed
 from harness import wait_until
+from node import scrape, total
 from python_support import client_of
 
 
@@ -42,3 +43,13 @@ def test_jobs_that_share_a_dozen_kills_all_succeed(gyre):
     gate.touch()
     with client_of(server.start()) as client:
         assert [client.wait(job).result for job in jobs] == [b"1"] * 8
+
+
+def test_a_healthy_job_costs_two_flushes_even_after_a_kill(gyre):
+    server = gyre.serve("--kernels", 1)
+    server.result("echo")
+    server.kill()
+    with client_of(server.start()) as client:
+        for _ in range(50):
+            client.wait(client.submit("echo"))
+    assert total(scrape(server), "gyre_store_commit_seconds_count") == 2 * 50
