@@ -88,7 +88,8 @@ std::string GuiltyFrame(const v1::Stall& stall) {
   const auto is_users = [](const std::string& frame) {
     // A frame in C or assembly is nearly always the C library's.
     return absl::StrContains(frame, " at ") &&
-           std::ranges::none_of(std::array{" at kernel/", " at /usr/", ".c:", ".S:", "/sysdeps/"},
+           std::ranges::none_of(std::array{" at kernel/", " at tools/allocator/", " at /usr/",
+                                           ".c:", ".S:", "/sysdeps/"},
                                 [&](const char* own) { return absl::StrContains(frame, own); });
   };
   const auto found = std::ranges::find_if(stall.stack(), is_users);
