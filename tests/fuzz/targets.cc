@@ -158,9 +158,10 @@ class AnyRoute final : public HttpConnection::Owner {
 
 void Http(const std::string& input) {
   std::pair<Fd, Fd> ends = SocketWith(input);
+  OutputBudget budget(SharedLoop().loop());
   AnyRoute owner;
   HttpConnection& connection =
-      owner.connection.emplace(SharedLoop().loop(), std::nullopt, 1000, owner);
+      owner.connection.emplace(SharedLoop().loop(), std::nullopt, 1000, budget, owner);
   Require(connection.Start(std::move(ends.first)).ok());
   Require(SharedLoop().RunUntil([&] { return !owner.connection.has_value(); }));
 }
