@@ -3,8 +3,8 @@
 def e2e_test(name, data = [], tags = [], size = "small", sanitized = False, **kwargs):
     """Runs NAME.py. `--test_filter` takes what pytest's -k does.
 
-    .ci/run repeats it under ASan only if it is `sanitized`: there each command takes a second to
-    start, and the whole suite would take most of an hour.
+    tools/sanitize repeats it under ASan only if it is `sanitized`: there each command takes a second
+    to start, and the whole suite would take most of an hour.
     """
     native.sh_test(
         name = name,
