@@ -94,9 +94,9 @@ void Lifecycle::Conclude(LiveJob& job, v1::Outcome& outcome) {
     size_t bytes = 0;
     for (v1::JobSpec& follow_up : *outcome.mutable_success()->mutable_follow_ups()) {
       InheritMetadata(job.spec(), follow_up);
+      bytes += follow_up.ByteSizeLong();
       // They fail the check below by now, and more copies would only take memory.
-      if ((bytes += follow_up.ByteSizeLong()) > context_.settings.limits.max_follow_up_bytes())
-        break;
+      if (bytes > context_.settings.limits.max_follow_up_bytes()) break;
     }
     const absl::Status fits =
         CheckSuccess(outcome.success(), job.actor != nullptr, context_.settings.limits);
