@@ -15,7 +15,7 @@ from server import counters, database, scratch_folder, serve_in
 def takeover_seconds(gyre: Path, how: signal.Signals, history: int) -> float:
     """From the signal until a job for each of 1,000 keys, a third of them the victim's, is done."""
     with ExitStack() as stack:
-        url = stack.enter_context(database())
+        url = stack.enter_context(database()).url
         folders = [stack.enter_context(scratch_folder()) for _ in range(3)]
         survivor, _, victim = (
             stack.enter_context(serve_in(gyre, folder, "--kernels", "1", store=url))

@@ -1,182 +1,221 @@
-"""gyre beside other queues, all of which flush to disk before they reply."""
+"""gyre beside other queues and its own release. docs/benchmarks.md gives the method."""
 
 import re
-import shlex
-import socket
 import subprocess
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import measure
-from server import database, scratch_folder, serve_in
+import queues
+import trial
+from measure import Row, Sample
+from queues import Queue
+from trial import Figures
 
-BATCH = 1000
+PROGRAMS = ["gyre_driver", "redis_driver", "beanstalkd_driver", "skip_locked_driver"]
+LIBRARIES = ["tally.so", "flush_counter.so"]
+KEYS = "--keys=10000"
 LONE_JOBS_A_SECOND = 200
-BULLMQ = "bullmq@5"
-NODE_MODULES = Path.home() / ".cache/gyre/bullmq/node_modules"
-REDIS = "redis-server --bind 127.0.0.1 --appendonly yes --appendfsync always --save '' --port"
-BEANSTALKD = "beanstalkd -l 127.0.0.1 -b . -f 0 -p"
+COMMANDS_AT_ONCE = 4
 
-parser = measure.new_parser()
-parser.add_argument("--seconds", type=float, default=60, help="of each sustained run")
+Start = Callable[[], AbstractContextManager[Queue]]
 
 
-@dataclass(frozen=True)
-class Load:
-    seconds: float
-    batch: int = BATCH
-    rate: float = 0
+class Side:
+    """A queue that starts at its first sample, and stays up for the rest. Rows share samples."""
 
+    def __init__(self, stack: ExitStack, start: Start, warm_up: int, load: list[str]) -> None:
+        self._stack = stack
+        self._start = start
+        self._warm_up = warm_up
+        self._load = load
+        self._queue: Queue | None = None
+        self._samples: list[Figures] = []
 
-@dataclass(frozen=True)
-class Figures:
-    jobs_a_second: float
-    p50_us: float
-    p99_us: float
-    lag_p99_ms: float = 0
+    def reader(self, pick: Callable[[Figures], float | Sample]) -> Callable[[], float | Sample]:
+        rounds = count()
+        return lambda: pick(self._sample(next(rounds)))
 
-
-Side = Callable[[Load], Figures]
-
-
-def drive(driver: list[str], address: str, load: Load, *more: str) -> list[float]:
-    words = [*driver, address, str(load.seconds), str(load.batch), str(load.rate), *more]
-    return [float(word) for word in subprocess.check_output(words).split()]
-
-
-def native(name: str) -> str:
-    return str(measure.ROOT / "bazel-bin/tools/bench/jobs" / name)
+    def _sample(self, number: int) -> Figures:
+        if self._queue is None:
+            self._queue = self._stack.enter_context(self._start())
+            if self._warm_up:
+                trial.run(self._queue, f"--jobs={self._warm_up}")
+        if number == len(self._samples):
+            self._samples.append(trial.run(self._queue, *self._load))
+        return self._samples[number]
 
 
 @contextmanager
-def peer(command: str) -> Iterator[str]:
-    """Runs the command, with a free port as its last word, and gives that port."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        place = probe.getsockname()
-    words = [*shlex.split(command), str(place[1])]
-    with scratch_folder() as folder:
-        with subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL) as server:
-            try:
-                while server.poll() is None:
-                    with socket.socket() as client:
-                        if client.connect_ex(place) == 0:
-                            break
-                    time.sleep(0.02)
-                yield words[-1]
-            finally:
-                server.terminate()
+def side_by_side(warm_up: int, load: list[str], **starts: Start) -> Iterator[dict[str, Side]]:
+    with ExitStack() as stack:
+        yield {name: Side(stack, start, warm_up, load) for name, start in starts.items()}
 
 
-def on_peer(command: str, driver: list[str], load: Load) -> Figures:
-    with peer(command) as port:
-        return Figures(*drive(driver, port, load))
+def read(
+    sides: Mapping[str, Side], pick: Callable[[Figures], float | Sample], *names: str
+) -> dict[str, Callable[[], float | Sample]]:
+    return {name: sides[name].reader(pick) for name in names or sides}
 
 
-def lag_p99_ms(http: str) -> float:
-    """Over all kernels, interpolated within its bucket."""
+def rate_of(figures: Figures) -> Sample:
+    return Sample(figures.jobs_a_second, figures.costs)
+
+
+def throughput(name: str, sides: Mapping[str, Side], target: float) -> Row:
+    return Row(name, "jobs/s", read(sides, rate_of), min_ratio=target, bystanders=["release"])
+
+
+def lag_counts(queue: Queue) -> dict[float, float]:
+    """The histogram of lag over all kernels: how many fell at or under each bound."""
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        http + "/metrics"
+        queue.metrics_url
     ) as page:
         found = re.findall(r'gyre_loop_lag_seconds_bucket{.*le="(.*)"} (.*)', page.read().decode())
     counts: dict[float, float] = {0: 0}
-    for bound, count in found:
-        counts[float(bound)] = counts.get(float(bound), 0) + float(count)
+    for bound, number in found:
+        counts[float(bound)] = counts.get(float(bound), 0) + float(number)
+    return counts
+
+
+def p99_ms(before: Mapping[float, float], after: Mapping[float, float]) -> float:
+    """Interpolated within its bucket."""
+    counts = {bound: after[bound] - before[bound] for bound in after}
     rank = 0.99 * counts[float("inf")]
     low = max(bound for bound in counts if counts[bound] < rank)
     high = min(bound for bound in counts if bound > low)
     return 1000 * (low + (high - low) * (rank - counts[low]) / (counts[high] - counts[low]))
 
 
-def on_gyre(load: Load, *work: str, keep: str = "--keep=10s", store: str = "") -> Figures:
-    flags = (keep, "--plugin", native("tally.so"))
-    gyre = measure.ROOT / "bazel-bin/gyre"
-    with scratch_folder() as folder, serve_in(gyre, folder, *flags, store=store) as server:
-        rate, p50, p99 = drive([native("gyre_driver")], server.address, load, *work)
-        return Figures(rate, p50, p99, lag_p99_ms(server.http))
+def commands_a_second(commands: int) -> float:
+    """With no queue at all."""
+    words = ["xargs", "--max-args=1", f"--max-procs={COMMANDS_AT_ONCE}", "cat"]
+    start = time.monotonic()
+    subprocess.run(words, input=b"/dev/null\n" * commands, check=True)
+    return commands / (time.monotonic() - start)
 
 
-def gyre_on_postgres(load: Load) -> Figures:
-    with database() as url:
-        return on_gyre(load, store=url)
+@dataclass(frozen=True)
+class Suite:
+    built: Path
+    released: Path
+    seconds: float
+    # How many finished jobs a queue keeps. That many go through it before the first sample, so
+    # that one expires for each that is measured.
+    keep: int
+    backlog: int
+
+    @property
+    def sample(self) -> list[str]:
+        return [f"--seconds={self.seconds}"]
+
+    def gyre(self, *work: str, built: Path | None = None, postgres: bool = False) -> Start:
+        flags = [f"--keep-max={self.keep}"]
+        return partial(queues.gyre, built or self.built, flags, work, postgres)
+
+    def beside_redis(self, *work: str) -> dict[str, Start]:
+        return {
+            "gyre": self.gyre(*work),
+            "Redis": partial(queues.redis, self.keep),
+            "release": self.gyre(*work, built=self.released),
+        }
+
+    def batched(self) -> Iterator[Row]:
+        with side_by_side(self.keep, self.sample, **self.beside_redis()) as sides:
+            yield throughput("through a worker", sides, 2)
+            cpu = read(sides, lambda figures: figures.server_cpu_us, "gyre", "release")
+            yield Row("through a worker, CPU for each job", "µs", cpu, True, min_ratio=2)
+        with side_by_side(self.keep, self.sample, **self.beside_redis(KEYS)) as sides:
+            yield throughput("a plugin with state", sides, 2)
+        starts = self.beside_redis(KEYS, "--idempotent")
+        with side_by_side(self.keep, self.sample, **starts) as sides:
+            yield throughput("with idempotency keys", sides, 1.5)
+        with side_by_side(
+            self.keep,
+            self.sample,
+            gyre=self.gyre(postgres=True),
+            plain=queues.skip_locked,
+            release=self.gyre(built=self.released, postgres=True),
+        ) as sides:
+            yield throughput("on PostgreSQL", sides, 1.5)
+
+    def drained(self) -> Iterator[Row]:
+        def drain(start: Start) -> Sample:
+            with start() as queue:
+                return rate_of(trial.run(queue, f"--jobs={self.backlog}", "--backlog"))
+
+        sides = {
+            "gyre": partial(drain, partial(queues.gyre, self.built)),
+            "Redis": partial(drain, partial(queues.redis, self.backlog)),
+            "release": partial(drain, partial(queues.gyre, self.released)),
+        }
+        name = "a backlog, drained from disk"
+        yield Row(name, "jobs/s", sides, min_ratio=1.5, bystanders=["release"], rounds=3)
+
+    def lone(self) -> Iterator[Row]:
+        load = [*self.sample, "--batch=1", f"--rate={LONE_JOBS_A_SECOND}"]
+        with side_by_side(0, load, **self.beside_redis(), beanstalkd=queues.beanstalkd) as sides:
+            level = partial(
+                Row, lower_is_better=True, min_ratio=1, bystanders=["release", "beanstalkd"]
+            )
+            p50 = read(sides, lambda figures: Sample(figures.p50_us, figures.costs))
+            yield level("a lone job, p50", "µs", p50)
+            yield level("a lone job, p99", "µs", read(sides, lambda figures: figures.p99_us))
+            flushes = read(sides, lambda figures: figures.flushes, "gyre")
+            # The tenth is for checkpoints.
+            yield Row("a lone job, flushes", "each job", flushes, True, limit=2.1)
+
+    def commands(self) -> Iterator[Row]:
+        with side_by_side(
+            0,
+            [*self.sample, "--batch=50"],
+            gyre=partial(queues.gyre_with_commands, self.built, COMMANDS_AT_ONCE),
+            release=partial(queues.gyre_with_commands, self.released, COMMANDS_AT_ONCE),
+        ) as sides:
+            xargs = partial(commands_a_second, int(1000 * self.seconds))
+            yield Row("gyre work", "jobs/s", {**read(sides, rate_of), "xargs": xargs})
+
+    def lag(self) -> Iterator[Row]:
+        def at_half_of_peak() -> float:
+            with self.gyre(KEYS)() as queue:
+                peak = trial.run(queue, f"--jobs={self.keep}").jobs_a_second
+                words = [*queue.driver, f"--seconds={3 * self.seconds}", f"--rate={peak / 2}"]
+                before = lag_counts(queue)
+                subprocess.run(words, input=b"go\n", stdout=subprocess.DEVNULL, check=True)
+                return p99_ms(before, lag_counts(queue))
+
+        sides = {"gyre": at_half_of_peak}
+        yield Row("lag at half of peak, p99", "ms", sides, True, limit=5, rounds=3)
+
+    def growth(self) -> Iterator[Row]:
+        base = self.gyre(KEYS)
+        with side_by_side(self.keep, self.sample, more=self.gyre(KEYS + "0"), base=base) as sides:
+            yield throughput("ten times the keys", sides, 0.7)
+        more = partial(queues.gyre, self.built, [f"--keep-max={10 * self.keep}"], [KEYS])
+        with side_by_side(self.keep, self.sample, base=base) as sides:
+            with side_by_side(10 * self.keep, self.sample, more=more) as larger:
+                yield throughput("ten times the jobs kept", larger | sides, 0.7)
 
 
-def skip_locked(load: Load) -> Figures:
-    with database() as url:
-        return Figures(*drive([native("skip_locked_driver")], url, load))
-
-
-def install_bullmq() -> list[str]:
-    """Returns its driver."""
-    if not (NODE_MODULES / "bullmq").exists():
-        install = ["npm", "install", "--silent", "--ignore-scripts", BULLMQ]
-        subprocess.run([*install, "--prefix", str(NODE_MODULES.parent)], check=True)
-    script = measure.ROOT / "tools/bench/jobs/bullmq_driver.cjs"
-    return ["env", f"NODE_PATH={NODE_MODULES}", "node", str(script)]
-
-
-def throughput(name: str, load: Load, ratio: float | None, **sides: Side) -> measure.Row:
-    def run(side: Side) -> float:
-        return side(load).jobs_a_second
-
-    samplers = {label: partial(run, side) for label, side in sides.items()}
-    return measure.Row(name, "jobs/s", samplers, min_ratio=ratio)
-
-
-def latencies(load: Load, ratio: float | None, name: str, **sides: Side) -> Iterator[measure.Row]:
-    """Both rows come from the same runs."""
-    unread: dict[str, list[float]] = {label: [] for label in sides}
-
-    def p50(label: str) -> float:
-        figures = sides[label](load)
-        unread[label].append(figures.p99_us)
-        return figures.p50_us
-
-    def p99(label: str) -> float:
-        return unread[label].pop() if unread[label] else sides[label](load).p99_us
-
-    for rank in p50, p99:
-        samplers = {label: partial(rank, label) for label in sides}
-        yield measure.Row(f"{name}, {rank.__name__}", "µs", samplers, True, min_ratio=ratio)
-
-
-def rows(quick: bool) -> Iterator[measure.Row]:
-    drivers = ["gyre_driver", "redis_driver", "beanstalkd_driver", "skip_locked_driver", "tally.so"]
-    measure.build("//:gyre", *(f"//tools/bench/jobs:{name}" for name in drivers))
-    long = Load(2 if quick else parser.parse_args().seconds)
-    short = Load(long.seconds / 6)
-    redis = partial(on_peer, REDIS, [native("redis_driver")])
-    bullmq = partial(on_peer, REDIS, install_bullmq())
-    beanstalkd = partial(on_peer, BEANSTALKD, [native("beanstalkd_driver")])
-
-    def actors(*work: str, keep: str = "--keep=10s") -> Side:
-        return lambda load: on_gyre(load, *work, keep=keep)
-
-    tally = actors("10000")
-    yield throughput("through a worker", long, 1.5, gyre=on_gyre, redis=redis)
-    yield throughput(
-        "through a worker, briefly", short, None, gyre=on_gyre, bullmq=bullmq, beanstalkd=beanstalkd
+def rows(quick: bool) -> Iterator[Row]:
+    targets = [f"//tools/bench/jobs:{name}" for name in PROGRAMS + LIBRARIES]
+    built = measure.build("//:gyre", *targets)
+    released = Path(
+        subprocess.check_output(measure.ROOT / "tools/build/release", text=True).strip()
     )
-    yield throughput("a plugin with state", long, 2, gyre=tally, redis=redis)
-    yield throughput("with idempotency keys", long, 1.5, gyre=actors("10000", "yes"), redis=redis)
-    lone = Load(short.seconds, 1, LONE_JOBS_A_SECOND)
-    yield from latencies(lone, 1, "one job at a time", gyre=on_gyre, redis=redis, bullmq=bullmq)
-    yield from latencies(lone, None, "beside beanstalkd", gyre=on_gyre, beanstalkd=beanstalkd)
-    yield throughput("on PostgreSQL", long, 2, gyre=gyre_on_postgres, skip_locked=skip_locked)
-
-    def lag_at_half_load() -> float:
-        rate = tally(short).jobs_a_second / 2
-        return tally(Load(long.seconds / 2, rate=rate)).lag_p99_ms
-
-    yield measure.Row("lag at half of peak, p99", "ms", {"gyre": lag_at_half_load}, True, limit=5)
-    half = Load(long.seconds / 2)
-    yield throughput("ten times the keys", half, 0.7, tenfold=actors("100000"), base=tally)
-    kept = [actors("10000", keep=f"--keep-max={count}") for count in (3_000_000, 300_000)]
-    yield throughput("ten times the jobs kept", half, 0.7, tenfold=kept[0], base=kept[1])
+    suite = (
+        Suite(built, released, seconds=1, keep=30_000, backlog=100_000)
+        if quick
+        else Suite(built, released, seconds=4, keep=300_000, backlog=2_000_000)
+    )
+    for group in suite.batched, suite.drained, suite.lone, suite.commands, suite.lag, suite.growth:
+        yield from group()
 
 
-measure.main(rows, rounds=3, parser=parser)
+measure.main(rows)

@@ -1,19 +1,27 @@
-"""What the benchmark suites share: interleaved runs, medians, ratios, and the check of targets.
+"""What the benchmark suites share: alternating samples, their ratios, and the check of targets.
 
 A suite is a file NAME_suite.py that ends with `measure.main(rows)`, where `rows(quick)` gives its
 Rows. It may be a generator, so that it can keep a server running around them.
 """
 
 import argparse
+import math
 import os
-import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 
 ROOT = Path(__file__).resolve().parents[2]
+
+
+@dataclass(frozen=True)
+class Sample:
+    value: float
+    # What each job cost, by unit. These are printed beside the value, and never checked.
+    costs: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -23,12 +31,15 @@ class Row:
     name: str
     unit: str
     # Each takes one sample. The first is the subject; the others, if any, are its peers.
-    sides: Mapping[str, Callable[[], float]]
+    sides: Mapping[str, Callable[[], float | Sample]]
     lower_is_better: bool = False
-    # The subject must be this many times as good as the best peer.
+    # The subject must be this many times as good as each peer but the bystanders.
     min_ratio: float | None = None
+    bystanders: Collection[str] = ()
     # The subject's own figure must not be worse than this.
     limit: float | None = None
+    # The most samples to take of each side, where one takes long.
+    rounds: int | None = None
 
 
 def build(*targets: str) -> Path:
@@ -44,13 +55,16 @@ def program(*command: str | Path | int) -> Callable[[], float]:
     return lambda: float(subprocess.check_output(arguments, text=True))
 
 
-def sample(row: Row, rounds: int) -> dict[str, list[float]]:
-    """The sides take turns, and take turns to go first, so that drift hits them alike."""
-    names = list(row.sides)
-    samples: dict[str, list[float]] = {name: [] for name in names}
-    for turn in range(rounds * len(names)):
-        name = names[(turn + turn // len(names)) % len(names)]
-        samples[name].append(row.sides[name]())
+def take_samples(row: Row, rounds: int) -> dict[str, list[Sample]]:
+    """The subject goes between its peers, and each round reverses the last, to cancel drift."""
+    subject, *peers = row.sides
+    order = [*peers[:1], subject, *peers[1:]]
+    samples: dict[str, list[Sample]] = {name: [] for name in row.sides}
+    for _ in range(rounds):
+        for name in order:
+            taken = row.sides[name]()
+            samples[name].append(taken if isinstance(taken, Sample) else Sample(taken))
+        order.reverse()
     return samples
 
 
@@ -58,32 +72,53 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def judge(row: Row, medians: Sequence[float]) -> tuple[str, bool]:
-    """Returns the ratio and the targets in words, and whether the targets were met."""
-    ours, *peers = medians
-    words, met = [], True
-    if peers:
-        above, below = (min(peers), ours) if row.lower_is_better else (ours, max(peers))
-        ratio = above / below if below > 0 else float("inf")
-        words.append(f"ratio {ratio:.2f}")
-        if row.min_ratio is not None:
-            words.append(f"target {row.min_ratio:g}")
-            met = ratio >= row.min_ratio
-    if row.limit is not None:
-        words.append(f"at {'most' if row.lower_is_better else 'least'} {figure(row.limit)}")
-        met = met and (ours <= row.limit if row.lower_is_better else ours >= row.limit)
-    return ", ".join(words), met
+def with_range(values: Sequence[float]) -> str:
+    return f"{figure(median(values))} ({figure(min(values))} to {figure(max(values))})"
+
+
+def ratios(row: Row, ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[float]:
+    """Of the samples of each round. A ratio above 1 means that the subject did better."""
+    pairs = zip(theirs, ours) if row.lower_is_better else zip(ours, theirs)
+    return [above.value / below.value if below.value > 0 else math.inf for above, below in pairs]
+
+
+def is_draw(found: Sequence[float]) -> bool:
+    return min(found) <= 1 <= max(found)
+
+
+def meets(target: float, found: Sequence[float]) -> bool:
+    """A draw is level, whatever its median: it meets a target of 1, and none above."""
+    if is_draw(found) and target >= 1:
+        return target == 1
+    return median(found) >= target
 
 
 def report(row: Row, rounds: int) -> bool:
     """Measures and prints one row. Returns whether it met its targets."""
-    samples = sample(row, rounds)
-    medians = [statistics.median(values) for values in samples.values()]
-    verdict, met = judge(row, medians)
-    print(f"{row.name} ({row.unit}): {verdict}{'' if met else ', MISSED'}".rstrip(": "))
-    for (name, values), median in zip(samples.items(), medians):
-        spread = f"{figure(min(values))} to {figure(max(values))}"
-        print(f"  {name:<12}{figure(median):>14}   ({spread})", flush=True)
+    samples = take_samples(row, min(rounds, row.rounds or rounds))
+    subject, *peers = samples
+    found = {peer: ratios(row, samples[subject], samples[peer]) for peer in peers}
+
+    targets, met = [], True
+    if row.min_ratio is not None:
+        rivals = [peer for peer in peers if peer not in row.bystanders]
+        targets.append(f"target {row.min_ratio:g} times {' and '.join(rivals)}")
+        met = all(meets(row.min_ratio, found[peer]) for peer in rivals)
+    if row.limit is not None:
+        ours = median(sample.value for sample in samples[subject])
+        targets.append(f"at {'most' if row.lower_is_better else 'least'} {figure(row.limit)}")
+        met = met and (ours <= row.limit if row.lower_is_better else ours >= row.limit)
+    print(f"{row.name} ({row.unit}): {', '.join(targets)}{'' if met else ', MISSED'}".rstrip(": "))
+
+    for name, taken in samples.items():
+        line = f"  {name:<12}{with_range([sample.value for sample in taken]):<36}"
+        if name in found:
+            line += f"ratio {with_range(found[name])}{', a draw' if is_draw(found[name]) else ''}"
+        print(line.rstrip(), flush=True)
+        costs = {cost: median(each.costs[cost] for each in taken) for cost in taken[0].costs}
+        if costs:
+            words = (f"{figure(amount)} {cost}" for cost, amount in costs.items())
+            print(f"{'':<14}each job: {', '.join(words)}", flush=True)
     return met
 
 
@@ -109,7 +144,7 @@ def main(
     rounds = 1 if options.quick else options.rounds or rounds
 
     print(f"{len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}.", end=" ")
-    print(f"Medians of {rounds}; a ratio above 1 beats the best peer.", flush=True)
+    print(f"Medians of {rounds} with their ranges; a ratio above 1 beats that peer.", flush=True)
     try:
         chosen = (row for row in rows(options.quick) if options.only in row.name)
         met = {row.name: report(row, rounds) for row in chosen}

@@ -5,7 +5,7 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ DISK = "/var/tmp"
 @dataclass(frozen=True)
 class Server:
     gyre: Path
+    pid: int
     address: str
     http: str
 
@@ -40,6 +41,13 @@ class Server:
         return [Path(f"/proc/{each['pid']}") for each in (status, *status["kernels"])]
 
 
+@dataclass(frozen=True)
+class Database:
+    # The server's processes are among its descendants.
+    pid: int
+    url: str
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="gyre-bench-", dir=DISK) as folder:
@@ -48,12 +56,17 @@ def scratch_folder() -> Iterator[Path]:
 
 @contextmanager
 def serve_in(
-    gyre: Path, folder: Path, *flags: str, store: str = "", listen: str = "127.0.0.1:0"
+    gyre: Path,
+    folder: Path,
+    *flags: str,
+    store: str = "",
+    listen: str = "127.0.0.1:0",
+    env: Mapping[str, str] = os.environ,
 ) -> Iterator[Server]:
     """Its log stays in `folder`, and so does its store unless that is given."""
     words = [str(gyre), "serve", "--listen", listen, "--http", "127.0.0.1:0"]
     words += ["--store", store or str(folder / "store"), *flags]
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GYRE_")}
+    env = {name: value for name, value in env.items() if not name.startswith("GYRE_")}
     log = folder / "log"
     with log.open("w") as sink:
         process = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=sink, env=env, text=True)
@@ -63,20 +76,20 @@ def serve_in(
             if not (line := next(lines, "")):
                 print(log.read_text(), end="")
                 raise subprocess.CalledProcessError(process.wait(), words)
-            yield Server(gyre, line.split()[1], next(lines).split()[1])
+            yield Server(gyre, process.pid, line.split()[1], next(lines).split()[1])
         finally:
             process.terminate()
 
 
 @contextmanager
-def database() -> Iterator[str]:
-    """The URL of an empty database, on a PostgreSQL server of its own."""
+def database(env: Mapping[str, str] = os.environ) -> Iterator[Database]:
+    """An empty database, on a PostgreSQL server of its own."""
     wrapper = Path(__file__).resolve().parents[2] / "tests/e2e/postgres.py"
     words = [str(wrapper), "sh", "-c", 'echo "$TEST_POSTGRES"; cat']
     with subprocess.Popen(
-        words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, text=True
     ) as server:
-        yield next(iter(server.stdout or ())).strip()
+        yield Database(server.pid, next(iter(server.stdout or ())).strip())
 
 
 def counters(count: int) -> list[dict[str, str]]:

@@ -132,7 +132,7 @@ def main() -> None:
     quarters: list[list[dict[str, float]]] = [[], [], [], []]
     stop = threading.Event()
     with ExitStack() as stack:
-        soak = Soak(stack, stack.enter_context(database()) if options.store != "sqlite" else "")
+        soak = Soak(stack, stack.enter_context(database()).url if options.store != "sqlite" else "")
         sender = stack.enter_context(ThreadPoolExecutor()).submit(send, soak.nodes[0].address, stop)
         stack.callback(stop.set)
         # A client that has never reached its server does not wait for it.

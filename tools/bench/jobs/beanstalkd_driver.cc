@@ -1,5 +1,4 @@
-// beanstalkd_driver PORT SECONDS BATCH RATE. Its protocol has no batches, so commands are
-// pipelined.
+// beanstalkd_driver PORT [OPTIONS]: its protocol has no batches, so commands are pipelined.
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -17,9 +16,10 @@ namespace {
 
 class BeanstalkdQueue final : public Queue {
  public:
-  explicit BeanstalkdQueue(const std::string& port)
+  explicit BeanstalkdQueue(const Options& options)
       : socket_(socket(AF_INET, SOCK_STREAM, 0)), input_(fdopen(socket_, "r"), std::fclose) {
-    const sockaddr_in address = {AF_INET, htons(std::stoi(port)), {htonl(INADDR_LOOPBACK)}};
+    const uint16_t port = std::stoi(options.address);
+    const sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
     const int on = 1;
     setsockopt(socket_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
     if (connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
@@ -27,16 +27,16 @@ class BeanstalkdQueue final : public Queue {
     }
   }
 
-  void Submit(const std::vector<std::string>& payloads, const Done&) override {
+  void Submit(const std::vector<std::string>& payloads, Ledger& ledger) override {
     std::string commands;
     for (const std::string& payload : payloads) {
       absl::StrAppend(&commands, "put 0 0 60 ", payload.size(), "\r\n", payload, "\r\n");
     }
     Send(commands);
-    for (size_t i = 0; i < payloads.size(); ++i) Expect("INSERTED");
+    for (const std::string& payload : payloads) ledger.Accepted(Expect("INSERTED").at(1), payload);
   }
 
-  void Work(size_t, const Done& done) override {
+  void Work(size_t, Ledger& ledger) override {
     Send("reserve\r\n");
     while (true) {
       const std::vector<std::string> words = Expect("RESERVED");
@@ -45,7 +45,7 @@ class BeanstalkdQueue final : public Queue {
       payload.resize(payload.size() - 2);
       Send("delete " + words[1] + "\r\nreserve\r\n");
       Expect("DELETED");
-      done(payload);
+      ledger.Finished(words[1], payload);
     }
   }
 
@@ -70,6 +70,6 @@ class BeanstalkdQueue final : public Queue {
 }  // namespace gyre::bench
 
 int main(int argc, char** argv) {
-  gyre::bench::RunLoad(argc, argv,
-                       std::make_unique<gyre::bench::BeanstalkdQueue, const std::string&>);
+  using gyre::bench::Options;
+  gyre::bench::RunLoad(argc, argv, std::make_unique<gyre::bench::BeanstalkdQueue, const Options&>);
 }

@@ -1,5 +1,4 @@
-// gyre_driver ADDRESS SECONDS BATCH RATE [KEYS [idempotent]]: without KEYS, the jobs go to workers.
-// With it, they go to that many actors of tally_plugin.cc.
+// gyre_driver ADDRESS [OPTIONS]: gyre, through workers of its own unless --keys or --kind is given.
 
 #include <grpcpp/grpcpp.h>
 
@@ -26,42 +25,77 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
   return channel;
 }
 
+// One connection's share of the plugin's actors. Each counts its jobs, and since no other
+// connection sends it any, a job's result follows from its place among them.
+class Tallies {
+ public:
+  struct Place {
+    size_t actor;
+    uint64_t ordinal;
+  };
+
+  explicit Tallies(uint64_t keys) : actors_(keys / kConnections) {
+    static std::atomic<size_t> connections = 0;
+    first_ = connections++ % kConnections * actors_.size();
+  }
+
+  Place Next(uint64_t random) {
+    const size_t actor = random % actors_.size();
+    return {actor, ++actors_[actor].sent};
+  }
+  std::string KeyOf(Place place) const { return absl::StrCat("key", first_ + place.actor); }
+
+  void Check(Place place, const std::string& result) {
+    const uint64_t earlier = std::stoull(result) - place.ordinal;
+    if (std::exchange(actors_[place.actor].earlier, earlier).value_or(earlier) != earlier) {
+      Die(KeyOf(place) + " has miscounted its jobs");
+    }
+  }
+
+ private:
+  struct Actor {
+    uint64_t sent = 0;
+    // Its count from earlier samples, which its first result reveals.
+    std::optional<uint64_t> earlier;
+  };
+
+  std::vector<Actor> actors_;
+  size_t first_ = 0;
+};
+
 class GyreQueue final : public Queue {
  public:
-  GyreQueue(const std::string& address, uint64_t keys, bool idempotent)
-      : channel_(NewChannel(address)), keys_(keys), idempotent_(idempotent) {}
+  explicit GyreQueue(const Options& options)
+      : options_(options), channel_(NewChannel(options.address)), tallies_(options.keys) {}
 
-  void Submit(const std::vector<std::string>& payloads, const Done& done) override {
+  void Submit(const std::vector<std::string>& payloads, Ledger& ledger) override {
     if (stream_ == nullptr) stream_ = v1::Jobs::Stub(channel_).SubmitStream(&context_);
-    request_.Clear();
-    request_.set_wait(keys_ > 0);
-    for (const std::string& payload : payloads) {
-      v1::JobSpec& job = *request_.add_jobs();
-      job.set_kind(keys_ > 0 ? "tally" : "work");
-      job.set_payload(payload);
-      if (keys_ > 0) job.set_key(absl::StrCat("key", random_() % keys_));
-      if (idempotent_)
-        job.set_idempotency_key(absl::StrCat(absl::Hex(random_()), absl::Hex(random_())));
-    }
-    stream_->Write(request_);
+    WriteBatch(payloads);
+    std::vector<bool> accepted(payloads.size());
     for (size_t answered = 0; answered < payloads.size();) {
       auto& response = New<v1::SubmitStreamResponse>();
       if (!stream_->Read(&response)) Die(stream_->Finish().error_message());
       for (const v1::Report& report : response.reports()) {
         if (report.code() != 0) Die(report.message());
-        const bool succeeded = report.job().status() == v1::JOB_STATUS_SUCCEEDED;
-        if (succeeded && keys_ > 0) done(payloads.at(report.sequence() - sent_));
-        if (succeeded || keys_ == 0) ++answered;
+        const size_t index = report.sequence() - sent_;
+        const v1::Job& job = report.job();
+        if (!accepted.at(index)) ledger.Accepted(job.id(), payloads[index]);
+        accepted[index] = true;
+        if (!job.error().empty()) Die(job.error());
+        if (waits() && job.status() != v1::JOB_STATUS_SUCCEEDED) continue;
+        ++answered;
+        if (options_.keys > 0) tallies_.Check(places_[index], job.result());
+        if (waits()) ledger.Finished(job.id(), options_.keys > 0 ? payloads[index] : job.result());
       }
     }
     sent_ += payloads.size();
   }
 
-  void Work(size_t batch, const Done& done) override {
-    if (keys_ > 0) return;
+  void Work(size_t batch, Ledger& ledger) override {
+    if (waits()) return;
     const auto stream = v1::Workers::Stub(channel_).Work(&context_);
     v1::WorkRequest hello;
-    hello.mutable_hello()->add_kinds("work");
+    hello.mutable_hello()->add_kinds(kind_);
     hello.set_slots(batch);
     stream->Write(hello);
     absl::flat_hash_map<JobId, std::string> payloads;
@@ -78,13 +112,37 @@ class GyreQueue final : public Queue {
       if (request.outcomes_size() > 0) stream->Write(request);
       for (const v1::Receipt& receipt : response.receipts()) {
         if (!receipt.refusal().empty()) Die(receipt.refusal());
-        done(payloads.extract(ParseJobId(receipt.lease().job()).value()).mapped());
+        const std::string& id = receipt.lease().job();
+        const auto held = payloads.extract(ParseJobId(id).value());
+        if (held.empty()) Die("job " + id + " has a receipt, but was not assigned");
+        ledger.Finished(id, held.mapped());
       }
     }
     Die(stream->Finish().error_message());
   }
 
  private:
+  // Whether outcomes come to the submitter, for want of a worker in this program.
+  bool waits() const { return options_.keys > 0 || !options_.kind.empty(); }
+
+  void WriteBatch(const std::vector<std::string>& payloads) {
+    request_.Clear();
+    request_.set_wait(waits());
+    places_.clear();
+    for (const std::string& payload : payloads) {
+      v1::JobSpec& job = *request_.add_jobs();
+      job.set_kind(kind_);
+      job.set_payload(payload);
+      if (options_.keys > 0) {
+        job.set_key(tallies_.KeyOf(places_.emplace_back(tallies_.Next(random_()))));
+      }
+      if (options_.idempotent) {
+        job.set_idempotency_key(absl::StrCat(absl::Hex(random_()), absl::Hex(random_())));
+      }
+    }
+    stream_->Write(request_);
+  }
+
   // Ends the life of the one before.
   template <typename Message>
   Message& New() {
@@ -92,9 +150,12 @@ class GyreQueue final : public Queue {
     return *Arena::CreateMessage<Message>(&arena_);
   }
 
+  const Options& options_;
+  const std::string kind_ = options_.keys > 0 ? "tally" : waits() ? options_.kind : "work";
   const std::shared_ptr<grpc::Channel> channel_;
-  const uint64_t keys_;
-  const bool idempotent_;
+  Tallies tallies_;
+  // Of the jobs of the batch in hand.
+  std::vector<Tallies::Place> places_;
   std::mt19937_64 random_{std::random_device()()};
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientReaderWriter<v1::SubmitStreamRequest, v1::SubmitStreamResponse>>
@@ -109,8 +170,6 @@ class GyreQueue final : public Queue {
 }  // namespace gyre::bench
 
 int main(int argc, char** argv) {
-  gyre::bench::RunLoad(argc, argv, [&](const std::string& address) {
-    return std::make_unique<gyre::bench::GyreQueue>(address, argc > 5 ? std::stoull(argv[5]) : 0,
-                                                    argc > 6);
-  });
+  using gyre::bench::Options;
+  gyre::bench::RunLoad(argc, argv, std::make_unique<gyre::bench::GyreQueue, const Options&>);
 }

@@ -2,119 +2,135 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-#include <atomic>
-#include <chrono>
+#include <CLI/CLI.hpp>
 #include <cstdio>
-#include <cstring>
-#include <mutex>
+#include <ctime>
 #include <thread>
 
 namespace gyre::bench {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using Queues = std::vector<std::unique_ptr<Queue>>;
 
-constexpr size_t kPayloadBytes = 100;
-// Of submitters, and again of workers.
-constexpr size_t kConnections = 4;
 constexpr int64_t kMaxInFlight = 16'000;
+constexpr auto kPause = std::chrono::milliseconds(1);
+// With no job finished for this long, one has been lost.
+constexpr auto kPatience = std::chrono::seconds(60);
 
-// The start of a payload.
-struct Stamp {
-  int64_t number;
-  Clock::time_point due;
-};
+Options ReadOptions(int argc, char** argv) {
+  Options options;
+  CLI::App app;
+  app.add_option("address", options.address, "Where the queue is")->required();
+  app.add_option("--seconds", options.seconds, "Stop submitting after this long");
+  app.add_option("--jobs", options.jobs, "Stop submitting after this many: whole batches");
+  app.add_option("--batch", options.batch, "Jobs in a submission, and slots of a worker");
+  app.add_option("--rate", options.rate, "Jobs a second; by default as many as the queue takes");
+  app.add_flag("--backlog", options.backlog, "Submit them all first, and time only the workers");
+  app.add_option("--kind", options.kind, "gyre: wait for another worker to echo the payloads");
+  app.add_option("--keys", options.keys, "gyre: send jobs to this many actors of the plugin");
+  app.add_flag("--idempotent", options.idempotent, "gyre: give each job an idempotency key");
+  app.add_option("--keep", options.keep, "Redis: trim the stream to about this many entries");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    std::exit(app.exit(error));
+  }
+  return options;
+}
 
 class Load {
  public:
-  Load(double seconds, int64_t batch, double rate)
-      : seconds_(seconds), batch_(batch), rate_(rate) {}
+  explicit Load(const Options& options) : options_(options), ledger_(options.batch) {}
 
-  void Produce(Queue& queue) {
-    std::vector<std::string> payloads(batch_, std::string(kPayloadBytes, 'x'));
-    while (Clock::now() < After(seconds_)) {
-      while (sent_ - done_ + batch_ > kMaxInFlight) std::this_thread::sleep_for(kPause);
-      Stamp stamp{sent_.fetch_add(batch_), Clock::now()};
-      // At a fixed rate a job is timed from when it was due, however late it is sent.
-      if (rate_ > 0) stamp.due = After(static_cast<double>(stamp.number) / rate_);
-      std::this_thread::sleep_until(stamp.due);
-      for (std::string& payload : payloads) {
-        std::memcpy(payload.data(), &stamp, sizeof(stamp));
-        ++stamp.number;
-      }
-      queue.Submit(payloads, done);
+  void SubmitAll(const Queues& queues) {
+    start_ = Clock::now();
+    std::vector<std::jthread> threads;
+    for (const auto& queue : queues) threads.emplace_back([&] { Submit(*queue); });
+  }
+
+  void StartWorkers(const Queues& queues) {
+    for (const auto& queue : queues) {
+      std::thread([&] { queue->Work(options_.batch, ledger_); }).detach();
     }
   }
 
-  // Call it once the producers have returned.
-  void Report() {
-    while (done_ < sent_) {
-      if (Clock::now() > After(seconds_ + 60)) Die("some jobs never finished");
+  void AwaitOutcomes() const {
+    int64_t finished = 0;
+    for (Clock::time_point progress = Clock::now(); finished < jobs();) {
       std::this_thread::sleep_for(kPause);
+      if (std::exchange(finished, ledger_.finished()) < ledger_.finished()) progress = Clock::now();
+      if (Clock::now() > progress + kPatience) Die("some jobs never finished");
     }
-    if (sum_ != sent_ * (sent_ - 1) / 2) Die("a job was lost or ran twice");
-    const std::chrono::duration<double> elapsed = Clock::now() - start_;
-    const std::lock_guard lock(mutex_);
-    std::ranges::sort(latencies_us_);
-    std::printf("%f %f %f\n", static_cast<double>(sent_) / elapsed.count(),
-                latencies_us_[latencies_us_.size() / 2],
-                latencies_us_[latencies_us_.size() * 99 / 100]);
-    std::fflush(stdout);
   }
 
-  const Queue::Done done = [this](std::string_view payload) {
-    if (payload.size() != kPayloadBytes) Die("a payload was damaged");
-    Stamp stamp{};
-    std::memcpy(&stamp, payload.data(), sizeof(stamp));
-    if (stamp.number % batch_ == 0) {
-      const std::chrono::duration<double, std::micro> latency = Clock::now() - stamp.due;
-      const std::lock_guard lock(mutex_);
-      latencies_us_.push_back(latency.count());
-    }
-    sum_ += stamp.number;
-    ++done_;
-  };
+  int64_t jobs() const { return std::min<int64_t>(numbered_, options_.jobs); }
+  Ledger& ledger() { return ledger_; }
 
  private:
-  static constexpr auto kPause = std::chrono::milliseconds(1);
+  void Submit(Queue& queue) {
+    std::vector<std::string> payloads(options_.batch);
+    while (Clock::now() < After(options_.seconds)) {
+      while (!options_.backlog && jobs() - ledger_.finished() + options_.batch > kMaxInFlight) {
+        if (Clock::now() > After(options_.seconds) + kPatience) Die("some jobs never finished");
+        std::this_thread::sleep_for(kPause);
+      }
+      int64_t number = numbered_.fetch_add(options_.batch);
+      if (number >= options_.jobs) return;
+      // At a fixed rate a job is timed from when it was due, however late it is sent.
+      const Clock::time_point due =
+          options_.rate > 0 ? After(static_cast<double>(number) / options_.rate) : Clock::now();
+      std::this_thread::sleep_until(due);
+      for (std::string& payload : payloads) Ledger::WritePayload(number++, due, payload);
+      queue.Submit(payloads, ledger_);
+    }
+  }
 
   Clock::time_point After(double seconds) const {
     return start_ + std::chrono::nanoseconds(static_cast<int64_t>(seconds * 1e9));
   }
 
-  const double seconds_;
-  const int64_t batch_;
-  const double rate_;
-  const Clock::time_point start_ = Clock::now();
-  std::atomic<int64_t> sent_ = 0;
-  std::atomic<int64_t> done_ = 0;
-  std::atomic<int64_t> sum_ = 0;
-  std::mutex mutex_;
-  std::vector<double> latencies_us_;
+  const Options& options_;
+  Ledger ledger_;
+  Clock::time_point start_;
+  std::atomic<int64_t> numbered_ = 0;
 };
+
+void AwaitGo(const char* news) {
+  std::puts(news);
+  std::fflush(stdout);
+  if (std::getchar() == EOF) Die("nobody said to go");
+}
 
 }  // namespace
 
-void Die(const std::string& reason) {
-  std::fprintf(stderr, "%s\n", reason.c_str());
-  _exit(1);
-}
-
 void RunLoad(int argc, char** argv,
-             const std::function<std::unique_ptr<Queue>(const std::string&)>& connect) {
-  if (argc < 5) Die("usage: ADDRESS SECONDS BATCH RATE");
-  std::vector<std::unique_ptr<Queue>> queues(2 * kConnections);
-  for (std::unique_ptr<Queue>& queue : queues) queue = connect(argv[1]);
-  const int64_t batch = std::stoi(argv[3]);
-  Load load(std::stod(argv[2]), batch, std::stod(argv[4]));
-  std::vector<std::jthread> producers;
-  for (size_t i = 0; i < kConnections; ++i) {
-    std::thread([&, i] { queues[kConnections + i]->Work(batch, load.done); }).detach();
-    producers.emplace_back([&, i] { load.Produce(*queues[i]); });
-  }
-  producers.clear();
-  load.Report();
+             const std::function<std::unique_ptr<Queue>(const Options&)>& connect) {
+  const Options options = ReadOptions(argc, argv);
+  const auto connect_all = [&] {
+    Queues queues(kConnections);
+    for (std::unique_ptr<Queue>& queue : queues) queue = connect(options);
+    return queues;
+  };
+  Load load(options);
+  const Queues submitters = connect_all();
+  if (options.backlog) load.SubmitAll(submitters);
+  AwaitGo(options.backlog ? "filled" : "ready");
+
+  // A backlog's server has been restarted by now.
+  const Queues workers = connect_all();
+  const Clock::time_point start = Clock::now();
+  const std::clock_t cpu_start = std::clock();
+  load.StartWorkers(workers);
+  if (!options.backlog) load.SubmitAll(submitters);
+  load.AwaitOutcomes();
+  const std::chrono::duration<double> elapsed = Clock::now() - start;
+  const double cpu_seconds = static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC;
+
+  load.ledger().Check(load.jobs());
+  std::printf("%ld %f %f %f %f\n", load.jobs(), elapsed.count(), cpu_seconds,
+              load.ledger().LatencyUs(50), load.ledger().LatencyUs(99));
+  std::fflush(stdout);
+  // The workers never return.
   _exit(0);
 }
 

@@ -1,4 +1,4 @@
-// redis_driver PORT SECONDS BATCH RATE: Redis Streams, with one consumer group and pipelining.
+// redis_driver PORT [OPTIONS]: Redis Streams, with one consumer group and pipelining.
 
 #include <hiredis/hiredis.h>
 
@@ -14,22 +14,23 @@ using Reply = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
 
 class RedisQueue final : public Queue {
  public:
-  explicit RedisQueue(const std::string& port)
-      : redis_(redisConnect("127.0.0.1", std::stoi(port)), redisFree) {
+  explicit RedisQueue(const Options& options)
+      : keep_(std::to_string(options.keep)),
+        redis_(redisConnect("127.0.0.1", std::stoi(options.address)), redisFree) {
     if (redis_->err != 0) Die(redis_->errstr);
     // Only the first connection's succeeds.
     freeReplyObject(redisCommand(redis_.get(), "XGROUP CREATE jobs workers 0 MKSTREAM"));
   }
 
-  void Submit(const std::vector<std::string>& payloads, const Done&) override {
-    // Trimming is its expiry. It keeps about as many jobs as gyre does in ten seconds.
+  void Submit(const std::vector<std::string>& payloads, Ledger& ledger) override {
+    // Trimming is its expiry.
     for (const std::string& payload : payloads) {
-      Append({"XADD", "jobs", "MAXLEN", "~", "1000000", "*", "p", payload});
+      Append({"XADD", "jobs", "MAXLEN", "~", keep_, "*", "p", payload});
     }
-    for (size_t i = 0; i < payloads.size(); ++i) Next();
+    for (const std::string& payload : payloads) ledger.Accepted(Text(*Next()), payload);
   }
 
-  void Work(size_t batch, const Done& done) override {
+  void Work(size_t batch, Ledger& ledger) override {
     static std::atomic<int> workers = 0;
     const std::string name = std::to_string(++workers);
     const std::string count = std::to_string(batch);
@@ -45,8 +46,10 @@ class RedisQueue final : public Queue {
       for (const redisReply* entry : entries) acknowledge.push_back(Text(*entry->element[0]));
       Append(acknowledge);
       Append(read);
-      Next();
-      for (const redisReply* entry : entries) done(Text(*entry->element[1]->element[1]));
+      if (Next()->integer != std::ssize(entries)) Die("an acknowledgement was not taken");
+      for (const redisReply* entry : entries) {
+        ledger.Finished(Text(*entry->element[0]), Text(*entry->element[1]->element[1]));
+      }
     }
   }
 
@@ -72,6 +75,7 @@ class RedisQueue final : public Queue {
     return reply;
   }
 
+  const std::string keep_;
   const std::unique_ptr<redisContext, decltype(&redisFree)> redis_;
   std::vector<const char*> starts_;
   std::vector<size_t> sizes_;
@@ -81,5 +85,6 @@ class RedisQueue final : public Queue {
 }  // namespace gyre::bench
 
 int main(int argc, char** argv) {
-  gyre::bench::RunLoad(argc, argv, std::make_unique<gyre::bench::RedisQueue, const std::string&>);
+  using gyre::bench::Options;
+  gyre::bench::RunLoad(argc, argv, std::make_unique<gyre::bench::RedisQueue, const Options&>);
 }

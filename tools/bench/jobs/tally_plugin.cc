@@ -1,4 +1,4 @@
-// The benchmark's handler with state: each actor counts its jobs.
+// The benchmark's handler with state: each actor counts its jobs, and returns the count.
 
 #include <string>
 
@@ -7,8 +7,10 @@
 namespace {
 
 gyre::Task<gyre::Result> HandleTally(gyre::Job& job) {
-  job.SetState(std::to_string(job.state().empty() ? 1 : std::stoull(std::string(job.state())) + 1));
-  co_return "";
+  std::string count =
+      std::to_string(job.state().empty() ? 1 : std::stoull(std::string(job.state())) + 1);
+  job.SetState(count);
+  co_return count;
 }
 
 }  // namespace
