@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernel/task.h"
-#include "services/budget/output_budget.h"
+#include "services/gateway/budget/output_budget.h"
 #include "services/json/json_writer.h"
 
 namespace gyre {

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/common/text.h"
-#include "services/jobs/limits.h"
+#include "services/protocol/limits.h"
 
 namespace gyre {
 

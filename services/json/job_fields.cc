@@ -5,7 +5,7 @@
 #include "services/common/duration.h"
 #include "services/common/max_attempts.h"
 #include "services/common/text.h"
-#include "services/jobs/limits.h"
+#include "services/protocol/limits.h"
 
 namespace gyre {
 namespace {

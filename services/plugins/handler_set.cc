@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "services/jobs/limits.h"
 #include "services/plugins/loader.h"
+#include "services/protocol/limits.h"
 
 namespace gyre {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "services/protocol/records.h"
 #include "services/store/reader.h"
-#include "services/store/records.h"
 
 namespace gyre {
 

@@ -1,9 +1,9 @@
 #include "services/store/job_changes.h"
 
-#include "services/common/wire.h"
+#include "services/protocol/records.h"
+#include "services/protocol/spec.h"
+#include "services/protocol/wire.h"
 #include "services/store/error.h"
-#include "services/store/records.h"
-#include "services/store/spec.h"
 
 namespace gyre {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "services/common/wire.h"
+#include "services/protocol/wire.h"
 
 namespace gyre {
 

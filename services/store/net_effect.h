@@ -14,7 +14,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "gyre/internal/store.pb.h"
 #include "services/common/job_id.h"
-#include "services/store/records.h"
+#include "services/protocol/records.h"
 
 namespace gyre {
 

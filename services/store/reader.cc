@@ -4,8 +4,8 @@
 #include <iterator>
 #include <utility>
 
+#include "services/protocol/records.h"
 #include "services/store/list_page.h"
-#include "services/store/records.h"
 
 namespace gyre {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "gyre/internal/store.pb.h"
-#include "services/common/wire.h"
+#include "services/protocol/wire.h"
 #include "services/store/lines.h"
 
 namespace gyre {

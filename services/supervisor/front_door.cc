@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "kernel/combinators.h"
-#include "services/cluster/preamble.h"
 #include "services/common/log.h"
+#include "services/routing/preamble.h"
 
 namespace gyre {
 

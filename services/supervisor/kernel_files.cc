@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernel/clock.h"
 #include "services/common/text.h"
-#include "services/incarnation/descriptors.h"
+#include "services/node/descriptors.h"
 #include "services/plugins/copy.h"
 
 namespace gyre {

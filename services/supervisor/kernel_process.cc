@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "kernel/clock.h"
-#include "services/incarnation/descriptors.h"
+#include "services/node/descriptors.h"
 
 namespace gyre {
 namespace {

@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "kernel/fd.h"
 #include "kernel/io/listener.h"
-#include "services/common/channel.h"
+#include "services/protocol/channel.h"
 
 namespace gyre {
 

@@ -9,7 +9,7 @@
 #include "kernel/fd.h"
 #include "kernel/loop.h"
 #include "kernel/timer.h"
-#include "services/rpc/outage_server.h"
+#include "services/gateway/rpc/outage_server.h"
 #include "services/supervisor/fleet.h"
 
 namespace gyre {

@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "kernel/future.h"
-#include "services/budget/paced_caller.h"
-#include "services/jobs/reports.h"
+#include "services/gateway/budget/paced_caller.h"
+#include "services/protocol/reports.h"
 
 namespace gyre {
 

@@ -9,11 +9,11 @@
 #include "kernel/combinators.h"
 #include "services/common/duration.h"
 #include "services/common/text.h"
-#include "services/jobs/requests.h"
 #include "services/json/job_check.h"
 #include "services/json/job_fields.h"
 #include "services/json/job_json.h"
 #include "services/json/job_line.h"
+#include "services/protocol/requests.h"
 #include "services/web/asking.h"
 #include "services/web/idempotency_header.h"
 

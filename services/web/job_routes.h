@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "services/cluster/router.h"
 #include "services/http/server.h"
-#include "services/jobs/limits.h"
+#include "services/protocol/limits.h"
+#include "services/routing/router.h"
 
 namespace gyre {
 

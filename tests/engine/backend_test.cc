@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "services/store/records.h"
+#include "services/protocol/records.h"
 
 namespace gyre {
 namespace {

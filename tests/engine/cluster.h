@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "gyre/internal/control.pb.h"
-#include "services/cluster/ownership.h"
-#include "services/cluster/peers.h"
-#include "services/jobs/engine.h"
+#include "services/engine/engine.h"
+#include "services/engine/ownership.h"
+#include "services/routing/peers.h"
 #include "tests/engine/scratch_store.h"
 
 namespace gyre {

@@ -5,18 +5,18 @@
 #include <cstdlib>
 
 #include "kernel/testing.h"
-#include "services/common/channel.h"
 #include "services/common/duration.h"
 #include "services/common/text.h"
 #include "services/http/connection.h"
 #include "services/http/site_check.h"
 #include "services/json/job_fields.h"
 #include "services/json/job_line.h"
+#include "services/protocol/channel.h"
+#include "services/protocol/spec.h"
 #include "services/schedules/cron.h"
 #include "services/security/tokens.h"
 #include "services/store/net_effect.h"
 #include "services/store/postgres/url.h"
-#include "services/store/spec.h"
 #include "services/web/idempotency_header.h"
 
 namespace gyre {

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/common/job_id.h"
-#include "services/store/records.h"
+#include "services/protocol/records.h"
 #include "tests/simulation/world.h"
 
 namespace gyre::simulation {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "services/cluster/ownership.h"
-#include "services/workers/broker.h"
+#include "services/engine/ownership.h"
+#include "services/gateway/workers/broker.h"
 #include "tests/simulation/disk.h"
 
 namespace gyre::simulation {

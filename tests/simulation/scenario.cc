@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernel/sleep.h"
-#include "services/jobs/inquiry.h"
-#include "services/store/records.h"
+#include "services/protocol/records.h"
+#include "services/routing/inquiry.h"
 #include "tests/simulation/client.h"
 #include "tests/simulation/worker.h"
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "services/workers/worker.h"
+#include "services/gateway/workers/worker.h"
 
 namespace gyre::simulation {
 

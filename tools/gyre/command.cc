@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "services/common/text.h"
 #include "services/common/version.h"
-#include "services/incarnation/incarnation.h"
+#include "services/node/incarnation.h"
 #include "tools/gyre/client/flags.h"
 #include "tools/gyre/console.h"
 #include "tools/gyre/exit_status.h"

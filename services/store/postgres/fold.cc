@@ -6,10 +6,10 @@
 #include <string>
 #include <utility>
 
+#include "services/protocol/records.h"
 #include "services/store/format.h"
 #include "services/store/job_changes.h"
 #include "services/store/postgres/schema.h"
-#include "services/store/records.h"
 
 namespace gyre::postgres {
 namespace {

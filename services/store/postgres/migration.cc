@@ -4,7 +4,7 @@
 #include "absl/time/clock.h"
 #include "gyre/internal/cluster.pb.h"
 #include "services/common/log.h"
-#include "services/common/wire.h"
+#include "services/protocol/wire.h"
 #include "services/store/postgres/fold.h"
 #include "services/store/postgres/journal.h"
 #include "services/store/postgres/schema.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "services/protocol/records.h"
 #include "services/store/job_changes.h"
-#include "services/store/records.h"
 
 namespace gyre::sqlite {
 namespace {

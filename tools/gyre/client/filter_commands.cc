@@ -5,8 +5,8 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
-#include "services/jobs/limits.h"
 #include "services/json/job_check.h"
+#include "services/protocol/limits.h"
 #include "tools/gyre/client/commands.h"
 #include "tools/gyre/client/connection.h"
 #include "tools/gyre/client/job_output.h"

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/common/text.h"
-#include "services/jobs/limits.h"
+#include "services/protocol/limits.h"
 #include "tools/gyre/client/commands.h"
 #include "tools/gyre/client/job_flags.h"
 #include "tools/gyre/client/job_output.h"

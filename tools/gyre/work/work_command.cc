@@ -17,7 +17,7 @@
 #include "kernel/timer.h"
 #include "services/common/log.h"
 #include "services/common/text.h"
-#include "services/jobs/limits.h"
+#include "services/protocol/limits.h"
 #include "tools/gyre/work/command_attempt.h"
 #include "tools/gyre/work/link.h"
 #include "tools/gyre/work/preflight.h"

@@ -1,0 +1,278 @@
+#include "services/engine/lifecycle/lifecycle.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "services/common/text.h"
+#include "services/engine/messaging/calls.h"
+#include "services/protocol/records.h"
+
+namespace gyre {
+namespace {
+
+constexpr size_t kMaxErrorBytes = 2048;
+constexpr int kMaxErrors = 10;
+
+constexpr absl::Duration kMaxRetryAfter = absl::Hours(24 * 366 * 1000);
+
+// An error goes out as a Protobuf string, which must be UTF-8.
+std::string ErrorText(const std::string& error) {
+  std::string text = IsUtf8(error) ? error : Printable(error.substr(0, kMaxErrorBytes));
+  size_t size = std::min(text.size(), kMaxErrorBytes);
+  while (size < text.size() && (text[size] & 0xc0) == 0x80) --size;
+  text.resize(size);
+  return text;
+}
+
+v1::JobStatus StatusAtBackOf(const LiveActor* actor) {
+  return actor != nullptr && actor->backlog > 0 ? v1::JOB_STATUS_BLOCKED : v1::JOB_STATUS_QUEUED;
+}
+
+void EndRun(LiveJob& job, const absl::Status& reason) {
+  if (const std::unique_ptr<Run> run = std::move(job.run)) run->OnEnd(reason);
+}
+
+absl::Status WrongStatus(const LiveJob& job, const char* rule) {
+  const char* status = job.status == v1::JOB_STATUS_SUCCEEDED ? " has succeeded"
+                       : job.status == v1::JOB_STATUS_FAILED  ? " has failed"
+                                                              : " has not finished";
+  return absl::FailedPreconditionError(absl::StrCat("job ", FormatJobId(job.id()), status, rule));
+}
+
+}  // namespace
+
+LiveJob& Lifecycle::Accept(Shard& shard, Kind& kind, LiveActor* actor, Arrival& arrival) {
+  context_.committer.Boundary();
+  const uint64_t now_us = context_.NowUs();
+  const uint64_t tick = context_.committer.NextTick(now_us);
+  uint64_t due_us = 0;
+  if (arrival.spec.has_start()) {
+    v1::JobSpec spec = arrival.spec.Decoded();
+    due_us =
+        spec.has_at() ? Micros(ToDuration(spec.at())) : now_us + Micros(ToDuration(spec.delay()));
+    spec.clear_start();
+    arrival.spec = Spec(spec);
+  }
+  const bool later = due_us > now_us;
+  Origin origin{MakeJobId(tick, shard.partition), static_cast<int64_t>(now_us),
+                std::move(arrival.callers), std::move(arrival.spec)};
+  if (!arrival.failure.empty()) {
+    // Never unfinished, so it neither holds its key nor brings its kind into use.
+    LiveJob& job =
+        jobs_.Insert(shard, kind, actor, std::move(origin), v1::JOB_STATUS_FAILED, now_us);
+    CountWhenDurable(kind.stats->submitted);
+    AddError(job, arrival.failure);
+    Finish(job, v1::JOB_STATUS_FAILED);
+    return job;
+  }
+  LiveJob& job =
+      jobs_.Insert(shard, kind, actor, std::move(origin),
+                   later ? v1::JOB_STATUS_SCHEDULED : StatusAtBackOf(actor), later ? due_us : tick);
+  CountWhenDurable(kind.stats->submitted);
+  return job;
+}
+
+bool Lifecycle::CanFinish(LiveJob& job) {
+  if (job.actor == nullptr || !HoldsKey(job.status) || job.actor->backlog <= 1) return true;
+  return jobs_.FirstBlocked(*job.actor) != nullptr || job.actor->blocked.empty();
+}
+
+void Lifecycle::WhenFinishable(JobId id, WorkingSet::JobCallback then) {
+  jobs_.WithJob(id, [this, id, then = std::move(then)](absl::StatusOr<LiveJob*> job) mutable {
+    if (!job.ok() || CanFinish(**job)) return then(std::move(job));
+    context_.store.AfterLookups(
+        [this, id, then = std::move(then)]() mutable { WhenFinishable(id, std::move(then)); });
+  });
+}
+
+void Lifecycle::Conclude(LiveJob& job, v1::Outcome& outcome) {
+  context_.committer.Boundary();
+  EndRun(job, absl::OkStatus());
+  if (outcome.has_success()) {
+    size_t bytes = 0;
+    for (v1::JobSpec& follow_up : *outcome.mutable_success()->mutable_follow_ups()) {
+      InheritMetadata(job.spec(), follow_up);
+      bytes += follow_up.ByteSizeLong();
+      // They fail the check below by now, and more copies would only take memory.
+      if (bytes > context_.settings.limits.max_follow_up_bytes()) break;
+    }
+    const absl::Status fits =
+        CheckSuccess(outcome.success(), job.actor != nullptr, context_.settings.limits);
+    if (fits.ok()) return Succeed(job, *outcome.mutable_success());
+    outcome.mutable_failure()->set_error(std::string(fits.message()));
+    outcome.mutable_failure()->set_permanent(true);
+  }
+  if (!outcome.has_failure()) return Requeue(job);
+  FailAttempt(job, outcome.failure());
+  CountWhenDurable(job.kind->stats->attempts_failed);
+}
+
+void Lifecycle::Succeed(LiveJob& job, v1::Success& success) {
+  internal::Progress& progress = job.progress();
+  progress.set_attempts(progress.attempts() + 1);
+  if (!success.result().empty()) progress.set_result(std::move(*success.mutable_result()));
+  Acquit(progress);
+  if (success.has_state() && job.actor != nullptr) {
+    jobs_.SetState(*job.actor, std::move(*success.mutable_state()));
+  }
+  for (v1::JobSpec& follow_up : *success.mutable_follow_ups()) {
+    outbox_.Post(job.shard->partition, std::move(follow_up));
+  }
+  Finish(job, v1::JOB_STATUS_SUCCEEDED);
+  if (!success.events().empty()) audience_.OnEvents(job, success.events());
+}
+
+void Lifecycle::TimeOut(const LiveJob& job) {
+  WhenFinishable(job.id(), [this, number = job.run->number()](absl::StatusOr<LiveJob*> found) {
+    if (!found.ok() || !(*found)->IsRun(number)) return;
+    LiveJob& late = **found;
+    v1::Failure failure;
+    failure.set_error("the attempt timed out after " + absl::FormatDuration(late.timeout()));
+    EndRun(late, absl::AbortedError(failure.error()));
+    FailAttempt(late, failure);
+    CountWhenDurable(late.kind->stats->attempts_timed_out);
+  });
+}
+
+void Lifecycle::FailAttempt(LiveJob& job, const v1::Failure& failure) {
+  internal::Progress& progress = job.progress();
+  progress.set_attempts(progress.attempts() + 1);
+  Acquit(progress);
+  AddError(job, failure.error().empty() ? "the handler gave no reason" : failure.error());
+  const uint32_t own_limit = job.spec().max_attempts();
+  const uint32_t limit = own_limit != 0 ? own_limit : job.kind->policy.max_attempts;
+  if (failure.permanent() || (limit != kUnlimitedAttempts && progress.attempts() >= limit)) {
+    return Finish(job, v1::JOB_STATUS_FAILED);
+  }
+  const uint64_t wait_us = failure.has_retry_after()
+                               ? Micros(std::min(ToDuration(failure.retry_after()), kMaxRetryAfter))
+                               : BackoffUs(job);
+  jobs_.Move(job, v1::JOB_STATUS_RETRYING, context_.NowUs() + wait_us);
+}
+
+uint64_t Lifecycle::BackoffUs(const LiveJob& job) {
+  const Policy& policy = job.kind->policy;
+  const int doublings = static_cast<int>(std::min(job.progress().attempts() - 1, 60U));
+  const absl::Duration wait = policy.backoff * std::ldexp(1.0, doublings);
+  // Jitter is taken off the cap, and added below it, so that both settings are kept to.
+  const absl::Duration latest = std::min({wait * 1.25, policy.max_backoff, kMaxRetryAfter});
+  return Micros(latest * std::uniform_real_distribution(0.8, 1.0)(random_));
+}
+
+void Lifecycle::Lose(LiveJob& job, Evidence evidence) {
+  evidence.reason = ErrorText(evidence.reason);
+  const bool pauses = Judge(evidence, job.progress());
+  const internal::Blame& blame = job.progress().blame();
+  EndRun(job, absl::AbortedError(evidence.reason));
+  if (job.status != v1::JOB_STATUS_QUEUED && job.status != v1::JOB_STATUS_RUNNING) {
+    // It had left this status, but the death undid that.
+    jobs_.Move(job, job.status, job.progress().rank());
+  } else if (IsConvicted(job.progress())) {
+    // It fails when it falls due, by when it can finish.
+    jobs_.Move(job, v1::JOB_STATUS_RETRYING, context_.NowUs());
+  } else if (pauses) {
+    // The jitter parts jobs that have died together.
+    const absl::Duration pause = PauseFor(blame, context_.settings.isolation) *
+                                 std::uniform_real_distribution(1.0, 1.25)(random_);
+    jobs_.Move(job, v1::JOB_STATUS_RETRYING, context_.NowUs() + Micros(pause));
+  } else if (blame.width() != 0) {
+    // Behind the suspects that did not share this death.
+    jobs_.Move(job, v1::JOB_STATUS_QUEUED, context_.NextTick());
+  } else {
+    Requeue(job);
+  }
+  CountWhenDurable(job.kind->stats->attempts_lost);
+}
+
+void Lifecycle::Requeue(LiveJob& job) { jobs_.Move(job, v1::JOB_STATUS_QUEUED, TickOf(job.id())); }
+
+void Lifecycle::FallDue(LiveJob& job) {
+  if (IsConvicted(job.progress())) {
+    const internal::Blame& blame = job.progress().blame();
+    job.progress().set_attempts(job.progress().attempts() + 1);
+    AddError(job,
+             absl::StrCat("it was to blame ", blame.strikes(),
+                          " times for the end of what ran it; the last time, ", blame.reason()));
+    Finish(job, v1::JOB_STATUS_FAILED);
+  } else if (job.status == v1::JOB_STATUS_SCHEDULED) {
+    Join(job);
+  } else {
+    jobs_.Move(job, v1::JOB_STATUS_QUEUED, context_.NextTick());
+  }
+}
+
+absl::Status Lifecycle::Cancel(LiveJob& job) {
+  if (job.status == v1::JOB_STATUS_CANCELLED) return absl::OkStatus();
+  if (IsFinished(job.status)) return WrongStatus(job, ", so it cannot be cancelled");
+  if (job.run != nullptr) job.progress().set_attempts(job.progress().attempts() + 1);
+  EndRun(job, absl::AbortedError("the job was cancelled"));
+  Finish(job, v1::JOB_STATUS_CANCELLED);
+  return absl::OkStatus();
+}
+
+absl::Status Lifecycle::Retry(LiveJob& job) {
+  const bool retrying = job.status == v1::JOB_STATUS_RETRYING;
+  if (!retrying && job.status != v1::JOB_STATUS_FAILED && job.status != v1::JOB_STATUS_CANCELLED) {
+    return WrongStatus(job, "; only a failed, cancelled or retrying job can be retried");
+  }
+  if (absl::Status status = CheckKind(*job.kind); !status.ok()) return status;
+  job.progress().clear_attempts();
+  Acquit(job.progress());
+  retrying ? FallDue(job) : Join(job);
+  return absl::OkStatus();
+}
+
+absl::Status Lifecycle::CheckKind(const Kind& kind) const {
+  if (IsReservedKind(kind.name)) return CheckNewKind(kind.name);
+  if (kind.stats.in_use() || context_.kinds.HasRoomFor(kind.name)) return absl::OkStatus();
+  return KindRegistry::NoRoomFor(kind.name);
+}
+
+void Lifecycle::Expire(LiveJob& job) {
+  const Spec& spec = job.spec();
+  if (!spec.idempotency_key().empty()) job.shard->fingerprints.erase(Fingerprint(spec));
+  job.progress().clear_errors();
+  jobs_.Move(job, v1::JOB_STATUS_UNSPECIFIED, 0);
+}
+
+void Lifecycle::Join(LiveJob& job) {
+  jobs_.Move(job, StatusAtBackOf(job.actor), context_.NextTick());
+}
+
+void Lifecycle::Finish(LiveJob& job, v1::JobStatus status) {
+  const bool frees_key = job.actor != nullptr && HoldsKey(job.status);
+  const uint64_t now_us = context_.NowUs();
+  jobs_.Move(job, status, now_us);
+  if (frees_key && job.actor->backlog > 0) {
+    if (LiveJob* next = jobs_.FirstBlocked(*job.actor)) {
+      jobs_.Move(*next, v1::JOB_STATUS_QUEUED, context_.committer.NextTick(now_us));
+    }
+  }
+  KindStats& stats = *job.kind->stats;
+  if (status == v1::JOB_STATUS_SUCCEEDED) {
+    context_.committer.WhenDurable([&stats] {
+      stats.succeeded.Add(1);
+      stats.attempts_succeeded.Add(1);
+    });
+  } else {
+    CountWhenDurable(status == v1::JOB_STATUS_FAILED ? stats.failed : stats.cancelled);
+  }
+  audience_.OnFinished(job);
+}
+
+void Lifecycle::AddError(LiveJob& job, const std::string& error) {
+  auto& errors = *job.progress().mutable_errors();
+  if (errors.size() == kMaxErrors) errors.erase(errors.begin());
+  v1::AttemptError& added = *errors.Add();
+  added.set_attempt(job.progress().attempts());
+  SetTime(*added.mutable_time(), context_.NowUs());
+  added.set_error(ErrorText(error));
+}
+
+void Lifecycle::CountWhenDurable(Stat& counter) {
+  context_.committer.WhenDurable([&counter] { counter.Add(1); });
+}
+
+}  // namespace gyre

@@ -1,0 +1,73 @@
+// The life of a job: every way in which it goes from one status to another.
+//
+//   scheduled → blocked → queued ⇄ running → succeeded, failed
+//                            ↑        ↓
+//                            └─ retrying        any unfinished job → cancelled
+//
+// Of an actor's jobs one is queued, running or retrying, and the others are blocked behind it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <random>
+#include <string>
+
+#include "services/blame/blame.h"
+#include "services/engine/commit/context.h"
+#include "services/engine/lifecycle/arrival.h"
+#include "services/engine/messaging/audience.h"
+#include "services/engine/messaging/outbox.h"
+#include "services/engine/state/working_set.h"
+
+namespace gyre {
+
+// Each method makes one change, which commits whole.
+class Lifecycle {
+ public:
+  Lifecycle(Context& context, WorkingSet& jobs, Audience& audience, Outbox& outbox)
+      : context_(context), jobs_(jobs), audience_(audience), outbox_(outbox) {}
+
+  // Takes the job out of `arrival`. If that has a failure, the job has failed from the start.
+  LiveJob& Accept(Shard& shard, Kind& kind, LiveActor* actor, Arrival& arrival);
+
+  // Whether the job that would take its place is in memory. If not, that is being read.
+  bool CanFinish(LiveJob& job);
+  // WorkingSet::WithJob, for a job that can finish.
+  void WhenFinishable(JobId id, WorkingSet::JobCallback then);
+
+  // Each of these three needs CanFinish.
+  void Conclude(LiveJob& job, v1::Outcome& outcome);
+  absl::Status Cancel(LiveJob& job);
+  // For a job of the timed line.
+  void FallDue(LiveJob& job);
+
+  // Ends the job's run as a failed attempt, unless that has ended by the time that it can.
+  void TimeOut(const LiveJob& job);
+  // The job's worker or kernel has died. It loses no attempt.
+  void Lose(LiveJob& job, Evidence evidence);
+  // Queues a job that has no run, ahead of all that were accepted after it.
+  void Requeue(LiveJob& job);
+  absl::Status Retry(LiveJob& job);
+  // Whether the kind may have one more unfinished job, for a reason other than its backlog.
+  absl::Status CheckKind(const Kind& kind) const;
+  // For a job of the ended line.
+  void Expire(LiveJob& job);
+
+ private:
+  void Join(LiveJob& job);
+  void Succeed(LiveJob& job, v1::Success& success);
+  void FailAttempt(LiveJob& job, const v1::Failure& failure);
+  void Finish(LiveJob& job, v1::JobStatus status);
+  void AddError(LiveJob& job, const std::string& error);
+  uint64_t BackoffUs(const LiveJob& job);
+  void CountWhenDurable(Stat& counter);
+
+  Context& context_;
+  WorkingSet& jobs_;
+  Audience& audience_;
+  Outbox& outbox_;
+  // Seeded by the clock that the engine is handed, so that a simulation repeats.
+  std::mt19937_64 random_{context_.NowUs()};
+};
+
+}  // namespace gyre

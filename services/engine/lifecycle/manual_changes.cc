@@ -1,0 +1,110 @@
+#include "services/engine/lifecycle/manual_changes.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+namespace gyre {
+namespace {
+
+constexpr size_t kPageBytes = size_t{16} << 20;
+constexpr size_t kReadBytes = size_t{4} << 20;
+constexpr size_t kMaxReadJobs = 1024;
+constexpr size_t kSmallJobBytes = kReadBytes / kMaxReadJobs;
+
+}  // namespace
+
+void ManualChanges::Cancel(JobId job, Asker asker) {
+  Change change{job, /*retry=*/false, std::move(asker)};
+  // To stop a job that is running must not wait for somebody's clearing of a backlog.
+  LiveJob* live = jobs_.FindJob(job);
+  if (live != nullptr &&
+      (live->run != nullptr || live->spec().encoded().size() <= kSmallJobBytes)) {
+    return lifecycle_.WhenFinishable(
+        job, [this, change = std::move(change)](const absl::StatusOr<LiveJob*>& found) mutable {
+          Apply(std::move(change), found);
+        });
+  }
+  Add(std::move(change));
+}
+
+void ManualChanges::Retry(JobId job, Asker asker) { Add({job, /*retry=*/true, std::move(asker)}); }
+
+void ManualChanges::Add(Change change) {
+  if (busy_ || waiting_.size() >= read_jobs_) Acknowledge(change);
+  waiting_.push_back(std::move(change));
+  if (!busy_) context_.loop.NextTick(*this);
+}
+
+void ManualChanges::Acknowledge(Change& change) {
+  if (std::exchange(change.acknowledged, true)) return;
+  internal::Reply under_way;
+  under_way.set_more(true);
+  context_.Tell(change.asker, under_way);
+}
+
+void ManualChanges::Run() {
+  busy_ = !waiting_.empty();
+  if (!busy_) {
+    read_jobs_ = kFirstReadJobs;
+    return;
+  }
+  largest_bytes_ = 1;
+  reading_ = std::min(waiting_.size(), read_jobs_);
+  for (size_t left = reading_; left > 0; --left) {
+    Change change = std::move(waiting_.front());
+    waiting_.pop_front();
+    Read(std::move(change));
+  }
+}
+
+void ManualChanges::Read(Change change) {
+  const JobId id = change.job;
+  const bool retry = change.retry;
+  WorkingSet::JobCallback then =
+      [this, change = std::move(change)](const absl::StatusOr<LiveJob*>& job) mutable {
+        OnRead(std::move(change), job);
+      };
+  if (!retry) return lifecycle_.WhenFinishable(id, std::move(then));
+  // Behind the lookups even if the job is in memory, or it would overtake those that are not.
+  jobs_.WithJob(id, [](const absl::StatusOr<LiveJob*>&) {});
+  context_.store.AfterLookups(
+      [this, id, then = std::move(then)]() mutable { jobs_.WithJob(id, std::move(then)); });
+}
+
+void ManualChanges::OnRead(Change change, const absl::StatusOr<LiveJob*>& job) {
+  const size_t bytes =
+      job.ok() ? (*job)->spec().encoded().size() + (*job)->progress().ByteSizeLong() : 0;
+  largest_bytes_ = std::max(largest_bytes_, bytes);
+  if (page_bytes_ < kPageBytes) {
+    page_bytes_ += bytes;
+    Apply(std::move(change), job);
+  } else {
+    Acknowledge(change);
+    postponed_.push_back(std::move(change));
+  }
+  if (--reading_ == 0) EndRead();
+}
+
+void ManualChanges::Apply(Change change, const absl::StatusOr<LiveJob*>& job) {
+  if (!job.ok()) return context_.Refuse(std::move(change.asker), job.status());
+  const absl::Status changed = change.retry ? lifecycle_.Retry(**job) : lifecycle_.Cancel(**job);
+  if (!changed.ok()) return context_.Refuse(std::move(change.asker), changed);
+  context_.Tell(std::move(change.asker), Audience::ReplyAbout(**job));
+}
+
+void ManualChanges::EndRead() {
+  waiting_.insert(waiting_.begin(), std::make_move_iterator(postponed_.begin()),
+                  std::make_move_iterator(postponed_.end()));
+  postponed_.clear();
+  read_jobs_ = std::clamp<size_t>(kReadBytes / largest_bytes_, 1, kMaxReadJobs);
+  if (page_bytes_ < kPageBytes) return context_.loop.NextTick(*this);
+  context_.committer.WhenDurable([this] {
+    context_.store.Sync([this] {
+      page_bytes_ = 0;
+      context_.loop.NextTick(*this);
+    });
+  });
+}
+
+}  // namespace gyre

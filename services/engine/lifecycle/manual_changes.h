@@ -1,0 +1,58 @@
+// Cancels and retries jobs on request.
+//
+// A changed job stays in memory, whole, until its change is folded, and one request can name a
+// thousand large jobs. So they are read a few at a time, and changed in pages that are sized by
+// bytes, with a fold after each.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <vector>
+
+#include "services/engine/lifecycle/lifecycle.h"
+
+namespace gyre {
+
+// Used on the loop's thread. The askers' routers bound how many changes wait.
+class ManualChanges final : private Runnable {
+ public:
+  ManualChanges(Context& context, WorkingSet& jobs, Lifecycle& lifecycle)
+      : context_(context), jobs_(jobs), lifecycle_(lifecycle) {}
+
+  // Each answers with the job as the change leaves it. Retries take effect in the order asked.
+  void Cancel(JobId job, Asker asker);
+  void Retry(JobId job, Asker asker);
+
+ private:
+  static constexpr size_t kFirstReadJobs = 64;
+
+  struct Change {
+    JobId job;
+    bool retry;
+    Asker asker;
+    bool acknowledged = false;
+  };
+
+  void Add(Change change);
+  // Frees the lane that it came by, since it must wait.
+  void Acknowledge(Change& change);
+  // Starts the next read.
+  void Run() override;
+  void Read(Change change);
+  void OnRead(Change change, const absl::StatusOr<LiveJob*>& job);
+  void Apply(Change change, const absl::StatusOr<LiveJob*>& job);
+  void EndRead();
+
+  Context& context_;
+  WorkingSet& jobs_;
+  Lifecycle& lifecycle_;
+  std::deque<Change> waiting_;
+  std::vector<Change> postponed_;  // Were read, and did not fit on the page.
+  bool busy_ = false;              // With a read, or with a fold.
+  size_t read_jobs_ = kFirstReadJobs;
+  size_t reading_ = 0;
+  size_t largest_bytes_ = 0;  // Of the jobs of this read.
+  size_t page_bytes_ = 0;
+};
+
+}  // namespace gyre

@@ -1,0 +1,44 @@
+// Delivers follow-ups and the jobs of schedules, each exactly once and in order.
+//
+// A letter commits to its partition's outbox together with what caused it, and is sent once that is
+// durable. Its target commits the letter's sequence together with the job, and ignores any letter
+// from that partition which is not beyond it. So letters can simply be sent until they are
+// answered.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "services/engine/commit/context.h"
+
+namespace gyre {
+
+class Outbox {
+ public:
+  explicit Outbox(Context& context);
+  ~Outbox();
+
+  // `job` has passed CheckJob, and `from` is owned. With a `failure`, it arrives as a job that has
+  // failed for that reason.
+  void Post(Partition from, v1::JobSpec job, std::string failure = {});
+
+  // Of the letters that have not been delivered, roughly.
+  size_t bytes() const { return bytes_; }
+
+  void Adopt(Partition partition, std::vector<internal::Letter> letters);
+  void Drop(Partition partition);
+
+ private:
+  class Box;
+
+  Box& BoxOf(Partition partition);
+
+  Context& context_;
+  size_t bytes_ = 0;
+  std::array<std::unique_ptr<Box>, kPartitionCount> boxes_;
+};
+
+}  // namespace gyre

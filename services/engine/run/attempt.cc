@@ -1,0 +1,204 @@
+#include "services/engine/run/attempt.h"
+
+#include <exception>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "kernel/future.h"
+#include "kernel/pool.h"
+#include "kernel/sleep.h"
+#include "services/engine/messaging/calls.h"
+#include "services/routing/inquiry.h"
+#include "services/sdk/internal/errors.h"
+
+namespace gyre {
+namespace {
+
+constexpr absl::Duration kPollPredecessorEvery = absl::Milliseconds(5);
+
+v1::JobSpec SpecOf(const NewJob& job) {
+  v1::JobSpec spec;
+  spec.set_kind(std::string(job.kind));
+  spec.set_key(std::string(job.key));
+  spec.set_payload(std::string(job.payload));
+  spec.set_priority(job.priority);
+  spec.set_max_attempts(job.max_attempts);
+  if (job.delay > absl::ZeroDuration()) SetDuration(*spec.mutable_delay(), job.delay);
+  if (job.timeout != absl::ZeroDuration()) SetDuration(*spec.mutable_timeout(), job.timeout);
+  return spec;
+}
+
+// The last report, unless the router gave up.
+Task<absl::StatusOr<v1::Report>> SubmitAndWait(Router& router, const internal::Submission& call) {
+  Future<absl::StatusOr<v1::Report>> report;
+  Resolver<absl::StatusOr<v1::Report>> resolve = report.resolver();
+  Inquiry inquiry(
+      router,
+      [&resolve](uint64_t, internal::Reply& reply, bool last) {
+        if (last) resolve(std::move(*reply.mutable_report()));
+      },
+      [&resolve](const absl::Status& reason) { resolve(reason); });
+  internal::Request request;
+  *request.mutable_submit() = call;
+  inquiry.Send(0, request);
+  co_return co_await report;
+}
+
+Result ResultOf(v1::Report& report) {
+  absl::Status refusal = StatusOf(report);
+  if (absl::IsResourceExhausted(refusal)) return refusal;
+  if (!refusal.ok()) return Permanent(report.message());
+  v1::Job& job = *report.mutable_job();
+  if (job.status() == v1::JOB_STATUS_SUCCEEDED) return std::move(*job.mutable_result());
+  const bool failed = job.status() == v1::JOB_STATUS_FAILED;
+  return Permanent(absl::StrCat("the call to ", job.kind(), ", job ", job.id(),
+                                failed ? ", failed: " + job.error() : ", was cancelled"));
+}
+
+}  // namespace
+
+class Attempt::Lease final : public PoolLease {
+ public:
+  explicit Lease(std::shared_ptr<Attempt> attempt)
+      : inbox_(attempt->context_.loop.inbox()), attempt_(std::move(attempt)) {}
+
+  ~Lease() override {
+    if (slot_ != nullptr) {
+      slot_->Clear();
+      --attempt_->working_;
+    }
+    // This may be the last reference, and a coroutine is destroyed on its loop.
+    inbox_->Post([attempt = std::move(attempt_)] {});
+  }
+
+  bool Begin() override {
+    // In this order, and the other way round in Abandon, so that one of them sees the other.
+    ++attempt_->working_;
+    slot_ = &attempt_->context_.stats.pool_jobs[Pool::CurrentThreadIndex()];
+    slot_->Set(attempt_->job_.id, attempt_->kind(), attempt_->key());
+    return !attempt_->abandoned_;
+  }
+
+ private:
+  const std::shared_ptr<Inbox> inbox_;
+  std::shared_ptr<Attempt> attempt_;
+  JobSlot* slot_ = nullptr;
+};
+
+// Exists while one call is awaited.
+class Attempt::Calling {
+ public:
+  explicit Calling(Attempt& attempt) : attempt_(attempt) {
+    if (attempt_.calls_awaited_++ == 0) Tell(true);
+  }
+  Calling(const Calling&) = delete;
+  Calling& operator=(const Calling&) = delete;
+  ~Calling() {
+    if (--attempt_.calls_awaited_ == 0) Tell(false);
+  }
+
+ private:
+  void Tell(bool calling) const {
+    if (attempt_.observer_ != nullptr) attempt_.observer_->OnCalling(calling);
+  }
+
+  Attempt& attempt_;
+};
+
+Attempt::Attempt(Context& context, const LiveJob& job, Observer& observer)
+    : context_(context),
+      job_(job.origin),
+      state_(job.actor != nullptr ? job.actor->state : nullptr),
+      number_(job.progress().attempts() + 1),
+      recorded_(job.progress().has_start()),
+      observer_(&observer) {}
+
+void Attempt::Start(const Handler& handler, std::weak_ptr<Attempt> predecessor) {
+  task_ = Run(handler, std::move(predecessor));
+  task_.Start(
+      context_.loop, [this] { End(); }, this);
+}
+
+void Attempt::Abandon() {
+  if (calls_awaited_ > 0) observer_->OnCalling(false);
+  observer_ = nullptr;
+  abandoned_ = true;
+  // This takes its queued work off the pool.
+  if (!working()) task_ = {};
+}
+
+Task<Result> Attempt::Run(const Handler& handler, std::weak_ptr<Attempt> predecessor) {
+  while (!predecessor.expired()) co_await Sleep(kPollPredecessorEvery);
+  try {
+    co_return co_await handler.handle(*this);
+  } catch (const std::exception& error) {
+    co_return absl::InternalError(absl::StrCat("the handler threw an exception: ", error.what()));
+  } catch (...) {
+    co_return absl::InternalError("the handler threw an exception");
+  }
+}
+
+void Attempt::End() {
+  if (observer_ == nullptr) return;
+  Result result = task_.TakeResult();
+  v1::Outcome outcome;
+  if (result.ok()) {
+    if (!result->empty()) success_.set_result(*std::move(result));
+    outcome.mutable_success()->Swap(&success_);
+  } else {
+    v1::Failure& failure = *outcome.mutable_failure();
+    failure.set_error(std::string(result.status().message()));
+    failure.set_permanent(IsPermanent(result.status()));
+    if (const std::optional<absl::Duration> delay = RetryDelay(result.status())) {
+      SetDuration(*failure.mutable_retry_after(), *delay);
+    }
+  }
+  observer_->OnOutcome(outcome);
+}
+
+std::optional<std::string_view> Attempt::metadata(std::string_view name) const {
+  std::optional<std::string_view> found;
+  job_.spec.ForEachMetadatum([&](std::string_view each, std::string_view value) {
+    if (each == name) found = value;
+  });
+  return found;
+}
+
+void Attempt::Send(const NewJob& job) { *success_.add_follow_ups() = SpecOf(job); }
+
+Task<Result> Attempt::Call(const NewJob& job) {
+  return AwaitCall(PrepareCall(job_, calls_made_++, SpecOf(job), context_.settings.limits));
+}
+
+Task<Result> Attempt::AwaitCall(absl::StatusOr<internal::Submission> call) {
+  if (!call.ok()) co_return Permanent(std::string(call.status().message()));
+  Result answer = co_await AwaitAnswer(*call);
+  // Or a death that it causes now would find it waiting.
+  if (recorded_) co_await Durable();
+  co_return answer;
+}
+
+Task<> Attempt::Durable() {
+  Future<absl::Status> durable;
+  context_.committer.WhenDurable(
+      [resolve = durable.resolver()]() mutable { resolve(absl::OkStatus()); });
+  (co_await durable).IgnoreError();
+}
+
+Task<Result> Attempt::AwaitAnswer(const internal::Submission& call) {
+  const Calling calling(*this);
+  // The call may tell of state that a crash could still undo.
+  co_await Durable();
+  while (observer_ != nullptr) {
+    absl::StatusOr<v1::Report> report = co_await SubmitAndWait(context_.router, call);
+    if (report.ok()) co_return ResultOf(*report);
+    co_await Sleep(Inquiry::kAskAgainAfter);
+  }
+  co_return absl::CancelledError("the attempt has ended");
+}
+
+std::unique_ptr<Job::PoolLease> Attempt::LendToPool() {
+  return std::make_unique<Lease>(shared_from_this());
+}
+
+}  // namespace gyre

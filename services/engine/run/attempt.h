@@ -1,0 +1,85 @@
+// One run of a handler on one job, in this kernel.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/any_invocable.h"
+#include "kernel/task.h"
+#include "services/engine/commit/context.h"
+#include "services/engine/state/model.h"
+#include "services/sdk/job.h"
+
+namespace gyre {
+
+// Shared between its job and the work that it has on the pool, which cannot be stopped. Used on
+// the loop's thread.
+class Attempt final : public Job,
+                      public std::enable_shared_from_this<Attempt>,
+                      private TaskObserver {
+ public:
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    // May be called inside Start, and may destroy the attempt.
+    virtual void OnOutcome(v1::Outcome& outcome) = 0;
+    // It has begun to wait for one or more calls, or has stopped.
+    virtual void OnCalling(bool calling) = 0;
+  };
+
+  // The job's actor has its state in memory.
+  Attempt(Context& context, const LiveJob& job, Observer& observer);
+
+  // The handler waits until `predecessor` is gone.
+  void Start(const Handler& handler, std::weak_ptr<Attempt> predecessor);
+
+  // From now on the observer hears nothing, and no more work starts on the pool.
+  void Abandon();
+  // Whether a thread of the pool is running its work.
+  bool working() const { return working_.load() > 0; }
+
+  std::string id() const override { return FormatJobId(job_.id); }
+  std::string_view kind() const override { return job_.spec.kind(); }
+  std::string_view key() const override { return job_.spec.key(); }
+  std::string_view payload() const override { return job_.spec.payload(); }
+  std::string_view state() const override { return state_ ? *state_ : std::string_view(); }
+  uint32_t attempt() const override { return number_; }
+  std::optional<std::string_view> metadata(std::string_view name) const override;
+  size_t max_bytes() const override { return context_.settings.limits.max_payload_bytes; }
+  void SetState(std::string state) override { success_.set_state(std::move(state)); }
+  void Send(const NewJob& job) override;
+  void Emit(std::string event) override { success_.add_events(std::move(event)); }
+  Task<Result> Call(const NewJob& job) override;
+
+ private:
+  class Lease;
+  class Calling;
+
+  Task<Result> Run(const Handler& handler, std::weak_ptr<Attempt> predecessor);
+  Task<Result> AwaitCall(absl::StatusOr<internal::Submission> call);
+  Task<Result> AwaitAnswer(const internal::Submission& call);
+  Task<> Durable();
+  void End();
+
+  void OnResume() override { context_.stats.loop_job.Set(job_.id, kind(), key()); }
+  void OnSuspend() override { context_.stats.loop_job.Clear(); }
+  std::unique_ptr<PoolLease> LendToPool() override;
+
+  Context& context_;
+  const Origin job_;
+  const SharedState state_;
+  const uint32_t number_;
+  const bool recorded_;  // The store says whether it is running or waiting.
+  Observer* observer_;
+  v1::Success success_;
+  uint32_t calls_made_ = 0;
+  uint32_t calls_awaited_ = 0;
+  std::atomic<bool> abandoned_ = false;
+  std::atomic<int> working_ = 0;
+  Task<Result> task_;
+};
+
+}  // namespace gyre

@@ -1,0 +1,310 @@
+#include "services/engine/run/leases.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "kernel/clock.h"
+#include "services/blame/blame.h"
+#include "services/engine/messaging/calls.h"
+
+namespace gyre {
+namespace {
+
+constexpr absl::Duration kLastChance = absl::Milliseconds(100);
+// The most that a tag and a length take.
+constexpr size_t kFieldBytes = 6;
+// One for each of the worker's streams that is not yet known to have ended.
+constexpr size_t kMaxHolders = 16;
+
+absl::Status Ended() { return absl::AbortedError("the lease has ended"); }
+
+bool IsLeased(const LiveJob& job) {
+  return job.progress().status() == v1::JOB_STATUS_RUNNING && !job.progress().has_start();
+}
+
+}  // namespace
+
+class Leases::LeaseRun final : public Run, public internal::Link {
+ public:
+  LeaseRun(Leases& leases, LiveJob& job)
+      : Run(job.progress().rank()),
+        leases_(leases),
+        job_(job),
+        began_ns_(leases.context_.loop.NowNs()) {}
+
+  // With a holder left, the partition is going.
+  ~LeaseRun() override {
+    if (watch_ == nullptr) return;
+    for (Asker& holder : watch_->holders) {
+      leases_.context_.Refuse(std::move(holder), Context::NotOwned());
+    }
+  }
+
+  LiveJob& job() const { return job_; }
+  int64_t began_ns() const { return began_ns_; }
+
+  // Starts its timers, with some of its grace spent.
+  void StartWatch(absl::Duration spent = absl::ZeroDuration()) {
+    Unlink();
+    leases_.runs_.PushBack(*this);
+    watch_ = std::make_unique<Watch>(leases_.context_.loop);
+    StartTimeout();
+    StartGrace(spent);
+  }
+
+  void StartTimeout() {
+    watch_->timeout.Start(job_.timeout() - Age(), [this] {
+      // If the worker has died, the job loses no attempt, and must not pass for harmless.
+      if (!IsAway()) leases_.lifecycle_.TimeOut(job_);
+    });
+  }
+
+  // Holds come by different ways, so nothing says which of a worker's streams is the live one. All
+  // of them stand, each until its own stream ends.
+  void Hold(Asker asker, bool resumed) {
+    if (watch_ == nullptr) StartWatch();
+    std::vector<Asker>& holders = watch_->holders;
+    if (holders.size() == kMaxHolders) {
+      leases_.context_.Refuse(std::move(holders.front()),
+                              absl::UnavailableError("too many streams hold the lease"));
+      holders.erase(holders.begin());
+    }
+    holders.push_back(std::move(asker));
+    ++watch_->holds;
+    if (resumed) ++watch_->streams;
+    if (!watch_->timeout.active()) StartTimeout();
+    watch_->grace.Stop();
+  }
+
+  template <typename Predicate>
+  void LetGoIf(Predicate gone) {
+    if (watch_ == nullptr || std::erase_if(watch_->holders, gone) == 0) return;
+    if (watch_->holders.empty()) StartGrace();
+  }
+
+  // These may come in any order too, so what counts is the most that any of them says for the job.
+  void AddLoss(const internal::Loss& loss) {
+    if (watch_ == nullptr) StartWatch();
+    Evidence& evidence = watch_->evidence;
+    evidence.bystander = evidence.bystander || loss.waiting();
+    evidence.running = std::max(evidence.running, loss.running());
+    evidence.suspects = std::max(evidence.suspects, loss.suspects());
+    ++watch_->losses;
+  }
+
+  void OnEnd(const absl::Status& reason) override {
+    job_.kind->stats->run.Record(absl::ToInt64Nanoseconds(Age()));
+    if (!reason.ok() && !ran_out_) leases_.revocations_.Add(job_, number(), TimeToStop());
+    if (watch_ == nullptr || watch_->holders.empty()) return;
+    // After the change that ends it has been appended, which the replies must wait for.
+    leases_.context_.loop.NextTick(
+        [&context = leases_.context_, holders = std::exchange(watch_->holders, {}), reason] {
+          for (const Asker& holder : holders) context.Tell(holder, ErrorReply(0, reason));
+        });
+  }
+
+ private:
+  struct Watch {
+    explicit Watch(Loop& loop) : timeout(loop), grace(loop) {}
+
+    std::vector<Asker> holders;
+    uint64_t holds = 0;
+    Timer timeout;
+    Timer grace;
+    // The streams that are known to have had the lease, and how many have said how they ended.
+    uint32_t streams = 1;
+    uint32_t losses = 0;
+    Evidence evidence;
+  };
+
+  absl::Duration Age() const {
+    const uint64_t now_us = leases_.context_.CurrentTick();
+    return absl::Microseconds(now_us - std::min(now_us, number()));
+  }
+
+  bool IsAway() const { return watch_ != nullptr && watch_->losses > 0 && watch_->holders.empty(); }
+
+  // A worker that is away has only as long as it has to come back.
+  absl::Duration TimeToStop() const {
+    const Settings& settings = leases_.context_.settings;
+    return IsAway() ? std::min(settings.stop_grace, settings.lease_grace) : settings.stop_grace;
+  }
+
+  void StartGrace(absl::Duration spent = absl::ZeroDuration()) {
+    WhenDurableUnlessHeld([left = leases_.context_.settings.lease_grace - spent](LeaseRun& run) {
+      run.watch_->grace.Start(left, [&run] { run.GiveUp(); });
+    });
+  }
+
+  // While the disk is stuck no worker hears of its lease, and no hold or outcome gets through.
+  void WhenDurableUnlessHeld(std::function<void(LeaseRun&)> then) {
+    leases_.context_.committer.WhenDurable([&leases = leases_, job = job_.id(), number = number(),
+                                            holds = watch_->holds, then = std::move(then)] {
+      LeaseRun* run = leases.Find(job, number);
+      if (run != nullptr && run->watch_->holds == holds) then(*run);
+    });
+  }
+
+  // If it was this kernel that was held up, the worker's word is waiting to be read.
+  void GiveUp() {
+    WhenDurableUnlessHeld([evidence = Weigh()](LeaseRun& run) {
+      run.watch_->grace.Start(kLastChance, [&run, evidence] {
+        run.ran_out_ = true;
+        run.leases_.lifecycle_.Lose(run.job_, evidence);
+      });
+    });
+  }
+
+  Evidence Weigh() const {
+    Evidence evidence = watch_->evidence;
+    evidence.reason = "its worker died or went silent";
+    if (watch_->losses >= watch_->streams) {
+      evidence.alone = evidence.running == 1;
+    } else {
+      // A kernel has died too, and with it what was known. Any job of the kind may have been there.
+      const int64_t kernels = std::ssize(leases_.context_.router.members());
+      evidence.running = evidence.suspects = static_cast<uint32_t>(
+          std::clamp<int64_t>(job_.kind->stats->running.Get() * kernels, 2, 1 << 20));
+    }
+    return evidence;
+  }
+
+  Leases& leases_;
+  LiveJob& job_;
+  const int64_t began_ns_;
+  bool ran_out_ = false;
+  std::unique_ptr<Watch> watch_;  // Null while it is young.
+};
+
+void Leases::Grant(LiveJob& job, internal::Leased& leased) {
+  context_.committer.Boundary();
+  jobs_.Move(job, v1::JOB_STATUS_RUNNING, context_.NextTick());
+  auto run = std::make_unique<LeaseRun>(*this, job);
+  const absl::Duration timeout = job.timeout();
+  if (timeout <= context_.settings.lease_grace) {
+    run->StartWatch();
+  } else {
+    young_.PushBack(*run);
+    if (!young_timer_.active()) young_timer_.Start(Youth(), [this] { WatchGrown(); });
+  }
+  job.run = std::move(run);
+
+  const Spec& spec = job.spec();
+  WriteJobId(job.id(), *assignment_.mutable_lease()->mutable_job());
+  assignment_.mutable_lease()->set_number(job.run->number());
+  assignment_.mutable_kind()->assign(spec.kind());
+  assignment_.mutable_key()->assign(spec.key());
+  assignment_.set_attempt(job.progress().attempts() + 1);
+  assignment_.clear_metadata();
+  spec.AddMetadataTo(*assignment_.mutable_metadata());
+  SetDuration(*assignment_.mutable_timeout(), timeout);
+
+  leased.set_job(job.id());
+  leased.set_number(job.run->number());
+  leased.set_share(ShareOf(job.progress()));
+  if (const internal::Blame& blame = job.progress().blame(); blame.isolated()) {
+    leased.set_isolate_us(Micros(IsolationFor(blame, context_.settings.isolation)));
+  }
+  const std::string_view state = job.actor != nullptr ? *job.actor->state : std::string_view();
+  std::string& encoded = *leased.mutable_assignment();
+  encoded.reserve(assignment_.ByteSizeLong() + spec.payload().size() + state.size() +
+                  2 * kFieldBytes);
+  AppendSized(encoded, assignment_);
+  AppendField(encoded, v1::Assignment::kPayloadFieldNumber, spec.payload());
+  if (!state.empty()) AppendField(encoded, v1::Assignment::kStateFieldNumber, state);
+}
+
+void Leases::WatchGrown() {
+  while (!young_.empty()) {
+    LeaseRun& run = young_.front();
+    const absl::Duration age = absl::Nanoseconds(context_.loop.NowNs() - run.began_ns());
+    if (age < Youth()) return young_timer_.Start(Youth() - age, [this] { WatchGrown(); });
+    run.StartWatch(Youth());
+  }
+}
+
+void Leases::Adopt(Shard& shard) {
+  for (auto& [id, job] : shard.jobs) {
+    if (!IsLeased(*job)) continue;
+    auto run = std::make_unique<LeaseRun>(*this, *job);
+    run->StartWatch();
+    job->run = std::move(run);
+  }
+}
+
+Leases::LeaseRun* Leases::Find(const v1::Lease& lease) const {
+  return Find(ParseJobId(lease.job()).value_or(0), lease.number());
+}
+
+Leases::LeaseRun* Leases::Find(JobId id, uint64_t number) const {
+  const LiveJob* job = jobs_.FindJob(id);
+  if (job == nullptr || !job->IsRun(number)) return nullptr;
+  return IsLeased(*job) ? static_cast<LeaseRun*>(job->run.get()) : nullptr;
+}
+
+void Leases::Hold(const v1::Lease& lease, bool resumed, Asker asker) {
+  if (!asker.replier->connected()) return;
+  LeaseRun* run = Find(lease);
+  if (run == nullptr) return context_.Refuse(std::move(asker), Ended());
+  run->Hold(asker, resumed);
+  internal::Reply reply;
+  reply.set_more(true);
+  reply.set_share(ShareOf(run->job().progress()));
+  context_.Tell(std::move(asker), reply);
+}
+
+void Leases::Withdraw(const v1::Lease& lease, const Asker& asker) {
+  LeaseRun* run = Find(lease);
+  if (run != nullptr) run->LetGoIf([&asker](const Asker& holder) { return holder == asker; });
+}
+
+void Leases::DropDisconnected() {
+  internal::List<LeaseRun> runs;
+  runs.Append(runs_);
+  while (!runs.empty()) {
+    LeaseRun& run = runs.PopFront();
+    runs_.PushBack(run);
+    run.LetGoIf([](const Asker& holder) { return !holder.replier->connected(); });
+  }
+}
+
+void Leases::ReportLoss(const internal::Loss& loss, Asker asker) {
+  if (LeaseRun* run = Find(loss.lease())) run->AddLoss(loss);
+  context_.Tell(std::move(asker), {});
+}
+
+void Leases::Complete(v1::Outcome& outcome, Asker asker) {
+  const LeaseRun* run = Find(outcome.lease());
+  if (run == nullptr) {
+    revocations_.Remove(ParseJobId(outcome.lease().job()).value_or(0), outcome.lease().number());
+    return context_.Refuse(std::move(asker), Ended());
+  }
+  if (outcome.ending_case() == v1::Outcome::ENDING_NOT_SET) {
+    outcome.mutable_failure()->set_error("the worker sent an outcome that says nothing");
+  }
+  if (lifecycle_.CanFinish(run->job())) {
+    lifecycle_.Conclude(run->job(), outcome);
+    return context_.Tell(std::move(asker), {});
+  }
+  lifecycle_.WhenFinishable(
+      run->job().id(), [this, outcome = std::move(outcome),
+                        asker = std::move(asker)](const absl::StatusOr<LiveJob*>& job) mutable {
+        if (!job.ok()) return context_.Refuse(std::move(asker), job.status());
+        Complete(outcome, std::move(asker));
+      });
+}
+
+void Leases::Call(v1::Call call, Asker asker) {
+  const LeaseRun* run = Find(call.lease());
+  if (run == nullptr) return context_.Refuse(std::move(asker), Ended());
+  absl::StatusOr<internal::Submission> submission = PrepareCall(
+      run->job().origin, call.number(), std::move(*call.mutable_job()), context_.settings.limits);
+  if (!submission.ok()) return context_.Refuse(std::move(asker), submission.status());
+  internal::Reply reply;
+  *reply.mutable_submission() = *std::move(submission);
+  context_.Tell(std::move(asker), reply);
+}
+
+}  // namespace gyre

@@ -1,0 +1,172 @@
+// Jobs, actors and kinds as the engine holds them in memory. WorkingSet owns them all.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "gyre/internal/peer.pb.h"
+#include "kernel/internal/list.h"
+#include "services/engine/commit/settings.h"
+#include "services/engine/state/origin.h"
+#include "services/metrics/kernel_stats.h"
+#include "services/metrics/kind_registry.h"
+#include "services/protocol/times.h"
+#include "services/sdk/job.h"
+#include "services/store/backend.h"
+
+namespace gyre {
+
+struct LiveJob;
+struct Shard;
+
+// The part of a line (see store/lines.h) that is in memory, and a bound on the part that is not.
+struct Line {
+  // No job of the line has a lower rank; kEndOfLine if it is known to be empty.
+  Rank First() const {
+    return std::min(Unknown(), jobs.empty() ? kEndOfLine : jobs.begin()->first);
+  }
+  bool empty() const { return First() == kEndOfLine; }
+  // From here on, jobs may be missing from memory.
+  Rank Unknown() const { return std::min(floor, loading_from); }
+
+  absl::btree_map<Rank, LiveJob*> jobs;
+  Rank floor = kEndOfLine;
+  Rank loading_from = kEndOfLine;
+  // Since the last load. The next one reads twice as many, so a slow line holds little memory.
+  uint32_t left = 0;
+};
+
+// The jobs of one kind, over all shards. Its link queues it for a turn of the scheduler.
+struct Kind : internal::Link {
+  Kind(KindRegistry& registry, std::string_view kind) : name(kind), stats(registry, kind) {}
+
+  const std::string name;
+  Policy policy;
+  KindRegistry::Ref stats;
+  const Handler* handler = nullptr;
+  std::map<int, Line, std::greater<>> queued;  // By tier.
+  int64_t backlog = 0;                         // Of unfinished jobs.
+  // Attempts in this kernel, and those of them that wait for a call.
+  size_t running = 0;
+  size_t calling = 0;
+  // Those of them that wait for their starts to be recorded; see runner.h.
+  size_t recording = 0;
+  size_t attempts_to_record = 0;
+  bool awaits_commit = false;
+  // A kind that is not in use may be destroyed, so whatever keeps a pointer to one counts itself
+  // here. Its link, the loads of its lines and its tallies need not.
+  mutable size_t references = 0;
+  bool leaving = false;
+};
+
+// An actor's state; null while it is not in memory.
+using SharedState = std::shared_ptr<const std::string>;
+
+using ActorName = std::pair<const Kind*, std::string>;
+
+// In memory while one of its jobs is, and for a while longer, during which its link is in use.
+struct LiveActor : internal::Link {
+  Shard* shard = nullptr;
+  const ActorName* name = nullptr;
+  SharedState state;
+  uint64_t version = 0;
+  uint64_t state_position = 0;  // Of the commit that last set it.
+  bool loading_state = false;
+  Line blocked;
+  size_t backlog = 0;
+  uint32_t jobs_in_memory = 0;
+  uint32_t listed_bytes = 0;  // What it counts for while it is idle.
+  int64_t idle_since_ns = 0;
+};
+
+// An attempt in progress, in this kernel or on a worker. Destroying it ends it, to no effect.
+class Run {
+ public:
+  explicit Run(uint64_t number) : number_(number) {}
+  virtual ~Run() = default;
+
+  // Tells it from the job's other attempts.
+  uint64_t number() const { return number_; }
+
+  // Called before it is destroyed, unless its partition is going: OK if its own outcome ended it.
+  virtual void OnEnd(const absl::Status& reason) = 0;
+
+ private:
+  const uint64_t number_;
+};
+
+// How many jobs one shard has of one kind, by status.
+using Tally = std::array<int64_t, v1::JobStatus_ARRAYSIZE>;
+
+// Its link is among the jobs with changes to fold, or among those that could leave memory.
+struct LiveJob : internal::Link {
+  // Those of a JobRecord.
+  JobId id() const { return origin.id; }
+  const Spec& spec() const { return origin.spec; }
+  int64_t created_us() const { return origin.created_us; }
+  const std::vector<std::string>& callers() const { return origin.callers; }
+  const internal::Progress& progress() const { return changing; }
+  internal::Progress& progress() { return changing; }
+
+  bool IsRun(uint64_t number) const { return run != nullptr && run->number() == number; }
+  absl::Duration timeout() const {
+    return spec().has_timeout() ? ToDuration(spec().timeout()) : kind->policy.timeout;
+  }
+
+  Origin origin;
+  internal::Progress changing;
+  Shard* shard = nullptr;
+  Kind* kind = nullptr;
+  Tally* tally = nullptr;
+  LiveActor* actor = nullptr;  // Null without a key, and may be once it has succeeded.
+  // The record's, except that this is running while a handler in the kernel has the job.
+  v1::JobStatus status = v1::JOB_STATUS_UNSPECIFIED;
+  Line* line = nullptr;
+  // The commits with its latest change, and with the latest one that a handler must wait for.
+  uint64_t changed_at = 0;
+  uint64_t starts_after = 0;
+  // What it counts for in the size of the list that it is on.
+  size_t listed_bytes = 0;
+  int64_t cached_since_ns = 0;  // 0 unless it could leave memory.
+  int64_t cached_in_iteration = 0;
+  std::unique_ptr<Run> run;
+};
+
+// A partition that the kernel owns.
+struct Shard {
+  LiveJob* FindJob(JobId id) {
+    const auto found = jobs.find(id);
+    return found == jobs.end() ? nullptr : found->second.get();
+  }
+  LiveActor* FindActor(const Kind& kind, std::string_view key) {
+    const auto found = actors.find(ActorName(&kind, key));
+    return found == actors.end() ? nullptr : &found->second;
+  }
+
+  Partition partition = 0;
+  absl::node_hash_map<ActorName, LiveActor> actors;
+  absl::flat_hash_map<JobId, std::unique_ptr<LiveJob>> jobs;
+  // The rest covers the jobs on disk too.
+  absl::node_hash_map<Kind*, Tally> tallies;
+  absl::flat_hash_map<uint64_t, FingerprintOwner> fingerprints;
+  uint64_t purged_through_pack = 0;
+  size_t running = 0;  // In this kernel.
+  // If its last owner died: no job that was accepted after this can have been the cause.
+  uint64_t abandoned_at_tick = 0;
+  // It is being given up: its jobs stand in none of the kernel's lines.
+  bool paused = false;
+};
+
+}  // namespace gyre

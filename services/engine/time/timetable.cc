@@ -1,0 +1,165 @@
+#include "services/engine/time/timetable.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "services/common/log.h"
+#include "services/common/text.h"
+#include "services/engine/time/alarms.h"
+#include "services/protocol/records.h"
+
+namespace gyre {
+namespace {
+
+// Schedules are held in memory.
+constexpr size_t kMaxSchedules = 10'000;
+constexpr size_t kMaxPayloadBytes = size_t{64} << 10;
+constexpr size_t kSchedulesPerIteration = 256;
+
+uint64_t DueUs(const v1::Schedule& schedule) { return Micros(ToDuration(schedule.next())); }
+
+}  // namespace
+
+Timetable::Timetable(Context& context, Outbox& outbox)
+    : context_(context), outbox_(outbox), timer_(context.loop) {
+  timer_.Unref();
+}
+
+absl::Status Timetable::Check(const v1::Schedule& schedule) const {
+  const v1::JobSpec& job = schedule.job();
+  if (!job.idempotency_key().empty() || job.start_case() != v1::JobSpec::START_NOT_SET) {
+    return absl::InvalidArgumentError(
+        "a schedule's job cannot have an idempotency key, a delay or a time");
+  }
+  if (job.payload().size() > kMaxPayloadBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a schedule's payload is over the limit of ", kMaxPayloadBytes, " bytes"));
+  }
+  if (entries_.size() >= kMaxSchedules && !entries_.contains(schedule.name())) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the kernel is at its limit of ", kMaxSchedules, " schedules"));
+  }
+  absl::Status status = CheckName("schedule's name", schedule.name());
+  status.Update(CheckJob(job, context_.settings.limits));
+  return status;
+}
+
+absl::StatusOr<v1::Schedule> Timetable::Put(v1::Schedule schedule) {
+  if (absl::Status status = Check(schedule); !status.ok()) return status;
+  absl::StatusOr<Cron> cron = Cron::Parse(schedule.cron(), schedule.zone());
+  if (!cron.ok()) return cron.status();
+  Entry entry{schedule, *std::move(cron)};
+  SetNext(entry);
+  // Putting it again, as each deployment might, must not skip a time that is just due.
+  if (const std::optional<Entry> old = Remove(schedule.name());
+      old && old->schedule.cron() == schedule.cron() && old->schedule.zone() == schedule.zone()) {
+    *entry.schedule.mutable_next() = old->schedule.next();
+  }
+  context_.committer.Open().SetSchedule(entry.schedule);
+  schedule = entry.schedule;
+  Add(std::move(entry));
+  return schedule;
+}
+
+absl::Status Timetable::Delete(const std::string& name) {
+  if (!Remove(name)) return absl::NotFoundError("there is no schedule " + Quoted(name));
+  v1::Schedule deleted;
+  deleted.set_name(name);
+  context_.committer.Open().SetSchedule(deleted);
+  return absl::OkStatus();
+}
+
+void Timetable::Adopt(std::vector<v1::Schedule> schedules) {
+  for (v1::Schedule& schedule : schedules) {
+    absl::StatusOr<Cron> cron = Cron::Parse(schedule.cron(), schedule.zone());
+    if (!cron.ok()) {
+      // Such as when this machine lacks its zone. It can still be replaced or deleted.
+      LogError("a schedule cannot run",
+               {{"name", schedule.name()}, {"cause", std::string(cron.status().message())}});
+    }
+    unchecked_.insert(schedule.name());
+    Add({std::move(schedule), std::move(cron)});
+  }
+}
+
+void Timetable::Drop(Partition partition) {
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : entries_) {
+    if (entry.partition == partition) names.push_back(name);
+  }
+  for (const std::string& name : names) Remove(name);
+}
+
+void Timetable::SetNext(Entry& entry) const {
+  entry.schedule.clear_next();
+  if (const std::optional<absl::Time> next = entry.cron->Next(context_.clock())) {
+    SetTime(*entry.schedule.mutable_next(), Micros(*next - absl::UnixEpoch()));
+  }
+}
+
+void Timetable::Add(Entry entry) {
+  const std::string name = entry.schedule.name();
+  entry.partition = PartitionOfSchedule(name);
+  if (DueUs(entry.schedule) != 0) due_.emplace(DueUs(entry.schedule), name);
+  entries_.emplace(name, std::move(entry));
+  timer_.Start(absl::ZeroDuration(), [this] { SubmitDue(); });
+}
+
+std::optional<Timetable::Entry> Timetable::Remove(const std::string& name) {
+  auto entry = entries_.extract(name);
+  if (entry.empty()) return {};
+  due_.erase({DueUs(entry.mapped().schedule), name});
+  return std::move(entry.mapped());
+}
+
+void Timetable::FollowClock() {
+  if (const uint64_t seen = context_.ClockCorrections();
+      std::exchange(corrections_, seen) != seen) {
+    for (const auto& [name, entry] : entries_) unchecked_.insert(name);
+  }
+  const absl::Time horizon = context_.clock() + kClockCorrection;
+  for (size_t count = 0; count < kSchedulesPerIteration && !unchecked_.empty(); ++count) {
+    const std::string name = std::move(unchecked_.extract(unchecked_.begin()).value());
+    const auto found = entries_.find(name);
+    if (found == entries_.end() || !found->second.cron.ok()) continue;
+    // A due time that skips one beyond the horizon was worked out by a clock that was beyond it.
+    const std::optional<absl::Time> first = found->second.cron->Next(horizon);
+    if (!first || Micros(*first - absl::UnixEpoch()) >= DueUs(found->second.schedule)) continue;
+    Entry entry = *Remove(name);
+    SetNext(entry);
+    context_.committer.Boundary();
+    context_.committer.Open().SetSchedule(entry.schedule);
+    Add(std::move(entry));
+  }
+}
+
+void Timetable::SubmitDue() {
+  FollowClock();
+  const uint64_t now_us = context_.NowUs();
+  for (size_t count = 0;
+       count < kSchedulesPerIteration && !due_.empty() && due_.begin()->first <= now_us; ++count) {
+    Entry entry = *Remove(std::string(due_.begin()->second));
+    context_.committer.Boundary();
+    if (!entry.cron.ok()) {
+      outbox_.Post(entry.partition, entry.schedule.job(),
+                   absl::StrCat("the schedule ", Quoted(entry.schedule.name()),
+                                " cannot run: ", entry.cron.status().message()));
+      // It stays due, in the store too, for an owner that can read it.
+      const std::string name = entry.schedule.name();
+      entries_.emplace(name, std::move(entry));
+      continue;
+    }
+    outbox_.Post(entry.partition, entry.schedule.job());
+    // From now, so that the times that were missed give one job between them.
+    SetNext(entry);
+    context_.committer.Open().SetSchedule(entry.schedule);
+    Add(std::move(entry));
+  }
+  if (!unchecked_.empty()) return timer_.Start(absl::ZeroDuration(), [this] { SubmitDue(); });
+  if (due_.empty()) return;
+  const uint64_t wait_us = due_.begin()->first - std::min(due_.begin()->first, now_us);
+  timer_.Start(std::min(absl::Microseconds(wait_us), kCheckWallClockEvery),
+               [this] { SubmitDue(); });
+}
+
+}  // namespace gyre

@@ -1,0 +1,102 @@
+// The Admin service, which passes each call but Backup on to the supervisor. It runs on gRPC's own
+// threads, so it answers while the loop is blocked.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <future>
+#include <utility>
+
+#include "gyre/v1/admin.grpc.pb.h"
+#include "services/common/log.h"
+#include "services/gateway/rpc/call.h"
+#include "services/gateway/rpc/front.h"
+
+namespace gyre::rpc {
+
+class AdminService final : public v1::Admin::Service {
+ public:
+  AdminService(AdminRelay relay, BackupMaker backup)
+      : relay_(std::move(relay)), backup_(std::move(backup)) {}
+
+  // Any thread may call it.
+  int calls_in_progress() const { return calls_.load(); }
+
+  grpc::Status Status(grpc::ServerContext* context, const v1::StatusRequest* request,
+                      v1::StatusResponse* response) override {
+    internal::AdminCall call;
+    *call.mutable_status() = *request;
+    internal::AdminAnswer answer = Ask(*context, std::move(call));
+    response->Swap(answer.mutable_status());
+    return StatusOf(answer);
+  }
+
+  grpc::Status ListStalls(grpc::ServerContext* context, const v1::ListStallsRequest* request,
+                          v1::ListStallsResponse* response) override {
+    internal::AdminCall call;
+    *call.mutable_list_stalls() = *request;
+    internal::AdminAnswer answer = Ask(*context, std::move(call));
+    response->Swap(answer.mutable_list_stalls());
+    return StatusOf(answer);
+  }
+
+  grpc::Status Scale(grpc::ServerContext* context, const v1::ScaleRequest* request,
+                     v1::ScaleResponse*) override {
+    internal::AdminCall call;
+    *call.mutable_scale() = *request;
+    return StatusOf(Ask(*context, std::move(call)));
+  }
+
+  grpc::Status Reload(grpc::ServerContext* context, const v1::ReloadRequest* request,
+                      v1::ReloadResponse*) override {
+    internal::AdminCall call;
+    *call.mutable_reload() = *request;
+    return StatusOf(Ask(*context, std::move(call)));
+  }
+
+  grpc::Status Backup(grpc::ServerContext* context, const v1::BackupRequest* request,
+                      v1::BackupResponse* response) override {
+    absl::StatusOr<uint64_t> bytes = absl::UnavailableError(kTooManyCalls);
+    if (++calls_ <= kMaxCalls) {
+      bytes = backup_(request->folder(), [context] { return context->IsCancelled(); });
+    }
+    --calls_;
+    if (!bytes.ok()) return ToGrpc(bytes.status());
+    LogInfo("made a backup", {{"folder", request->folder()}, {"bytes", *bytes}});
+    response->set_bytes(*bytes);
+    return grpc::Status::OK;
+  }
+
+ private:
+  // Each holds a thread.
+  static constexpr int kMaxCalls = 64;
+  static constexpr char kTooManyCalls[] =
+      "the kernel is at its limit of 64 admin calls in progress";
+
+  static grpc::Status StatusOf(const internal::AdminAnswer& answer) {
+    return {static_cast<grpc::StatusCode>(answer.code()), answer.message()};
+  }
+
+  internal::AdminAnswer Ask(const grpc::ServerContext& context, internal::AdminCall call) {
+    internal::AdminAnswer answer;
+    answer.set_code(grpc::StatusCode::UNAVAILABLE);
+    answer.set_message(kTooManyCalls);
+    if (++calls_ <= kMaxCalls) {
+      std::future<internal::AdminAnswer> relayed = relay_(std::move(call));
+      // A synchronous call can only poll for its cancellation.
+      while (!context.IsCancelled()) {
+        if (relayed.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) continue;
+        answer = relayed.get();
+        break;
+      }
+    }
+    --calls_;
+    return answer;
+  }
+
+  const AdminRelay relay_;
+  const BackupMaker backup_;
+  std::atomic<int> calls_{0};
+};
+
+}  // namespace gyre::rpc

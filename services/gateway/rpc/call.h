@@ -1,0 +1,157 @@
+// What the calls of all services but Admin have in common. They live on the loop, and gRPC's
+// completions are posted to it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/any_invocable.h"
+#include "grpcpp/completion_queue.h"
+#include "grpcpp/server_context.h"
+#include "gyre/v1/actors.grpc.pb.h"
+#include "gyre/v1/jobs.grpc.pb.h"
+#include "gyre/v1/schedules.grpc.pb.h"
+#include "gyre/v1/workers.grpc.pb.h"
+#include "kernel/internal/list.h"
+#include "services/gateway/budget/paced_caller.h"
+#include "services/gateway/rpc/encoded_service.h"
+#include "services/gateway/rpc/guard.h"
+#include "services/gateway/workers/broker.h"
+#include "services/protocol/limits.h"
+#include "services/protocol/requests.h"
+#include "services/protocol/wire.h"
+#include "services/routing/router.h"
+
+namespace gyre::rpc {
+
+class Call;
+
+// The tag of every operation on the queue. Whoever takes it off the queue owns it.
+using Completion = absl::AnyInvocable<void(bool ok)>;
+
+// Streams are read as bytes: gRPC would report a batch that cannot be parsed as the stream's end.
+using JobsService = v1::Jobs::WithAsyncMethod_Submit<v1::Jobs::WithRawMethod_SubmitStream<
+    v1::Jobs::WithAsyncMethod_Get<v1::Jobs::WithAsyncMethod_Wait<v1::Jobs::WithAsyncMethod_Cancel<
+        v1::Jobs::WithAsyncMethod_Retry<v1::Jobs::WithAsyncMethod_List<v1::Jobs::Service>>>>>>>;
+using WorkersService = v1::Workers::WithRawMethod_Work<v1::Workers::Service>;
+
+// Shared by all calls of one server, which it outlives.
+struct Switchboard {
+  Loop& loop;
+  Router& router;
+  Broker& broker;
+  const Limits limits;
+  const std::shared_ptr<Guard> guard;
+  OutputBudget budget{loop};
+  EncodedService<JobsService> jobs;
+  EncodedService<v1::Actors::AsyncService> actors;
+  EncodedService<v1::Schedules::AsyncService> schedules;
+  WorkersService workers;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue;
+  // Calls that have begun and not ended.
+  internal::List<Call> active;
+  size_t begun = 0;
+  // Also counts calls that wait to begin, or to be destroyed.
+  size_t existing = 0;
+  // Once it is false, no call takes the place of one that begins.
+  bool listening = true;
+};
+
+// Owned by its operations in progress.
+class Call : public PacedCaller, public internal::Link, public std::enable_shared_from_this<Call> {
+ public:
+  ~Call() override { --board_.existing; }
+
+  // Waits for a client to make a call of type T, and then for the next.
+  template <typename T>
+  static void Listen(Switchboard& board) {
+    static_cast<Call&>(*std::make_shared<T>(board)).Arm(&Listen<T>);
+  }
+
+  // Asks it to end as soon as it can without leaving the client in doubt.
+  virtual void Drain() {}
+  // Ends it, unless it has ended.
+  virtual void End(const absl::Status& status) = 0;
+  // Ends it if its token has been revoked, and returns whether it was.
+  bool EndIfRevoked();
+
+ protected:
+  explicit Call(Switchboard& board);
+
+  // A tag that keeps the call alive until `then` has run.
+  void* Tag(Completion then);
+
+  // Asks gRPC for the next call of this method.
+  virtual void Request(void* tag) = 0;
+  virtual void Begin() = 0;
+  // It has finished, or its client has gone.
+  virtual void OnOver() {}
+
+  // Its client is too slow. It ends with this, after what is being written or else without it.
+  virtual absl::Status TooSlow() const;
+  virtual void CutOff(bool at_once);
+
+  // What the client has yet to read. gRPC keeps a message until the client's window has taken it.
+  OutputBudget::Queue& output() { return output_; }
+  // Gives gRPC the first messages of the output, as one, without a copy. They stay until EndWrite.
+  grpc::ByteBuffer BeginWrite(size_t count = 1);
+  void EndWrite();
+  void DropUnwritten() { output_.KeepFirst(writing_); }
+
+  Switchboard& board() const { return board_; }
+  grpc::ServerContext* context() { return &context_; }
+
+ private:
+  void Arm(void (*listen)(Switchboard&));
+  void OnAbort(const absl::Status& reason) final { End(reason); }
+
+  Switchboard& board_;
+  grpc::ServerContext context_;
+  bool over_ = false;
+  OutputBudget::Queue output_;
+  size_t writing_ = 0;  // Of its first messages.
+};
+
+inline grpc::Status ToGrpc(const absl::Status& status) {
+  return {static_cast<grpc::StatusCode>(status.raw_code()), std::string(status.message())};
+}
+
+inline absl::Status StatusOf(const v1::Report& report) {
+  return {static_cast<absl::StatusCode>(report.code()), report.message()};
+}
+
+inline grpc::ByteBuffer ToBuffer(const std::string& encoded) {
+  const grpc::Slice bytes(encoded);
+  return {&bytes, 1};
+}
+
+// Empties `buffer`.
+inline grpc::Slice Flatten(grpc::ByteBuffer& buffer) {
+  grpc::Slice bytes;
+  if (!buffer.TrySingleSlice(&bytes).ok()) buffer.DumpToSingleSlice(&bytes);
+  buffer.Clear();
+  return bytes;
+}
+
+inline std::string_view View(const grpc::Slice& bytes) {
+  return {reinterpret_cast<const char*>(bytes.begin()), bytes.size()};
+}
+
+inline absl::Status MalformedBatch() {
+  return absl::InvalidArgumentError("a batch is malformed, or has text that is not UTF-8");
+}
+
+// For whatever is stored, or outlives its call. Unknown fields would escape every limit, and could
+// nest so deeply that a record around them could not be decoded again.
+inline void DropUnknownFields(google::protobuf::Message& message) {
+  message.DiscardUnknownFields();
+}
+
+// Each starts to take calls of its methods.
+void ListenForUnaryCalls(Switchboard& board);
+void ListenForStreams(Switchboard& board);
+void ListenForStandingCalls(Switchboard& board);
+
+}  // namespace gyre::rpc

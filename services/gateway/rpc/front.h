@@ -1,0 +1,48 @@
+// A kernel's gRPC server. It listens on no port: the supervisor hands it connections.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "gyre/internal/control.pb.h"
+#include "kernel/fd.h"
+#include "kernel/task.h"
+#include "services/gateway/rpc/admin_relay.h"
+#include "services/gateway/workers/broker.h"
+#include "services/protocol/limits.h"
+#include "services/routing/router.h"
+
+namespace gyre {
+
+// Copies the store to a folder and returns the copy's size, unless `cancelled` turns true first. It
+// is called on gRPC's threads.
+using BackupMaker = std::function<absl::StatusOr<uint64_t>(const std::string& folder,
+                                                           const std::function<bool()>& cancelled)>;
+
+// Used on the loop's thread, but where it says otherwise. Stop must have finished before it is
+// destroyed.
+class Front {
+ public:
+  static absl::StatusOr<std::unique_ptr<Front>> Start(Loop& loop, Router& router, Broker& broker,
+                                                      const Limits& limits,
+                                                      const internal::Secrets& secrets,
+                                                      AdminRelay admin, BackupMaker backup);
+  virtual ~Front() = default;
+
+  // Takes a client's connection. Any thread may call it.
+  virtual void Serve(Fd connection) = 0;
+
+  // What the health service is to report. Any thread may call it.
+  virtual void SetNodeReady(bool ready) = 0;
+
+  // Calls whose token is no longer among them end. Any thread may call it.
+  virtual void SetSecrets(const internal::Secrets& secrets) = 0;
+
+  // Has clients make their new calls elsewhere, ends streams, gives other calls `grace` to finish,
+  // and closes every connection.
+  virtual Task<> Stop(absl::Duration grace) = 0;
+};
+
+}  // namespace gyre

@@ -1,0 +1,277 @@
+// The unary methods. Each is one request to the router or, for Cancel and Retry, one for each id.
+
+#include <memory>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "services/gateway/rpc/call.h"
+#include "services/protocol/reports.h"
+
+namespace gyre::rpc {
+namespace {
+
+// How many calls of a method can begin between two turns of the loop.
+constexpr int kListenersPerMethod = 32;
+constexpr int kListenersPerRareMethod = 4;
+
+constexpr int kMaxIds = 1000;
+
+struct Submit {
+  using In = v1::SubmitRequest;
+  using Out = v1::SubmitResponse;
+  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
+
+  static absl::StatusOr<internal::Request> Ask(In& in, const Limits& limits) {
+    if (absl::Status status = CheckJob(in.job(), limits); !status.ok()) return status;
+    internal::Request request;
+    request.mutable_submit()->set_allocated_job(in.release_job());
+    request.mutable_submit()->set_wait(in.wait());
+    return request;
+  }
+  static void Fill(internal::Reply& reply, Out& out) {
+    out.set_duplicate(out.duplicate() || reply.report().duplicate());
+    out.set_allocated_job(reply.mutable_report()->release_job());
+  }
+};
+
+struct Wait {
+  using In = v1::WaitRequest;
+  using Out = v1::WaitResponse;
+  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
+
+  static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) { return WaitFor(in.id()); }
+  static void Fill(internal::Reply& reply, Out& out) {
+    out.set_allocated_job(reply.mutable_report()->release_job());
+  }
+};
+
+struct Get {
+  using In = v1::GetRequest;
+  using Out = v1::GetResponse;
+  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
+
+  static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
+    absl::StatusOr<internal::Request> request = WaitFor(in.id());
+    if (request.ok()) request->set_get(request->wait());
+    return request;
+  }
+  static void Fill(internal::Reply& reply, Out& out) {
+    out.set_allocated_job(reply.mutable_report()->release_job());
+  }
+};
+
+struct GetState {
+  using In = v1::GetStateRequest;
+  using Out = v1::GetStateResponse;
+  static void Request(Switchboard& board, auto... rest) { board.actors.RequestUnary(rest...); }
+
+  static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
+    if (absl::Status status = CheckNamesActor(in.kind(), in.key()); !status.ok()) return status;
+    internal::Request request;
+    *request.mutable_state() = std::move(in);
+    return request;
+  }
+  static void Fill(internal::Reply& reply, Out& out) {
+    out.set_state(std::move(*reply.mutable_actor()->mutable_state()));
+    out.set_version(reply.actor().version());
+  }
+};
+
+struct List {
+  using In = v1::ListRequest;
+  using Out = v1::ListResponse;
+  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
+
+  static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) { return ListOf(in); }
+  static void Fill(internal::Reply& reply, Out& out) { out.Swap(reply.mutable_jobs()); }
+};
+
+struct PutSchedule {
+  using In = v1::PutScheduleRequest;
+  using Out = v1::PutScheduleResponse;
+  static void Request(Switchboard& board, auto... rest) { board.schedules.RequestUnary(rest...); }
+
+  static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
+    internal::Request request;
+    request.mutable_put_schedule()->Swap(in.mutable_schedule());
+    return request;
+  }
+  static void Fill(internal::Reply& reply, Out& out) {
+    out.set_allocated_schedule(reply.release_schedule());
+  }
+};
+
+struct ListSchedules {
+  using In = v1::ListSchedulesRequest;
+  using Out = v1::ListSchedulesResponse;
+  static void Request(Switchboard& board, auto... rest) { board.schedules.RequestUnary(rest...); }
+
+  static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
+    internal::Request request;
+    *request.mutable_list_schedules() = std::move(in);
+    return request;
+  }
+  static void Fill(internal::Reply& reply, Out& out) { out.Swap(reply.mutable_schedules()); }
+};
+
+struct DeleteSchedule {
+  using In = v1::DeleteScheduleRequest;
+  using Out = v1::DeleteScheduleResponse;
+  static void Request(Switchboard& board, auto... rest) { board.schedules.RequestUnary(rest...); }
+
+  static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
+    internal::Request request;
+    request.set_delete_schedule(in.name());
+    return request;
+  }
+  static void Fill(internal::Reply&, Out&) {}
+};
+
+struct Cancel {
+  using In = v1::CancelRequest;
+  using Out = v1::CancelResponse;
+  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
+  static void AskAbout(JobId job, internal::Request& request) { request.set_cancel(job); }
+};
+
+struct Retry {
+  using In = v1::RetryRequest;
+  using Out = v1::RetryResponse;
+  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
+  static void AskAbout(JobId job, internal::Request& request) { request.set_retry(job); }
+};
+
+template <typename Method>
+class UnaryCall : public Call {
+ public:
+  explicit UnaryCall(Switchboard& board) : Call(board), responder_(context()) {}
+
+  void End(const absl::Status& status) final {
+    if (std::exchange(ended_, true)) return;
+    Close();
+    if (status.ok()) {
+      if (output().empty()) output().Push(board().budget.Hold(out_.SerializeAsString()));
+      // Unlike Clear, this gives the memory back.
+      std::ignore = std::exchange(out_, {});
+      return responder_.Finish(BeginWrite(), grpc::Status::OK, Tag([this](bool) { EndWrite(); }));
+    }
+    grpc::Status outcome = ToGrpc(status);
+    if (!accepted_.empty()) {
+      outcome = {outcome.error_code(),
+                 absl::StrCat(outcome.error_message(), "; the job was accepted as ", accepted_)};
+    }
+    responder_.FinishWithError(outcome, Tag([](bool) {}));
+  }
+
+ protected:
+  typename Method::In in_;
+  typename Method::Out out_;
+  std::string accepted_;  // The id of a submitted job that it waits for.
+
+ private:
+  void Request(void* tag) final {
+    Method::Request(board(), context(), &in_, &responder_, board().queue.get(), board().queue.get(),
+                    tag);
+  }
+
+  // Its status is behind its one message already.
+  void CutOff(bool) final { Call::CutOff(/*at_once=*/true); }
+
+  grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> responder_;
+  bool ended_ = false;
+};
+
+template <typename Method>
+class SingleCall final : public UnaryCall<Method> {
+ public:
+  using UnaryCall<Method>::UnaryCall;
+
+ private:
+  void Begin() override {
+    DropUnknownFields(this->in_);
+    absl::StatusOr<internal::Request> request = Method::Ask(this->in_, this->board().limits);
+    if (!request.ok()) return this->End(request.status());
+    this->Send(0, *request);
+  }
+
+  void OnAnswer(uint64_t, internal::Reply& reply, bool last) override {
+    const absl::Status status = StatusOf(reply.report());
+    if (!last) this->accepted_ = reply.report().job().id();
+    Method::Fill(reply, this->out_);
+    if (last) this->End(status);
+  }
+
+  void OnSharedReply(uint64_t tag, const std::shared_ptr<const SharedReply>& reply,
+                     bool last) override {
+    if (!last || reply->get().report().code() != 0) return Call::OnSharedReply(tag, reply, last);
+    // What an earlier reply has left in it is part of the answer.
+    const std::string form = Method::Out::descriptor()->name() + this->out_.SerializeAsString();
+    this->output().Push(Render(this->board().budget, *reply, form, [&] {
+      internal::Reply copy = reply->get();
+      Method::Fill(copy, this->out_);
+      return this->out_.SerializeAsString();
+    }));
+    this->End(absl::OkStatus());
+  }
+};
+
+template <typename Method>
+class PerIdCall final : public UnaryCall<Method> {
+ public:
+  using UnaryCall<Method>::UnaryCall;
+
+ private:
+  void Begin() override {
+    const int count = this->in_.ids_size();
+    if (count > kMaxIds) {
+      return this->End(absl::InvalidArgumentError(
+          absl::StrCat("the request has ", count, " ids, over the limit of ", kMaxIds)));
+    }
+    for (int i = 0; i < count; ++i) {
+      this->out_.add_reports();
+      absl::StatusOr<internal::Request> request = WaitFor(this->in_.ids(i));
+      if (request.ok()) {
+        Method::AskAbout(request->wait(), *request);
+        this->Send(i, *request);
+      } else {
+        Note(i, ErrorReply(0, request.status()).report());
+      }
+    }
+    if (this->idle()) this->End(absl::OkStatus());
+  }
+
+  void OnAnswer(uint64_t index, internal::Reply& reply, bool last) override {
+    if (!last) return;
+    if (reply.report().has_job()) reply.mutable_report()->mutable_job()->clear_result();
+    Note(static_cast<int>(index), reply.report());
+    if (this->idle()) this->End(absl::OkStatus());
+  }
+
+  void Note(int index, const v1::Report& report) {
+    *this->out_.mutable_reports(index) = report;
+    this->out_.mutable_reports(index)->set_sequence(index);
+  }
+};
+
+}  // namespace
+
+void ListenForUnaryCalls(Switchboard& board) {
+  for (int i = 0; i < kListenersPerMethod; ++i) {
+    Call::Listen<SingleCall<Submit>>(board);
+    Call::Listen<SingleCall<Get>>(board);
+    Call::Listen<SingleCall<Wait>>(board);
+    Call::Listen<SingleCall<GetState>>(board);
+  }
+  for (int i = 0; i < kListenersPerRareMethod; ++i) {
+    Call::Listen<PerIdCall<Cancel>>(board);
+    Call::Listen<PerIdCall<Retry>>(board);
+    Call::Listen<SingleCall<List>>(board);
+    Call::Listen<SingleCall<PutSchedule>>(board);
+    Call::Listen<SingleCall<ListSchedules>>(board);
+    Call::Listen<SingleCall<DeleteSchedule>>(board);
+  }
+}
+
+}  // namespace gyre::rpc

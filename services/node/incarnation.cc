@@ -1,0 +1,226 @@
+#include "services/node/incarnation.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "kernel/lag_probe.h"
+#include "kernel/pool.h"
+#include "services/builtins/builtins.h"
+#include "services/common/log.h"
+#include "services/common/text.h"
+#include "services/engine/engine.h"
+#include "services/engine/ownership.h"
+#include "services/gateway/rpc/front.h"
+#include "services/gateway/workers/broker.h"
+#include "services/metrics/shared_stats.h"
+#include "services/node/configuration.h"
+#include "services/node/control.h"
+#include "services/node/descriptors.h"
+#include "services/plugins/handler_set.h"
+#include "services/routing/peers.h"
+#include "services/stalls/watchdog.h"
+#include "services/store/postgres/backend.h"
+#include "services/store/postgres/url.h"
+#include "services/store/sqlite/backend.h"
+#include "services/store/sqlite/backup.h"
+
+namespace gyre {
+namespace {
+
+using internal::ToSupervisor;
+
+// Tells the supervisor why, and exits at once: memory may be ahead of the disk, so none of it may
+// be seen again. The next owner starts from what is durable.
+[[noreturn]] void Fail(Control& control, const absl::Status& reason) {
+  ToSupervisor message;
+  message.mutable_failed()->set_reason(Printable(std::string(reason.message())));
+  control.Send(std::move(message));
+  control.Flush();
+  FlushLog();
+  _exit(absl::IsUnavailable(reason) ? kExitUnavailable : 1);
+}
+
+template <typename T>
+T OrFail(Control& control, absl::StatusOr<T> value) {
+  if (!value.ok()) Fail(control, value.status());
+  return *std::move(value);
+}
+
+std::vector<Handler> HandlersFor(Control& control, std::vector<Handler> linked) {
+  const internal::KernelConfig& config = control.config();
+  const std::vector<std::string> enable(config.enable().begin(), config.enable().end());
+  const std::vector<std::string> disable(config.disable().begin(), config.disable().end());
+  const std::vector<std::string> plugins(config.plugins().begin(), config.plugins().end());
+  auto builtins = OrFail(control, BuiltinHandlers(enable, disable, config.pool_threads()));
+  return OrFail(control,
+                GatherHandlers(std::move(builtins), std::move(linked), plugins, kFirstPluginFd));
+}
+
+WorkerTerms TermsFor(const internal::KernelConfig& config, const std::vector<Handler>& handlers) {
+  WorkerTerms terms{.max_payload_bytes = config.max_payload_bytes(),
+                    .timeout = absl::Nanoseconds(config.worker_timeout_ns())};
+  for (const Handler& handler : handlers) terms.handled_kinds.insert(handler.kind);
+  return terms;
+}
+
+absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(const internal::KernelConfig& config) {
+  const std::string& store = config.store();
+  return IsPostgresUrl(store)
+             ? OpenPostgresBackend(store, config.incarnation(), RetentionFrom(config))
+             : OpenSqliteBackend(store, config.incarnation(), RetentionFrom(config));
+}
+
+BackupMaker BackupMakerFor(const std::string& store) {
+  if (!IsPostgresUrl(store)) return std::bind_front(BackUpSqliteStore, store);
+  return [](const auto&...) {
+    return absl::FailedPreconditionError("the store is in PostgreSQL; back it up with pg_dump");
+  };
+}
+
+// The parts of a kernel, each after those that it uses.
+class Incarnation {
+ public:
+  Incarnation(Control& control, MappedStats stats, std::vector<Handler> handlers)
+      : control_(control),
+        config_(control.config()),
+        settings_(SettingsFrom(config_)),
+        stats_(std::move(stats)),
+        kinds_(*stats_),
+        pool_(OrFail(control,
+                     Pool::Create({.threads = config_.pool_threads(), .stats = &stats_->pool}))),
+        loop_(OrFail(control, Loop::Create({.pool = pool_.get(), .stats = &stats_->loop}))),
+        store_(
+            *loop_, OrFail(control, OpenBackend(config_)), stats_->commit,
+            [&control](const absl::Status& error) { Fail(control, error); },
+            {.lease_until_ns = IsPostgresUrl(config_.store()) ? &stats_->lease_until_ns : nullptr}),
+        peers_(*loop_, config_.incarnation()),
+        broker_(*loop_, peers_.router(), kinds_, TermsFor(config_, handlers)),
+        engine_({*loop_, store_, peers_.router(), *stats_, kinds_, settings_}, std::move(handlers)),
+        ownership_(*loop_, config_.incarnation(), store_, engine_,
+                   [this](uint64_t version) { ReportSettled(version); }),
+        front_(OrFail(
+            control,
+            Front::Start(
+                *loop_, peers_.router(), broker_, settings_.limits, config_.secrets(),
+                [&control](internal::AdminCall call) { return control.Ask(std::move(call)); },
+                BackupMakerFor(config_.store())))) {}
+
+  void Run() {
+    ToSupervisor ready;
+    ready.mutable_ready()->set_address(OrFail(
+        control_,
+        peers_.Listen(
+            [this](auto request, const auto& replier) { return engine_.Handle(request, replier); },
+            [this] { engine_.OnDisconnected(); })));
+    const Watchdog watchdog(*stats_, absl::Nanoseconds(config_.stall_after_ns()),
+                            [this](internal::StallReport stall) { ReportStall(std::move(stall)); });
+    control_.SetHandler([this](internal::ToKernel message, Fd connection) {
+      if (message.has_connection() && connection.valid())
+        return front_->Serve(std::move(connection));
+      if (message.has_secrets()) return front_->SetSecrets(message.secrets());
+      if (message.has_node_ready()) return front_->SetNodeReady(message.node_ready());
+      loop_->inbox()->Post(
+          [this, message = std::move(message), link = std::move(connection)]() mutable {
+            link.valid() ? peers_.AcceptLink(std::move(link)) : Obey(message);
+          });
+    });
+    control_.Send(std::move(ready));
+    const LagProbe probe(*loop_, stats_->lag);
+    loop_->Run();
+
+    control_.SetHandler(nullptr);
+    if (const absl::Status closed = store_.Close(); !closed.ok()) Fail(control_, closed);
+    // Work of abandoned attempts would make an orderly exit wait, to no purpose.
+    if (stats_->pool.busy_threads.Get() > 0) {
+      FlushLog();
+      _exit(0);
+    }
+  }
+
+ private:
+  void Obey(const internal::ToKernel& message) {
+    if (message.has_plan()) {
+      peers_.SetPlan(message.plan());
+      ownership_.SetPlan(std::make_shared<const internal::Plan>(message.plan()));
+    } else if (message.has_exit() && !stopping_.valid()) {
+      stopping_ = front_->Stop(absl::Nanoseconds(message.exit().grace_ns()));
+      stopping_.Start(*loop_, [this] { loop_->Stop(); });
+    }
+  }
+
+  void ReportSettled(uint64_t plan_version) {
+    ToSupervisor message;
+    message.mutable_settled()->set_plan_version(plan_version);
+    control_.Send(std::move(message));
+  }
+
+  void ReportStall(internal::StallReport stall) {
+    ToSupervisor message;
+    *message.mutable_stall() = std::move(stall);
+    control_.Send(std::move(message));
+  }
+
+  Control& control_;
+  const internal::KernelConfig& config_;
+  const Settings settings_;
+  const MappedStats stats_;
+  KindRegistry kinds_;
+  const std::unique_ptr<Pool> pool_;
+  const std::unique_ptr<Loop> loop_;
+  Store store_;
+  Peers peers_;
+  Broker broker_;
+  Engine engine_;
+  Ownership ownership_;
+  const std::unique_ptr<Front> front_;
+  Task<> stopping_;
+};
+
+bool HasSupervisor() {
+  struct stat control {};
+  return fstat(kControlFd, &control) == 0 && S_ISSOCK(control.st_mode);
+}
+
+}  // namespace
+
+int RunKernel(std::vector<Handler> linked) {
+  if (!HasSupervisor()) {
+    std::fputs("gyre: only `gyre serve` can start a kernel\n", stderr);
+    return 2;
+  }
+  // The first three also reach a whole process group, and are the supervisor's to act on. The last
+  // two become errors of the write that caused them.
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
+  for (const int fd : {kControlFd, kStatsFd, kStoreLockFd, kBinaryFd}) {
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+  }
+  // If it was started from kBinaryFd, ps and top would show that number as its name.
+  prctl(PR_SET_NAME, program_invocation_short_name);
+
+  const absl::StatusOr<std::unique_ptr<Control>> opened = Control::Open(Fd(kControlFd));
+  if (!opened.ok()) {
+    std::fprintf(stderr, "gyre: %s\n", opened.status().ToString().c_str());
+    return 1;
+  }
+  Control& control = **opened;
+  ConfigureLog(control.config().json_logs(), absl::StrCat("kernel ", control.config().slot()));
+  // First, since this is what notices a supervisor of another version.
+  MappedStats stats = OrFail(control, MapKernelStats(kStatsFd));
+  Incarnation(control, std::move(stats), HandlersFor(control, std::move(linked))).Run();
+  FlushLog();
+  return 0;
+}
+
+}  // namespace gyre

@@ -1,0 +1,134 @@
+#include "services/protocol/limits.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "services/common/text.h"
+
+namespace gyre {
+namespace {
+
+constexpr char kRaiseIt[] = "; the server's --max-payload raises it";
+
+// For follow-ups, and for events.
+constexpr int kMaxEffects = 10'000;
+
+// Far enough for any use, and near enough that a due time stays a valid Timestamp.
+constexpr int64_t kMaxDurationSeconds = int64_t{1000} * 366 * 24 * 3600;
+constexpr int64_t kEndOfYear9999 = 253'402'300'799;
+
+bool IsNameCharacter(char c) {
+  return absl::ascii_isalnum(static_cast<unsigned char>(c)) || c == '_' || c == '.' || c == ':' ||
+         c == '-';
+}
+
+absl::Status TooLong(const char* what, size_t bytes, size_t limit, const char* advice = "") {
+  return absl::InvalidArgumentError(
+      absl::StrCat("the ", what, " has ", bytes, " bytes, over the limit of ", limit, advice));
+}
+
+// A handler in the kernel can put any bytes into a string, which Protobuf would not read back.
+absl::Status CheckText(const char* what, const std::string& text, size_t limit) {
+  if (text.size() > limit) return TooLong(what, text.size(), limit);
+  if (IsUtf8(text)) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("the ", what, " is not UTF-8"));
+}
+
+bool InRange(const google::protobuf::Duration& duration) {
+  return duration.seconds() >= 0 && duration.seconds() <= kMaxDurationSeconds &&
+         duration.nanos() >= 0;
+}
+
+absl::Status CheckTimes(const v1::JobSpec& job) {
+  if (!InRange(job.delay())) {
+    return absl::InvalidArgumentError("the delay is not from 0 to 1,000 years");
+  }
+  if (job.at().seconds() > kEndOfYear9999) {
+    return absl::InvalidArgumentError("the time to start at is past the year 9999");
+  }
+  const bool zero = job.timeout().seconds() == 0 && job.timeout().nanos() == 0;
+  if (job.has_timeout() && (zero || !InRange(job.timeout()))) {
+    return absl::InvalidArgumentError("the timeout must be above 0, and at most 1,000 years");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckEffects(const v1::Success& success, const Limits& limits) {
+  if (success.follow_ups_size() > kMaxEffects || success.events_size() > kMaxEffects) {
+    return absl::InvalidArgumentError(absl::StrCat("the job is over the limit of ", kMaxEffects,
+                                                   " follow-ups, or of as many events"));
+  }
+  size_t bytes = 0;
+  for (const std::string& event : success.events()) bytes += event.size();
+  if (bytes > limits.max_payload_bytes) {
+    return TooLong("list of events", bytes, limits.max_payload_bytes, kRaiseIt);
+  }
+  bytes = 0;
+  for (const v1::JobSpec& job : success.follow_ups()) {
+    if (const absl::Status status = CheckJob(job, limits); !status.ok()) {
+      return absl::InvalidArgumentError(absl::StrCat("in a follow-up, ", status.message()));
+    }
+    bytes += job.ByteSizeLong();
+  }
+  const size_t limit = limits.max_follow_up_bytes();
+  return bytes > limit ? TooLong("list of follow-ups", bytes, limit) : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckName(const char* what, const std::string& name) {
+  if (!name.empty() && name.size() <= kMaxKindLength &&
+      std::ranges::all_of(name, IsNameCharacter)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat("the ", what, " ", Quoted(name), " is not 1 to ",
+                                                 kMaxKindLength, " characters of [A-Za-z0-9_.:-]"));
+}
+
+absl::Status CheckNewKind(const std::string& kind) {
+  if (!IsReservedKind(kind)) return CheckName("kind", kind);
+  return absl::InvalidArgumentError(
+      absl::StrCat("the kind ", Quoted(kind), " starts with \"gyre.\", which is reserved"));
+}
+
+absl::Status CheckActor(const std::string& kind, const std::string& key) {
+  absl::Status status = CheckName("kind", kind);
+  status.Update(CheckText("key", key, kMaxKeyBytes));
+  return status;
+}
+
+absl::Status CheckJob(const v1::JobSpec& job, const Limits& limits) {
+  if (job.payload().size() > limits.max_payload_bytes) {
+    return TooLong("payload", job.payload().size(), limits.max_payload_bytes, kRaiseIt);
+  }
+  if (job.priority() < -kMaxPriority || job.priority() > kMaxPriority) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the priority ", job.priority(), " is not from -", kMaxPriority, " to ", kMaxPriority));
+  }
+  size_t metadata_bytes = 0;
+  for (const auto& [name, value] : job.metadata()) metadata_bytes += name.size() + value.size();
+  if (metadata_bytes > kMaxMetadataBytes) {
+    return TooLong("metadata", metadata_bytes, kMaxMetadataBytes);
+  }
+  absl::Status status = CheckNewKind(job.kind());
+  status.Update(CheckText("key", job.key(), kMaxKeyBytes));
+  status.Update(CheckText("idempotency key", job.idempotency_key(), kMaxKeyBytes));
+  status.Update(CheckTimes(job));
+  return status;
+}
+
+absl::Status CheckSuccess(const v1::Success& success, bool keyed, const Limits& limits) {
+  if (success.result().size() > limits.max_payload_bytes) {
+    return TooLong("result", success.result().size(), limits.max_payload_bytes, kRaiseIt);
+  }
+  if (success.state().size() > limits.max_payload_bytes) {
+    return TooLong("state", success.state().size(), limits.max_payload_bytes, kRaiseIt);
+  }
+  if (!keyed && (!success.state().empty() || !success.events().empty())) {
+    return absl::InvalidArgumentError("a job without a key has no state and no events");
+  }
+  return CheckEffects(success, limits);
+}
+
+}  // namespace gyre

@@ -1,0 +1,77 @@
+// Rules about stored records that the job engine and every back end share. Any thread may call
+// these.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "gyre/internal/store.pb.h"
+#include "services/common/job_id.h"
+#include "services/protocol/wire.h"
+
+namespace gyre {
+
+// How long a sender's receipts outlive its last submission: twice as long as it may resend.
+inline constexpr absl::Duration kKeepReceipts = absl::Minutes(10);
+
+// The ids in a pack differ by less than this, which is 10 s. Readers count on it.
+inline constexpr JobId kMaxIdsPerPack = MakeJobId(10'000'000, 0);
+
+// XXH3-64 of the kind, a zero byte and the key. Its low byte is the actor's partition, so it may
+// never change.
+uint64_t HashActor(std::string_view kind, std::string_view key);
+
+inline Partition PartitionOfSchedule(std::string_view name) {
+  return HashActor("", name) % kPartitionCount;
+}
+
+// XXH3-64 of the idempotency key, seeded with HashActor. It is stored, so it may never change.
+uint64_t Fingerprint(std::string_view kind, std::string_view key, std::string_view idempotency_key);
+template <typename Spec>
+uint64_t Fingerprint(const Spec& job) {
+  return Fingerprint(job.kind(), job.key(), job.idempotency_key());
+}
+
+inline bool IsFinished(v1::JobStatus status) {
+  return status == v1::JOB_STATUS_SUCCEEDED || status == v1::JOB_STATUS_FAILED ||
+         status == v1::JOB_STATUS_CANCELLED;
+}
+
+// Whether it is the job of its actor that the others wait for.
+inline bool HoldsKey(v1::JobStatus status) {
+  return status == v1::JOB_STATUS_QUEUED || status == v1::JOB_STATUS_RUNNING ||
+         status == v1::JOB_STATUS_RETRYING;
+}
+
+// Whether it counts toward its actor's backlog.
+inline bool IsInLine(v1::JobStatus status) {
+  return HoldsKey(status) || status == v1::JOB_STATUS_BLOCKED;
+}
+
+// internal::Token, as plain data.
+struct Token {
+  // Returns false if it is malformed.
+  [[nodiscard]] bool Merge(std::string_view encoded);
+  ShortMessage Encode() const;
+
+  uint64_t sender = 0;
+  uint64_t sequence = 0;
+  uint64_t answered_below = 0;
+  uint32_t stream = 0;
+  bool from_outbox = false;
+};
+
+// Adds a receipt to its sender's window, and drops those that the sender no longer needs. With a
+// `job` whose tick is 0, it only notes the token's stream.
+void Remember(internal::ReceiptWindow& window, const Token& token, JobId job);
+
+// The job that the submission with this sequence became, if the window has it.
+std::optional<JobId> Recall(const internal::ReceiptWindow& window, uint64_t sequence);
+// The sequences that it has, in order, starting at `from`.
+std::vector<uint64_t> RememberedFrom(const internal::ReceiptWindow& window, uint64_t from);
+
+}  // namespace gyre

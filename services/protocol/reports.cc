@@ -1,0 +1,43 @@
+#include "services/protocol/reports.h"
+
+#include <string>
+
+namespace gyre {
+
+void DescribeProgress(const internal::Progress& progress, v1::JobStatus status, v1::Job& job) {
+  job.set_status(status);
+  job.set_attempt(progress.attempts() + (status == v1::JOB_STATUS_RUNNING ? 1 : 0));
+  if (status != v1::JOB_STATUS_SUCCEEDED && !progress.errors().empty()) {
+    job.set_error(progress.errors().rbegin()->error());
+  }
+  switch (status) {
+    case v1::JOB_STATUS_SUCCEEDED:
+      job.set_result(progress.result());
+      [[fallthrough]];
+    case v1::JOB_STATUS_FAILED:
+    case v1::JOB_STATUS_CANCELLED:
+      return SetTime(*job.mutable_finished(), progress.rank());
+    case v1::JOB_STATUS_SCHEDULED:
+    case v1::JOB_STATUS_RETRYING:
+      return SetTime(*job.mutable_next_attempt(), progress.rank());
+    default:
+      return;
+  }
+}
+
+internal::Reply ErrorReply(uint64_t number, const absl::Status& error) {
+  internal::Reply reply;
+  reply.set_number(number);
+  reply.mutable_report()->set_code(error.raw_code());
+  reply.mutable_report()->set_message(std::string(error.message()));
+  return reply;
+}
+
+internal::Reply RetryReply(uint64_t number) {
+  internal::Reply reply;
+  reply.set_number(number);
+  reply.set_retry(true);
+  return reply;
+}
+
+}  // namespace gyre
