@@ -21,19 +21,19 @@
 #include "services/security/secret_watch.h"
 #include "services/store/postgres/url.h"
 #include "services/store/sqlite/maintenance.h"
-#include "services/supervisor/autoscaler.h"
-#include "services/supervisor/file_system.h"
-#include "services/supervisor/fleet.h"
-#include "services/supervisor/front_door.h"
-#include "services/supervisor/kernel_files.h"
-#include "services/supervisor/observer.h"
-#include "services/supervisor/reload_socket.h"
-#include "services/supervisor/reloader.h"
-#include "services/supervisor/service_manager.h"
-#include "services/supervisor/stand_in.h"
-#include "services/supervisor/store_lock.h"
-#include "services/web/files.h"
-#include "services/web/job_routes.h"
+#include "services/supervisor/fleet/fleet.h"
+#include "services/supervisor/host/file_system.h"
+#include "services/supervisor/host/store_lock.h"
+#include "services/supervisor/observe/observer.h"
+#include "services/supervisor/observe/service_manager.h"
+#include "services/supervisor/port/front_door.h"
+#include "services/supervisor/port/stand_in.h"
+#include "services/supervisor/process/kernel_files.h"
+#include "services/supervisor/reload/reload_socket.h"
+#include "services/supervisor/reload/reloader.h"
+#include "services/supervisor/scaling/autoscaler.h"
+#include "services/supervisor/web/files.h"
+#include "services/supervisor/web/job_routes.h"
 
 namespace gyre {
 namespace {
@@ -245,7 +245,8 @@ absl::Status RunSupervisor(const SupervisorOptions& options, OnServing on_servin
   std::signal(SIGXFSZ, SIG_IGN);
   absl::StatusOr<SecretReader> secrets = SecretReader::Open(options.secret_paths);
   if (!secrets.ok()) return secrets.status();
-  absl::StatusOr<std::shared_ptr<const KernelFiles>> files = KernelFiles::Open(options);
+  absl::StatusOr<std::shared_ptr<const KernelFiles>> files =
+      KernelFiles::Open(options.program, options.kernel);
   if (!files.ok()) return files.status();
   // Before the ports, which a server that has just been killed holds for as long as its lock.
   const std::string& store = options.kernel.store();

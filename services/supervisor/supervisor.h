@@ -5,7 +5,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "kernel/io/address.h"
-#include "services/supervisor/options.h"
+#include "services/supervisor/fleet/options.h"
 
 namespace gyre {
 

@@ -17,7 +17,7 @@
 #include "services/security/tokens.h"
 #include "services/store/net_effect.h"
 #include "services/store/postgres/url.h"
-#include "services/web/idempotency_header.h"
+#include "services/supervisor/web/idempotency_header.h"
 
 namespace gyre {
 namespace {

@@ -12,11 +12,11 @@
 #include "services/common/text.h"
 #include "services/common/version.h"
 #include "services/node/incarnation.h"
-#include "tools/gyre/client/flags.h"
-#include "tools/gyre/console.h"
-#include "tools/gyre/exit_status.h"
-#include "tools/gyre/serve.h"
-#include "tools/gyre/verify.h"
+#include "tools/gyre/console/console.h"
+#include "tools/gyre/console/exit_status.h"
+#include "tools/gyre/flags/flags.h"
+#include "tools/gyre/serve/serve_command.h"
+#include "tools/gyre/verify/verify_command.h"
 
 namespace gyre {
 namespace {

@@ -15,7 +15,7 @@
 #include "kernel/io/terminal.h"
 #include "kernel/timer.h"
 #include "tools/gyre/client/connection.h"
-#include "tools/gyre/console.h"
+#include "tools/gyre/console/console.h"
 #include "tools/gyre/top/screen.h"
 
 namespace gyre {

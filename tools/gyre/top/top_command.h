@@ -2,7 +2,7 @@
 #pragma once
 
 #include "absl/status/status.h"
-#include "tools/gyre/client/commands.h"
+#include "tools/gyre/commands/commands.h"
 
 namespace gyre {
 

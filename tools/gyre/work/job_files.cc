@@ -10,8 +10,8 @@
 #include "absl/strings/strip.h"
 #include "services/common/duration.h"
 #include "services/json/job_line.h"
-#include "tools/gyre/client/input.h"
-#include "tools/gyre/console.h"
+#include "tools/gyre/console/console.h"
+#include "tools/gyre/console/input.h"
 
 namespace gyre {
 namespace {

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/gyre/console.h"
+#include "tools/gyre/console/console.h"
 
 namespace gyre {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "tools/gyre/client/commands.h"
+#include "tools/gyre/commands/commands.h"
 
 namespace gyre {
 

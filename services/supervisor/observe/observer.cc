@@ -1,0 +1,145 @@
+#include "services/supervisor/observe/observer.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "google/protobuf/util/time_util.h"
+#include "kernel/clock.h"
+#include "services/common/version.h"
+#include "services/json/status_json.h"
+#include "services/metrics/exposition.h"
+#include "services/security/access.h"
+
+namespace gyre {
+namespace {
+
+using google::protobuf::util::TimeUtil;
+
+template <typename Map>
+typename Map::mapped_type FindOrEmpty(const Map& map, const typename Map::key_type& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? typename Map::mapped_type() : found->second;
+}
+
+void AddFigures(const SlotFigures& now, const History::Latest::Slot& latest, v1::Kernel& kernel) {
+  *kernel.mutable_lag() =
+      TimeUtil::NanosecondsToDuration(static_cast<int64_t>(latest.lag_seconds * 1e9));
+  for (size_t i = 0; i < kPhaseNames.size(); ++i) {
+    v1::PhaseTime& time = *kernel.add_phases();
+    time.set_phase(std::string(kPhaseNames[i]));
+    time.set_share(latest.phases[i] * kernel.utilization());
+  }
+  kernel.set_pool_busy_threads(now.pool_busy_threads);
+  kernel.set_pool_queued_tasks(now.pool_queued_tasks);
+}
+
+void AddFigures(const KindFigures& figures, v1::Kind& kind) {
+  kind.set_served(figures.served);
+  kind.set_blocked(figures.blocked);
+  kind.set_queued(figures.queued);
+  kind.set_running(figures.running);
+  kind.set_scheduled(figures.scheduled);
+  kind.set_retrying(figures.retrying);
+  kind.set_failed(figures.failed_kept);
+  kind.set_worker_slots(figures.worker_slots);
+  *kind.mutable_oldest_queued() = TimeUtil::NanosecondsToDuration(figures.oldest_queued_age_ns);
+}
+
+}  // namespace
+
+Observer::Observer(Loop& loop, const Fleet& fleet, const SupervisorOptions& options)
+    : fleet_(fleet), options_(options), sampler_(loop) {
+  sampler_.StartInterval(absl::Seconds(1), [this] { Sample(); });
+}
+
+void Observer::Sample() {
+  std::vector<double> utilization;
+  for (const v1::Kernel& kernel : fleet_.Describe()) utilization.push_back(kernel.utilization());
+  history_.Record(MonotonicNs(), fleet_.metrics().Read(), std::move(utilization));
+}
+
+v1::StatusResponse Observer::Status() const {
+  v1::StatusResponse status;
+  status.set_version(std::string(kVersion));
+  status.set_pid(getpid());
+  status.set_cause(fleet_.WhyNotReady().ToString());
+  status.set_ready(status.cause().empty());
+  status.set_max_payload_bytes(options_.kernel.max_payload_bytes());
+  status.set_pool_threads(options_.kernel.pool_threads());
+  const NodeFigures node = fleet_.metrics().Read();
+  const History::Latest& latest = history_.latest();
+  for (v1::Kernel& kernel : fleet_.Describe()) {
+    AddFigures(FindOrEmpty(node.slots, kernel.id()), FindOrEmpty(latest.slots, kernel.id()),
+               kernel);
+    *status.add_kernels() = std::move(kernel);
+  }
+  for (const auto& [name, figures] : node.kinds) {
+    v1::Kind& kind = *status.add_kinds();
+    kind.set_kind(name);
+    AddFigures(figures, kind);
+    kind.set_finished_per_second(FindOrEmpty(latest.finished_per_second, name));
+  }
+  for (v1::Node& other : fleet_.DescribeCluster()) *status.add_nodes() = std::move(other);
+  return status;
+}
+
+void Observer::AddRoutes(HttpServer& http) const {
+  // Prometheus and a kubelet come with no credentials.
+  const auto metrics = [this](const HttpRequest&) {
+    return HttpResponse{.body = RenderMetrics(fleet_.metrics().Read()),
+                        .content_type = kExpositionContentType};
+  };
+  const auto health = [](const HttpRequest&) { return HttpResponse{.body = "ok\n"}; };
+  const auto readiness = [this](const HttpRequest& request) { return Readiness(request); };
+  http.Show("/metrics", metrics, Access::kOpen);
+  http.Show("/healthz", health, Access::kOpen);
+  http.Show("/readyz", readiness, Access::kOpen);
+
+  http.Show("/v1/status", [this](const auto&) { return JsonResponse(StatusAsJson(Status())); });
+  http.Show("/v1/stalls", [this](const auto&) { return Stalls(); });
+  // Not public.
+  http.Show("/dashboard/history", [this](const auto& request) { return HistoryAfter(request); });
+}
+
+HttpResponse Observer::Readiness(const HttpRequest& request) const {
+  const Unreadiness why = fleet_.WhyNotReady();
+  if (why.summary.empty()) return {.body = "ok\n"};
+  // This route is open to all, and a kernel's last words can name files. libpq's name hosts and
+  // roles, so they are left to the status.
+  const Credentials caller{request.authorization, request.has_certificate};
+  const bool in_full =
+      !fleet_.store_is_away() && Admit(fleet_.secrets(), Access::kClient, caller).ok();
+  return {.status = 503, .body = (in_full ? why.ToString() : why.summary) + "\n"};
+}
+
+HttpResponse Observer::Stalls() const {
+  const v1::ListStallsResponse list = fleet_.stalls().List(MonotonicNs());
+  std::vector<JsonObject> stalls(list.stalls_size());
+  std::ranges::transform(list.stalls(), stalls.begin(), StallAsJson);
+  return JsonResponse(JsonObject().Objects("stalls", stalls));
+}
+
+// The query is the time of the last sample that the page has. Times are in monotonic milliseconds.
+HttpResponse Observer::HistoryAfter(const HttpRequest& request) const {
+  int64_t after_ms = 0;
+  if (!absl::SimpleAtoi(request.query, &after_ms)) return HttpError(400, "the query is no time");
+  std::vector<JsonObject> samples;
+  for (const History::Sample& sample : history_.samples()) {
+    if (sample.time_ns / 1'000'000 <= after_ms) continue;
+    samples.emplace_back()
+        .Signed("time", sample.time_ns / 1'000'000)
+        .Numbers("lag", sample.lag_seconds)
+        .Numbers("utilization", sample.utilization)
+        .Integer("pool_busy", sample.pool_busy_threads)
+        .Integer("pool_queued", sample.pool_queued_tasks)
+        .Number("submitted", sample.submitted)
+        .Number("succeeded", sample.succeeded)
+        .Number("failed", sample.failed);
+  }
+  return JsonResponse(JsonObject().Objects("samples", samples));
+}
+
+}  // namespace gyre

@@ -1,0 +1,290 @@
+#include "services/supervisor/web/job_routes.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "kernel/combinators.h"
+#include "services/common/duration.h"
+#include "services/common/text.h"
+#include "services/json/job_check.h"
+#include "services/json/job_fields.h"
+#include "services/json/job_json.h"
+#include "services/json/job_line.h"
+#include "services/protocol/requests.h"
+#include "services/supervisor/web/asking.h"
+#include "services/supervisor/web/idempotency_header.h"
+
+namespace gyre {
+namespace {
+
+using internal::Request;
+
+constexpr absl::Duration kMaxWait = absl::Hours(1);
+constexpr uint32_t kMaxLimit = 1000;
+
+// What a route is given.
+struct Call {
+  Router& router;
+  OutputBudget& budget;
+  const Limits& limits;
+  const HttpRequest& http;
+  EventStream& events;
+  // The query's. A known parameter that was not given reads as empty.
+  Parameters parameters;
+};
+
+using Answer = Task<absl::StatusOr<HttpResponse>>;
+
+absl::Status In(const char* parameter, const absl::Status& fault) {
+  return absl::InvalidArgumentError(absl::StrCat(parameter, ": ", fault.message()));
+}
+
+Task<SharedAnswer> Ask(const Call& call, absl::StatusOr<Request> request, bool large = true) {
+  if (!request.ok()) co_return request.status();
+  Asking asking(call.router, call.budget, *std::move(request), large);
+  SharedAnswer reply;
+  do {
+    reply = co_await asking.Next();
+  } while (reply.ok() && (*reply)->get().more());
+  co_return reply;
+}
+
+// Clients that get the same reply in the same form share the body.
+HttpResponse SharedResponse(const Call& call, const SharedReply& reply, std::string_view form,
+                            absl::FunctionRef<JsonObject()> json) {
+  HttpResponse response = JsonResponse(JsonObject());
+  response.shared_body = Render(call.budget, reply, form, [&json] { return json().Line(); });
+  return response;
+}
+
+absl::StatusOr<Request> About(const std::string& id, void (Request::*set)(uint64_t)) {
+  absl::StatusOr<Request> request = WaitFor(id);
+  if (request.ok()) ((*request).*set)(request->wait());
+  return request;
+}
+
+absl::StatusOr<absl::Duration> WaitIn(Call& call) {
+  if (!call.parameters.contains("wait")) return absl::ZeroDuration();
+  absl::StatusOr<absl::Duration> wait = ParseDuration(call.parameters["wait"]);
+  if (!wait.ok()) return In("wait", wait.status());
+  if (*wait > kMaxWait) return absl::InvalidArgumentError("wait: the longest is 1h");
+  return wait;
+}
+
+Answer Submit(Call& call) {
+  const absl::StatusOr<absl::Duration> wait = WaitIn(call);
+  if (!wait.ok()) co_return wait.status();
+  Request request;
+  v1::JobSpec& job = *request.mutable_submit()->mutable_job();
+  if (const absl::Status parsed = ParseJobLine(call.http.body, job); !parsed.ok()) {
+    co_return In("the body", parsed);
+  }
+  const absl::Status keyed = ApplyIdempotencyHeader(call.http.idempotency_keys, job);
+  if (!keyed.ok()) co_return In("Idempotency-Key", keyed);
+  if (const absl::Status checked = CheckJob(job, call.limits); !checked.ok()) {
+    co_return HttpError(413, std::string(checked.message()));
+  }
+  request.mutable_submit()->set_wait(*wait > absl::ZeroDuration());
+
+  Asking asking(call.router, call.budget, std::move(request));
+  SharedAnswer shown = co_await asking.Next();
+  if (!shown.ok()) co_return shown.status();
+  const std::string id = (*shown)->get().report().job().id();
+  const bool duplicate = (*shown)->get().report().duplicate();
+  if ((*shown)->get().more()) {
+    // From here on the client must learn the id, whatever else goes wrong.
+    SharedAnswer latest = co_await WithTimeout(*wait, asking.Next());
+    if (absl::IsDeadlineExceeded(latest.status())) {
+      Task<SharedAnswer> get = Ask(call, About(id, &Request::set_get));
+      latest = co_await WithTimeout(absl::Seconds(1), std::move(get));
+    }
+    if (latest.ok()) shown = std::move(latest);
+  }
+  const v1::Report& report = (*shown)->get().report();
+  HttpResponse response = SharedResponse(call, **shown, duplicate ? "duplicate" : "new", [&] {
+    v1::Report copy = report;
+    copy.set_duplicate(duplicate);
+    return ReportAsJson(copy);
+  });
+  response.status = report.job().has_finished() ? 200 : 202;
+  response.headers = {{"Location", "/v1/jobs/" + id}};
+  co_return response;
+}
+
+Answer Get(Call& call) {
+  const absl::StatusOr<absl::Duration> wait = WaitIn(call);
+  if (!wait.ok()) co_return wait.status();
+  const std::string& id = call.http.arguments[0];
+  if (*wait > absl::ZeroDuration()) {
+    Task<SharedAnswer> finished = Ask(call, WaitFor(id), /*large=*/false);
+    (co_await WithTimeout(*wait, std::move(finished))).IgnoreError();
+  }
+  Task<SharedAnswer> get = Ask(call, About(id, &Request::set_get));
+  const SharedAnswer reply = co_await std::move(get);
+  if (!reply.ok()) co_return reply.status();
+  const auto json = [&reply] { return WholeJobAsJson((*reply)->get().report().job()); };
+  co_return SharedResponse(call, **reply, "job", json);
+}
+
+Answer Change(Call& call, void (Request::*set)(uint64_t)) {
+  Task<SharedAnswer> change = Ask(call, About(call.http.arguments[0], set));
+  const SharedAnswer reply = co_await std::move(change);
+  if (!reply.ok()) co_return reply.status();
+  co_return JsonResponse(JobAsJson((*reply)->get().report().job()));
+}
+
+absl::StatusOr<Request> ListingFor(Parameters& given) {
+  v1::ListRequest filter;
+  filter.set_kind(given["kind"]);
+  filter.set_key(given["key"]);
+  if (!given["status"].empty()) {
+    const absl::StatusOr<v1::JobStatus> status = ParseStatus(given["status"]);
+    if (!status.ok()) return In("status", status.status());
+    filter.set_status(*status);
+  }
+  if (const std::string& text = given["limit"]; !text.empty()) {
+    uint32_t limit = 0;
+    if (!absl::SimpleAtoi(text, &limit) || limit < 1 || limit > kMaxLimit) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("limit: ", Quoted(text), " is not a number from 1 to ", kMaxLimit));
+    }
+    filter.set_page_size(limit);
+  }
+  if (!given["since"].empty()) {
+    const absl::StatusOr<absl::Time> since = ParseTime(given["since"]);
+    if (!since.ok()) return In("since", since.status());
+    const int64_t tick = std::clamp<int64_t>(absl::ToUnixMicros(*since), 0, TickOf(INT64_MAX));
+    filter.set_page_token(FormatJobId(MakeJobId(tick, 0)));
+  }
+  if (!given["page_token"].empty()) filter.set_page_token(given["page_token"]);
+  return ListOf(filter);
+}
+
+template <typename Items, typename Writer>
+HttpResponse Page(const char* name, const Items& items, Writer write, const std::string& next) {
+  std::vector<JsonObject> objects(items.size());
+  std::ranges::transform(items, objects.begin(), write);
+  JsonObject page;
+  page.Objects(name, objects);
+  if (!next.empty()) page.Text("next_page_token", next);
+  return JsonResponse(page);
+}
+
+Answer List(Call& call) {
+  Task<SharedAnswer> list = Ask(call, ListingFor(call.parameters));
+  const SharedAnswer reply = co_await std::move(list);
+  if (!reply.ok()) co_return reply.status();
+  co_return Page("jobs", (*reply)->get().jobs().jobs(), JobAsJson,
+                 (*reply)->get().jobs().next_page_token());
+}
+
+Answer ListSchedules(Call& call) {
+  Request request;
+  request.mutable_list_schedules()->set_page_token(call.parameters["page_token"]);
+  const SharedAnswer reply = co_await Ask(call, request);
+  if (!reply.ok()) co_return reply.status();
+  const v1::ListSchedulesResponse& page = (*reply)->get().schedules();
+  co_return Page("schedules", page.schedules(), ScheduleAsJson, page.next_page_token());
+}
+
+template <typename Message>
+absl::Status NameActor(const Call& call, Message& message) {
+  const std::string& kind = call.http.arguments[0];
+  const std::string& key = call.http.arguments[1];
+  message.set_kind(kind);
+  message.set_key(key);
+  const absl::Status text = CheckUtf8("key", key);
+  return text.ok() ? CheckNamesActor(kind, key) : text;
+}
+
+Answer GetState(Call& call) {
+  Request request;
+  if (absl::Status named = NameActor(call, *request.mutable_state()); !named.ok()) co_return named;
+  const SharedAnswer reply = co_await Ask(call, request);
+  if (!reply.ok()) co_return reply.status();
+  const v1::GetStateRequest& name = request.state();
+  const v1::WatchResponse& actor = (*reply)->get().actor();
+  const auto json = [&] {
+    return ActorAsJson(name.kind(), name.key(), actor.state(), actor.version());
+  };
+  co_return SharedResponse(call, **reply, absl::StrCat("actor/", name.kind(), "/", name.key()),
+                           json);
+}
+
+std::string EventsIn(const v1::WatchResponse& news) {
+  std::string events = news.has_state() ? ServerSentEvent("state", StateAsJson(news).Line()) : "";
+  for (const std::string& event : news.events()) {
+    events += ServerSentEvent("event", EventAsJson(news, event).Line());
+  }
+  return events;
+}
+
+Answer Watch(Call& call) {
+  Request request;
+  if (absl::Status named = NameActor(call, *request.mutable_watch()); !named.ok()) co_return named;
+  Asking asking(call.router, call.budget, std::move(request));
+  while (true) {
+    const SharedAnswer reply = co_await asking.Next();
+    if (!reply.ok()) co_return reply.status();
+    const auto events = [&reply] { return EventsIn((*reply)->get().actor()); };
+    if (!call.events.Send(Render(call.budget, **reply, "events", events))) {
+      co_return absl::ResourceExhaustedError("the watcher is too slow: it fell 16 MiB behind");
+    }
+    if (!(*reply)->get().more())
+      co_return absl::UnavailableError("the watch has ended; watch again");
+  }
+}
+
+struct JobRoute {
+  const char* method;
+  const char* path;
+  std::vector<std::string> parameters;
+  Answer (*answer)(Call&);
+};
+
+Task<HttpResponse> Serve(const JobRoute& route, Call call) {
+  absl::StatusOr<Parameters> parameters = ParseQuery(call.http.query, route.parameters);
+  if (!parameters.ok()) co_return HttpError(parameters.status());
+  call.parameters = *std::move(parameters);
+  absl::StatusOr<HttpResponse> response = co_await route.answer(call);
+  if (!response.ok()) co_return HttpError(response.status());
+  co_return *std::move(response);
+}
+
+Task<HttpResponse> Refuse(std::string cause) { co_return HttpError(absl::UnavailableError(cause)); }
+
+}  // namespace
+
+void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits,
+                  const std::string& outage) {
+  http.budget().AllowFor(limits.max_payload_bytes);
+  const std::vector<JobRoute> routes = {
+      {"POST", "/v1/jobs", {"wait"}, Submit},
+      {"GET", "/v1/jobs", {"kind", "key", "status", "since", "limit", "page_token"}, List},
+      {"GET", "/v1/jobs/{id}", {"wait"}, Get},
+      {"POST",
+       "/v1/jobs/{id}/cancel",
+       {},
+       [](Call& call) { return Change(call, &Request::set_cancel); }},
+      {"POST",
+       "/v1/jobs/{id}/retry",
+       {},
+       [](Call& call) { return Change(call, &Request::set_retry); }},
+      {"GET", "/v1/actors/{kind}/{key}", {}, GetState},
+      {"GET", "/v1/actors/{kind}/{key}/events", {}, Watch},
+      {"GET", "/v1/schedules", {"page_token"}, ListSchedules},
+  };
+  for (const JobRoute& route : routes) {
+    http.Route(route.method, route.path,
+               [route, &router, &outage, &budget = http.budget(), limits](
+                   const HttpRequest& request, EventStream& events) {
+                 if (!outage.empty()) return Refuse(outage);
+                 return Serve(route, {router, budget, limits, request, events});
+               });
+  }
+}
+
+}  // namespace gyre

@@ -1,0 +1,66 @@
+#include "tools/gyre/commands/job_output.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "services/common/text.h"
+#include "tools/gyre/console/console.h"
+
+namespace gyre {
+namespace {
+
+bool Succeeded(const v1::Job& job) { return job.status() == v1::JOB_STATUS_SUCCEEDED; }
+
+}  // namespace
+
+std::string TabbedLine(std::initializer_list<std::string_view> fields) {
+  std::string line;
+  for (const std::string_view field : fields) absl::StrAppend(&line, Printable(field), "\t");
+  line.back() = '\n';
+  return line;
+}
+
+std::string OutcomeLine(const v1::Job& job) {
+  return TabbedLine(
+      {job.id(), StatusName(job.status()), Succeeded(job) ? job.result() : job.error()});
+}
+
+std::string SummaryLine(const v1::Job& job) {
+  return TabbedLine({job.id(), StatusName(job.status()), absl::StrCat(job.attempt()),
+                     FormatTime(job.created()), job.kind(), job.key(), job.error()});
+}
+
+std::string DescribeJob(const v1::Job& job) {
+  std::string out;
+  const auto add = [&out](const char* name, const std::string& value) {
+    if (!value.empty()) absl::StrAppendFormat(&out, "%-9s %s\n", name, Printable(value));
+  };
+  add("id", job.id());
+  add("kind", job.kind());
+  add("key", job.key());
+  add("status", absl::StrCat(StatusName(job.status()),
+                             job.unserved() ? " (no worker is connected for its kind)" : ""));
+  add("attempt", absl::StrCat(job.attempt()));
+  if (job.priority() != 0) add("priority", absl::StrCat(job.priority()));
+  add("created", FormatTime(job.created()));
+  if (job.has_next_attempt()) add("next", FormatTime(job.next_attempt()));
+  if (job.has_finished()) add("finished", FormatTime(job.finished()));
+  for (const auto& [name, value] : SortedMetadata(job))
+    add("metadata", absl::StrCat(name, "=", value));
+  add("payload", job.payload());
+  add("result", job.result());
+  add("error", job.error());
+  for (const v1::AttemptError& error : job.errors()) {
+    add("history", absl::StrCat("attempt ", error.attempt(), " at ", FormatTime(error.time()), ": ",
+                                error.error()));
+  }
+  return out;
+}
+
+void UnservedNotice::Consider(const v1::Job& job) {
+  if (job.unserved() && told_.insert(job.kind()).second) {
+    Complain("no worker is connected for the kind " + Quoted(job.kind()) +
+             "; its jobs wait until one is");
+  }
+}
+
+}  // namespace gyre
