@@ -15,7 +15,7 @@ from ._proto import Message, pb
 from ._requests import ClientBase, Request, Window
 from ._requests import accepted, each_spec, first_page, id_of, next_update, outcome_of_wait
 from ._values import JobInfo, JobSpec, State, Status, Update
-from ._values import job_info, spec_message, with_arguments_of
+from ._values import job_info, with_arguments_of
 
 _Jobs: TypeAlias = Iterable[JobSpec] | AsyncIterable[JobSpec]
 
@@ -35,7 +35,7 @@ class AsyncClient(ClientBase):
     @with_arguments_of(JobSpec)
     async def submit(self, spec: JobSpec) -> JobInfo:
         """See Client.submit. The job may be accepted even if this is cancelled."""
-        return accepted(await asyncio.wrap_future(self._submitter.add(spec_message(spec)).answer))
+        return accepted(await asyncio.wrap_future(self._begin_submit(spec)))
 
     @overload
     def submit_many(
@@ -62,11 +62,11 @@ class AsyncClient(ClientBase):
         with window:
             ending: Exception | None = None
             steps = 0
-            while (answer := window.due(ending is not None)) or ending is None:
+            while (due := window.due(ending is not None)) or ending is None:
                 if (steps := steps + 1) % _JOBS_PER_TURN == 0:
                     await asyncio.sleep(0)
-                if answer:
-                    if not answer.done():
+                if due:
+                    if answer := window.awaited():
                         await asyncio.wrap_future(answer)
                     yield window.pop()
                     continue

@@ -14,7 +14,7 @@ from ._proto import Message, pb
 from ._requests import ClientBase, Request, Window
 from ._requests import accepted, each_spec, first_page, id_of, next_update, outcome_of_wait
 from ._values import JobInfo, JobSpec, State, Status, Update
-from ._values import job_info, spec_message, with_arguments_of
+from ._values import job_info, with_arguments_of
 
 
 class Client(ClientBase):
@@ -29,7 +29,7 @@ class Client(ClientBase):
     @with_arguments_of(JobSpec)
     def submit(self, spec: JobSpec) -> JobInfo:
         """Returns once the job is on disk."""
-        return accepted(self._submitter.add(spec_message(spec)).answer.result())
+        return accepted(self._begin_submit(spec).result())
 
     @overload
     def submit_many(

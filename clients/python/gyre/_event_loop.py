@@ -12,7 +12,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
-from ._link import log
+from ._leases import log
 
 _OnExit: TypeAlias = Callable[[BaseException], None]
 

@@ -7,10 +7,11 @@ import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
 
+from ._compact import Success
 from ._errors import CallFailed, JobFailed, Overloaded, Permanent, RetryAfter, Revoked, Unavailable
 from ._errors import error_of_report
 from ._failure import causes_of, failure_of, is_deliberate
-from ._link import Attempt, Link, log
+from ._leases import Attempt, Leases, log
 from ._process import prepare_process
 from ._proto import Message, pb
 from ._values import JobSpec, job_info, spec_message, to_bytes, with_arguments_of
@@ -33,9 +34,9 @@ class JobBase:
     revoked: threading.Event
     """Set once the outcome is no longer wanted, as when the job is cancelled or times out."""
 
-    def __init__(self, link: Link, attempt: Attempt) -> None:
+    def __init__(self, leases: Leases, attempt: Attempt) -> None:
         given = attempt.assignment
-        self.id = given.lease.job
+        self.id = given.lease[0]
         self.kind = given.kind
         self.key = given.key
         self.payload = given.payload
@@ -44,9 +45,11 @@ class JobBase:
         self.metadata = dict(given.metadata)
         self.max_bytes = attempt.max_bytes
         self.revoked = attempt.revoked
-        self._link = link
+        self._leases = leases
         self._attempt = attempt
-        self._success = pb.Success()
+        self._new_state: bytes | None = None
+        self._follow_ups: list[Message] = []
+        self._events: list[bytes] = []
 
     def __repr__(self) -> str:
         return f"<job {self.id} of kind {self.kind}, key {self.key!r}, attempt {self.attempt}>"
@@ -55,34 +58,39 @@ class JobBase:
 
     def set_state(self, state: object) -> None:
         """Replaces the actor's state. Empty state deletes it."""
-        self._success.state = to_bytes(state)
+        self._new_state = to_bytes(state)
 
     @with_arguments_of(JobSpec)
     def send(self, spec: JobSpec) -> None:
         """Adds a follow-up job. Those from one actor to another arrive in order."""
-        self._success.follow_ups.append(spec_message(spec))
+        self._follow_ups.append(spec_message(spec))
 
     def emit(self, event: object) -> None:
         """Adds an event for the actor's watchers."""
-        self._success.events.append(to_bytes(event))
+        self._events.append(to_bytes(event))
 
     def _begin_call(self, spec: JobSpec) -> Future[Message]:
         prepare_process()
         job = spec_message(spec)
         if job.ByteSize() > self._attempt.max_message_bytes:
             raise CallFailed(_over_limit("the call", job.ByteSize(), self.max_bytes))
-        return self._link.call(self._attempt, job)
+        return self._leases.call(self._attempt, job)
 
     def _succeed(self, result: object) -> None:
         try:
-            self._success.result = to_bytes(result)
+            data = to_bytes(result)
         except (TypeError, ValueError, RecursionError) as error:
             # Another attempt would repeat the handler's effects, only to end the same way.
             return self._fail(Permanent(f"the result is not bytes, text or JSON: {error}"))
+        state, most = self._new_state, self._attempt.max_message_bytes
         # The server checks each limit, but only of an outcome that fits in a message.
-        success, most = self._success, self._attempt.max_message_bytes
+        if not self._follow_ups and not self._events and len(data) + len(state or b"") <= most:
+            return self._leases.succeed(self._attempt, Success(data, state))
+        success = pb.Success(
+            result=data, state=state, follow_ups=self._follow_ups, events=self._events
+        )
         if success.ByteSize() <= most:
-            return self._link.finish(self._attempt, success=success)
+            return self._leases.finish(self._attempt, success=success)
         reason = _over_limit(
             "the outcome, with its follow-ups and events,", success.ByteSize(), most
         )
@@ -93,17 +101,17 @@ class JobBase:
 
     def _fail(self, error: BaseException, interrupted: bool = False) -> None:
         if self.revoked.is_set():
-            return self._link.finish(self._attempt, hand_back=pb.HandBack())
+            return self._leases.finish(self._attempt, hand_back=pb.HandBack())
         causes = causes_of(error)
         if interrupted and not any(map(is_deliberate, causes)):
             # What stopped the worker may well have stopped the handler's tasks and children too.
             log.info("%r failed while the worker stopped; handing it back", self, exc_info=error)
-            return self._link.finish(self._attempt, hand_back=pb.HandBack())
+            return self._leases.finish(self._attempt, hand_back=pb.HandBack())
         failure = failure_of(causes)
         if not all(isinstance(cause, RetryAfter) for cause in causes):
             trace = None if all(map(is_deliberate, causes)) else error
             log.warning("%r failed: %r", self, failure.error, exc_info=trace)
-        self._link.finish(self._attempt, failure=failure)
+        self._leases.finish(self._attempt, failure=failure)
 
 
 class Job(JobBase):

@@ -17,9 +17,10 @@ from ._connection import Connection, Tries, server_address
 from ._errors import Error, JobFailed, Refused, Unavailable, error_of_call, error_of_report
 from ._proto import Message, pb
 from ._security import Credentials, Tls
-from ._submitter import Submitter, Ticket
+from ._submit_stream import Ticket
+from ._submitter import Submitter
 from ._values import STATUSES, JobInfo, JobSpec, Status, Update
-from ._values import job_info, spec_message, to_limit, to_seconds
+from ._values import job_info, to_limit, to_seconds
 
 # How far submit_many reads ahead of the results that it has given.
 _WINDOW_JOBS = 4096
@@ -57,6 +58,9 @@ class ClientBase:
         """Ends the connection. Requests that are under way raise an Error."""
         self._submitter.close()
         self._connection.close()
+
+    def _begin_submit(self, spec: JobSpec) -> Future[JobInfo | Error]:
+        return self._submitter.future_of(self._submitter.add(spec))
 
     def _tries(self) -> Tries:
         return Tries(self._connection, self._patience)
@@ -139,22 +143,26 @@ class Window:
         self._submitter.close()
 
     def add(self, spec: JobSpec) -> None:
-        self._tickets.append(self._submitter.add(spec_message(spec)))
+        self._tickets.append(self._submitter.add(spec))
         self._bytes += self._tickets[-1].size
 
-    def due(self, ending: bool) -> Future[Message] | None:
-        """The oldest answer, if it has come or no more may be read before it does."""
+    def due(self, ending: bool) -> bool:
+        """Whether the oldest answer has come, or no more may be read before it does."""
         if not self._tickets:
-            return None
+            return False
         full = len(self._tickets) >= _WINDOW_JOBS or self._bytes >= _WINDOW_BYTES
-        answer = self._tickets[0].answer
-        return answer if ending or full or answer.done() else None
+        return ending or full or self._tickets[0].answer is not None
+
+    def awaited(self) -> Future[JobInfo | Error] | None:
+        """What pop() would wait for, if anything."""
+        oldest = self._tickets[0]
+        return None if oldest.answer else self._submitter.future_of(oldest)
 
     def pop(self) -> JobInfo | Error:
         ticket = self._tickets.popleft()
         self._bytes -= ticket.size
         try:
-            job = accepted(ticket.answer.result())
+            job = accepted(ticket.answer or self._submitter.future_of(ticket).result())
             return succeeded(job) if self._wait else job
         except (Refused, JobFailed) as error:
             if self._return_errors:
@@ -163,13 +171,13 @@ class Window:
             raise
 
 
-def accepted(answer: Message | Error) -> JobInfo:
+def accepted(answer: JobInfo | Error) -> JobInfo:
     if isinstance(answer, Unavailable):
         # One outage answers many callers, and each needs a traceback of its own.
         raise Unavailable(*answer.args)
     if isinstance(answer, Error):
         raise answer
-    return job_info(answer)
+    return answer
 
 
 def succeeded(job: JobInfo) -> JobInfo:

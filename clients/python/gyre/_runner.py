@@ -19,7 +19,7 @@ from ._errors import Permanent, Revoked
 from ._event_loop import on_task_exit
 from ._failure import causes_of
 from ._job import AsyncJob, Job
-from ._link import Attempt, Link, log
+from ._leases import Attempt, Leases, log
 from ._process import forked
 from ._proto import pb
 from ._signals import STOP_SIGNALS
@@ -56,21 +56,16 @@ class Runner:
         plain = not all(on_loop for _, on_loop in self._handlers.values())
         self._threads = FreshThreads(spares=min(slots, _MAX_SPARE_THREADS) if plain else 0)
 
-    def start(self, link: Link, attempt: Attempt) -> None:
-        handler, on_loop = self._handlers[attempt.assignment.kind]
-        if not on_loop:
-            job = Job(link, attempt)
-            return self._threads.run(
-                lambda: self._context.copy().run(self._run, handler, job),
-                functools.partial(_cannot_start, link, attempt),
-            )
-        assert self._loop is not None
-        attempt.interrupt = functools.partial(self._interrupt, self._loop, attempt)
-        try:
-            context = self._context.copy()
-            self._loop.call_soon_threadsafe(self._spawn, handler, link, attempt, context=context)
-        except RuntimeError as error:  # The loop has closed.
-            _cannot_start(link, attempt, error)
+    def start(self, leases: Leases, attempts: list[Attempt]) -> None:
+        for_loop = []
+        for attempt in attempts:
+            handler, on_loop = self._handlers[attempt.assignment.kind]
+            if on_loop:
+                for_loop.append(attempt)
+            else:
+                self._start_on_a_thread(handler, leases, attempt)
+        if for_loop:
+            self._start_on_the_loop(leases, for_loop)
 
     def close(self, seconds: float) -> None:
         """Gives cancelled handlers that long to run their `finally` blocks."""
@@ -78,6 +73,30 @@ class Runner:
         if self._loop is not None:
             with contextlib.suppress(TimeoutError):
                 asyncio.run_coroutine_threadsafe(self._unwound(), self._loop).result(seconds)
+
+    def _start_on_a_thread(self, handler: Handler, leases: Leases, attempt: Attempt) -> None:
+        job = Job(leases, attempt)
+        self._threads.run(
+            lambda: self._context.copy().run(self._run, handler, job),
+            functools.partial(_cannot_start, leases, attempt),
+        )
+
+    def _start_on_the_loop(self, leases: Leases, attempts: list[Attempt]) -> None:
+        """All at once, since each call into the loop costs a system call."""
+
+        def spawn_all() -> None:
+            for attempt in attempts:
+                self._spawn(self._handlers[attempt.assignment.kind][0], leases, attempt)
+
+        assert self._loop is not None
+        for attempt in attempts:
+            attempt.interrupt = functools.partial(self._interrupt, self._loop, attempt)
+        try:
+            # Each task takes a copy of its own.
+            self._loop.call_soon_threadsafe(spawn_all, context=self._context.copy())
+        except RuntimeError as error:  # The loop has closed.
+            for attempt in attempts:
+                _cannot_start(leases, attempt, error)
 
     def _run(self, handler: Handler, job: Job) -> None:
         try:
@@ -134,13 +153,13 @@ class Runner:
         if self._tasks:
             await asyncio.wait(self._tasks.values())
 
-    def _spawn(self, handler: Handler, link: Link, attempt: Attempt) -> None:
+    def _spawn(self, handler: Handler, leases: Leases, attempt: Attempt) -> None:
         def forget(_: object) -> None:
             del self._tasks[attempt]
             if attempt.outcome is None:  # It was cancelled before its first step.
-                link.finish(attempt, hand_back=pb.HandBack())
+                leases.finish(attempt, hand_back=pb.HandBack())
 
-        self._tasks[attempt] = asyncio.create_task(self._await(handler, AsyncJob(link, attempt)))
+        self._tasks[attempt] = asyncio.create_task(self._await(handler, AsyncJob(leases, attempt)))
         self._tasks[attempt].add_done_callback(forget)
 
     def _interrupt(self, loop: asyncio.AbstractEventLoop, attempt: Attempt) -> None:
@@ -158,10 +177,10 @@ def is_async(handler: Handler) -> bool:
     )
 
 
-def _cannot_start(link: Link, attempt: Attempt, error: Exception) -> None:
-    log.warning("cannot start job %s: %s", attempt.assignment.lease.job, error)
+def _cannot_start(leases: Leases, attempt: Attempt, error: Exception) -> None:
+    log.warning("cannot start job %s: %s", attempt.assignment.lease[0], error)
     failure = pb.Failure(error=f"the worker could not start the handler: {error}")
-    link.finish(attempt, failure=failure)
+    leases.finish(attempt, failure=failure)
 
 
 def _unshare_decimal_context() -> None:

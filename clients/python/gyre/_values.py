@@ -86,14 +86,18 @@ class JobSpec:
     metadata: Mapping[str, str] | None = None
 
 
-def spec_message(spec: JobSpec) -> Message:
-    """Checks what only Python can get wrong. The server checks the limits."""
+def check_spec(spec: JobSpec) -> None:
     if not isinstance(spec, JobSpec):
         raise TypeError(f"expected a gyre.JobSpec, not {type(spec).__name__}")
     # Protobuf would take a key of None as no key, and the job would silently lose its order.
     for name in ("kind", "key", "idempotency_key"):
         if not isinstance(value := getattr(spec, name), str):
             raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+
+
+def spec_message(spec: JobSpec) -> Message:
+    """Checks what only Python can get wrong. The server checks the limits."""
+    check_spec(spec)
     message = pb.JobSpec(kind=spec.kind, key=spec.key, payload=to_bytes(spec.payload))
     if spec.idempotency_key:
         message.idempotency_key = spec.idempotency_key
@@ -183,6 +187,10 @@ class JobInfo:
 
 def _time(stamp: Message) -> datetime:
     return _EPOCH + timedelta(0, stamp.seconds, stamp.nanos // 1000)
+
+
+def from_microseconds(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(0, 0, microseconds)
 
 
 def job_info(job: Message) -> JobInfo:

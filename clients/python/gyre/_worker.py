@@ -1,4 +1,4 @@
-"""A worker's life: its handlers, its start, and its orderly end."""
+"""The worker as a program sees it: its handlers, and the ways to run and stop it."""
 
 from __future__ import annotations
 
@@ -9,20 +9,19 @@ import os
 import queue
 import socket
 import threading
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from datetime import timedelta
-from typing import Literal, TypeAlias, TypeVar
+from typing import TypeVar
 
 from ._connection import Connection, server_address
 from ._event_loop import containing_exits, loop_on_a_thread
 from ._job import AsyncJob, Job
-from ._link import Attempt, Link, log
 from ._process import prepare_process
 from ._proto import pb
 from ._runner import Handler, Runner, is_async
 from ._security import Credentials, Tls
+from ._session import NOTICE_SIGNALS_SECONDS, UNWIND_SECONDS, Cause, Session
 from ._signals import catching_stop_signals
 from ._values import to_integer, to_limit
 
@@ -30,17 +29,7 @@ _Handler = TypeVar(
     "_Handler", bound=Callable[[Job], object] | Callable[[AsyncJob], Awaitable[object]]
 )
 
-# Why a worker stops. An exception is the server's refusal.
-_Cause: TypeAlias = Literal["stop", "signal", "cancellation"] | Exception
-
 _MAX_CONCURRENCY = 10_000
-# After the drain time: for the last receipts, and for cancelled handlers to unwind.
-_RECEIPT_SECONDS = 3.0
-_UNWIND_SECONDS = 1.0
-_POLL_SECONDS = 0.05
-# Python runs a signal's handler on the main thread, but does not wake that thread if the signal
-# went to another, as the second of two in quick succession may. So no wait here is endless.
-_NOTICE_SIGNALS_SECONDS = 0.25
 
 
 class Worker:
@@ -76,7 +65,7 @@ class Worker:
         self._running = threading.Lock()
         self._interrupted = False
         # Requests to stop. It is the one queue that a signal handler may safely use.
-        self._stops: queue.SimpleQueue[_Cause] = queue.SimpleQueue()
+        self._stops: queue.SimpleQueue[Cause] = queue.SimpleQueue()
 
     def handler(self, kind: str) -> Callable[[_Handler], _Handler]:
         """Decorates the function that runs a kind's jobs, and leaves it as it is.
@@ -106,7 +95,7 @@ class Worker:
         """
         with self._in_service():
             if any(map(is_async, self._handlers.values())):
-                with loop_on_a_thread(_UNWIND_SECONDS) as loop:
+                with loop_on_a_thread(UNWIND_SECONDS) as loop:
                     self._work(loop)
             else:
                 self._work(None)
@@ -127,7 +116,7 @@ class Worker:
         async def wait() -> None:
             finished = asyncio.wrap_future(done)
             while not finished.done():
-                await asyncio.wait([finished], timeout=_NOTICE_SIGNALS_SECONDS)
+                await asyncio.wait([finished], timeout=NOTICE_SIGNALS_SECONDS)
             finished.result()
 
         with self._in_service(), containing_exits(loop):
@@ -149,7 +138,7 @@ class Worker:
         """
         self._stops.put("stop")
 
-    def _interrupt(self, cause: _Cause) -> None:
+    def _interrupt(self, cause: Cause) -> None:
         self._interrupted = True
         self._stops.put(cause)
 
@@ -169,48 +158,8 @@ class Worker:
             self._running.release()
 
     def _work(self, loop: asyncio.AbstractEventLoop | None) -> None:
-        stops = self._stops
-        runner = Runner(self._handlers, loop, self._concurrency, lambda: self._interrupted)
-
-        def start(attempt: Attempt) -> None:
-            runner.start(link, attempt)
-
-        def keep_linked() -> None:
-            try:
-                link.run()
-            except Exception as error:
-                stops.put(error)
-
         name = self._name or f"python {socket.gethostname()}:{os.getpid()}"
-        hello = pb.Hello(kinds=self._handlers, name=name)
-        link = Link(Connection(self._address, self._credentials), hello, self._concurrency, start)
-        linked = threading.Thread(target=keep_linked, name="gyre-link", daemon=True)
-        linked.start()
-
-        cause: _Cause | None = None
-        try:
-            while cause is None:
-                with contextlib.suppress(queue.Empty):
-                    cause = stops.get(timeout=_NOTICE_SIGNALS_SECONDS)
-            if isinstance(cause, Exception):
-                raise cause
-            link.take_no_more()
-            self._let_jobs_finish(link, stops, cause)
-        finally:
-            # The program's handler of some other signal may raise anything here, too.
-            link.take_no_more()
-            link.hand_back()
-            link.close(0 if isinstance(cause, Exception) else _RECEIPT_SECONDS)
-            runner.close(_UNWIND_SECONDS)
-            linked.join()
-
-    def _let_jobs_finish(self, link: Link, stops: queue.SimpleQueue[_Cause], first: _Cause) -> None:
-        """Only a repeated cause cuts it short: a program may answer a signal with stop()."""
-        log.info("stopping: running jobs have %g s to finish", self._drain)
-        deadline = time.monotonic() + self._drain
-        causes = [first]
-        while time.monotonic() < deadline and not link.wait_for_handlers(_POLL_SECONDS):
-            if not stops.empty():
-                if (cause := stops.get()) in causes or isinstance(cause, Exception):
-                    return
-                causes.append(cause)
+        hello = pb.Hello(kinds=self._handlers, name=name, compact=True)
+        connection = Connection(self._address, self._credentials)
+        runner = Runner(self._handlers, loop, self._concurrency, lambda: self._interrupted)
+        Session(connection, hello, self._concurrency, runner, self._stops).run(self._drain)

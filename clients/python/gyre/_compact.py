@@ -1,0 +1,200 @@
+"""Jobs, assignments and successes as plain rows, and their two forms on the wire.
+
+A row costs far less than a message. It becomes part of a table, or a message of its own, only when
+it leaves, because each stream settles for itself whether it allows the compact form.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+from ._proto import Message, pb
+from ._values import STATUSES, JobInfo, JobSpec, Status
+from ._values import check_spec, from_microseconds, spec_message, to_bytes
+
+# A job's id, and the lease's number.
+Lease: TypeAlias = tuple[str, int]
+
+_ID = "%016x"
+
+
+class Shared(NamedTuple):
+    """What the jobs of a table have in common. A compact report leaves out the last two."""
+
+    encoded: bytes
+    kind: str
+    priority: int
+
+
+class JobRow(NamedTuple):
+    shared: Shared
+    payload: bytes
+    key: str
+    idempotency_key: str
+    size: int
+
+
+class Assignment(NamedTuple):
+    lease: Lease
+    kind: str
+    key: str
+    payload: bytes
+    state: bytes
+    attempt: int
+    metadata: Mapping[str, str]
+
+
+class Success(NamedTuple):
+    """One with no follow-ups and no events. A state of None leaves the actor's as it is."""
+
+    result: bytes
+    state: bytes | None
+
+
+def job_row(spec: JobSpec) -> JobRow:
+    check_spec(spec)
+    options = spec.delay, spec.at, spec.max_attempts, spec.timeout
+    if options == (None, None, None, None) and not spec.priority and not spec.metadata:
+        shared = _shared_by_kind(spec.kind)
+    else:
+        shared = _shared(replace(spec, payload=None, key="", idempotency_key=""))
+    payload = to_bytes(spec.payload)
+    # Encoding also refuses a lone surrogate here, where it costs no other job.
+    key_bytes = len(spec.key.encode()) + len(spec.idempotency_key.encode())
+    size = len(shared.encoded) + len(payload) + key_bytes
+    return JobRow(shared, payload, spec.key, spec.idempotency_key, size)
+
+
+def _shared(spec: JobSpec) -> Shared:
+    message = spec_message(spec)
+    return Shared(message.SerializeToString(deterministic=True), message.kind, message.priority)
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared_by_kind(kind: str) -> Shared:
+    return _shared(JobSpec(kind))
+
+
+def add_jobs(request: Message, rows: Iterable[JobRow], compact: bool) -> None:
+    """Puts jobs in a SubmitStreamRequest, in order."""
+    if not compact:
+        for shared, payload, key, idempotency_key, _ in rows:
+            job = request.jobs.add(payload=payload, key=key, idempotency_key=idempotency_key)
+            job.MergeFromString(shared.encoded)
+        return
+    for _, run in itertools.groupby(rows, lambda r: (r.shared, not r.key, not r.idempotency_key)):
+        shareds, payloads, keys, idempotency_keys, _ = zip(*run)
+        table = request.tables.add(
+            payloads=payloads,
+            keys=keys if keys[0] else (),
+            idempotency_keys=idempotency_keys if idempotency_keys[0] else (),
+        )
+        table.shared.MergeFromString(shareds[0].encoded)
+
+
+class JobNews(NamedTuple):
+    """A row of an AcceptedTable or a SucceededTable."""
+
+    sequence: int
+    number: int
+    status: Status
+    created_us: int
+    unserved: bool = False
+    finished_us: int | None = None
+    attempt: int = 0
+    result: bytes = b""
+
+    @property
+    def id(self) -> str:
+        return _ID % self.number
+
+    def info(self, shared: Shared, key: str) -> JobInfo:
+        finished = None if self.finished_us is None else from_microseconds(self.finished_us)
+        return JobInfo(
+            id=self.id,
+            kind=shared.kind,
+            key=key,
+            status=self.status,
+            attempt=self.attempt,
+            priority=shared.priority,
+            result=self.result,
+            error="",
+            created=from_microseconds(self.created_us),
+            finished=finished,
+            next_attempt=None,
+            unserved=self.unserved,
+            payload=b"",
+            metadata={},
+            errors=(),
+        )
+
+
+def read_accepted(table: Message) -> Iterator[JobNews]:
+    columns = table.sequences, table.ids, table.statuses, table.created_us, table.unserved
+    for sequence, number, status, created_us, unserved in _rows(*columns):
+        yield JobNews(sequence, number, STATUSES[status - 1], created_us, unserved)
+
+
+def read_succeeded(table: Message) -> Iterator[JobNews]:
+    columns = table.sequences, table.ids, table.created_us, table.finished_us, table.attempts
+    for sequence, number, created_us, finished_us, attempt, result in _rows(
+        *columns, table.results
+    ):
+        yield JobNews(
+            sequence, number, "succeeded", created_us, False, finished_us, attempt, result
+        )
+
+
+def lease_of(message: Message) -> Lease:
+    return message.job, message.number
+
+
+def lease_message(lease: Lease) -> Message:
+    return pb.Lease(job=lease[0], number=lease[1])
+
+
+def read_leases(table: Message) -> list[Lease]:
+    return [(_ID % job, number) for job, number in _rows(table.jobs, table.numbers)]
+
+
+def read_assignments(response: Message) -> Iterator[Assignment]:
+    """Those of a WorkResponse, in either form. Neighbours may share their metadata."""
+    for one in response.assignments:
+        lease, metadata = lease_of(one.lease), dict(one.metadata)
+        yield Assignment(lease, one.kind, one.key, one.payload, one.state, one.attempt, metadata)
+    for table in response.tables:
+        leases = read_leases(table.leases)
+        keys, states = table.keys or [""] * len(leases), table.states or [b""] * len(leases)
+        shared = table.shared
+        kind, attempt, metadata = shared.kind, shared.attempt, dict(shared.metadata)
+        for lease, key, payload, state in _rows(leases, keys, table.payloads, states):
+            yield Assignment(lease, kind, key, payload, state, attempt, metadata)
+
+
+def add_successes(request: Message, rows: Sequence[tuple[Lease, Success]], compact: bool) -> None:
+    """Puts outcomes in a WorkRequest."""
+    if not compact:
+        for lease, (result, state) in rows:
+            success = pb.Success(result=result, state=state)
+            request.outcomes.add(lease=lease_message(lease), success=success)
+        return
+    # A table sets every state or none.
+    for with_state in (False, True):
+        if alike := [
+            (*lease, *one) for lease, one in rows if (one.state is not None) == with_state
+        ]:
+            jobs, numbers, results, states = zip(*alike)
+            request.successes.add(
+                leases=pb.LeaseTable(jobs=[int(job, 16) for job in jobs], numbers=numbers),
+                results=results if any(results) else (),
+                states=states if with_state else (),
+            )
+
+
+def _rows(*columns: Message) -> Iterator[Message]:
+    # A slice copies a column in one call, where iterating over it would make one for each value.
+    return zip(*(column[:] for column in columns), strict=True)

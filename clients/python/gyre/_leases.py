@@ -1,0 +1,171 @@
+"""The attempts that a worker holds, and all that it still owes the server for them."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from ._compact import Assignment, Lease, Success
+from ._compact import lease_message, lease_of, read_assignments, read_leases
+from ._errors import Revoked
+from ._proto import MESSAGE_SLACK_BYTES, Message, pb
+from ._work_writer import WorkWriter
+
+log = logging.getLogger("gyre")
+
+# Room for a request's framing, its slots and a lease.
+_FRAMING_BYTES = 1024
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    """One assignment, from its arrival to its receipt. The lock of Leases guards what changes."""
+
+    assignment: Assignment
+    max_bytes: int
+    revoked: threading.Event = field(default_factory=threading.Event)
+    # Stops the handler, if it is one that can be stopped. It must not block.
+    interrupt: Callable[[], object] = lambda: None
+    outcome: Success | Message | None = None
+    calls_made: int = 0
+    unanswered: dict[int, tuple[Message, Future[Message]]] = field(default_factory=dict)
+
+    @property
+    def max_message_bytes(self) -> int:
+        return self.max_bytes + MESSAGE_SLACK_BYTES - _FRAMING_BYTES
+
+
+class Leases:
+    """It outlasts the worker's streams. Any thread may call it.
+
+    `start` gets new attempts, under the lock, and must not block. Each must then be given an
+    outcome, with succeed() or finish().
+    """
+
+    def __init__(self, slots: int, start: Callable[[list[Attempt]], None]) -> None:
+        self._slots = slots
+        self._start = start
+        self._lock = threading.RLock()
+        self._settled = threading.Condition(self._lock)
+        self._held: dict[Lease, Attempt] = {}
+        self._writer = WorkWriter(pb.Hello(), slots)  # Until there is a stream, nobody reads it.
+        self._max_bytes = 0
+
+    def begin_stream(self, hello: Message) -> WorkWriter:
+        """The requests of a new stream, which start with all that earlier ones left open."""
+        with self._lock:
+            first = pb.Hello(held=map(lease_message, self._held))
+            first.MergeFrom(hello)
+            self._writer = WorkWriter(first, self._slots)
+            for lease, attempt in self._held.items():
+                for call, _ in attempt.unanswered.values():
+                    self._writer.send_call(call)
+                if attempt.outcome is not None:
+                    self._writer.send_outcome(lease, attempt.outcome)
+            return self._writer
+
+    def take(self, response: Message) -> None:
+        """Acts on a WorkResponse."""
+        with self._lock:
+            if response.HasField("welcome"):
+                self._max_bytes = response.welcome.max_payload_bytes
+            self._admit([Attempt(each, self._max_bytes) for each in read_assignments(response)])
+            for lease in read_leases(response.recorded):
+                self._held.pop(lease, None)
+            for receipt in response.receipts:
+                attempt = self._held.pop(lease_of(receipt.lease), None)
+                if attempt and receipt.refusal and not attempt.revoked.is_set():
+                    log.info("job %s: outcome set aside: %r", receipt.lease.job, receipt.refusal)
+            for answer in response.answers:
+                attempt = self._held.get(lease_of(answer.lease))
+                if attempt and answer.number in attempt.unanswered:
+                    attempt.unanswered.pop(answer.number)[1].set_result(answer.report)
+            for revocation in response.revocations:
+                attempt = self._held.get(lease_of(revocation.lease))
+                if attempt and attempt.outcome is None:
+                    _revoke(attempt, revocation.reason)
+            self._settled.notify_all()
+
+    def succeed(self, attempt: Attempt, success: Success) -> None:
+        """Sends an attempt's outcome, unless it already has one."""
+        self._settle(attempt, success)
+
+    def finish(self, attempt: Attempt, **ending: Message) -> None:
+        """Like succeed(), for any ending of an Outcome message."""
+        self._settle(attempt, pb.Outcome(lease=lease_message(attempt.assignment.lease), **ending))
+
+    def call(self, attempt: Attempt, job: Message) -> Future[Message]:
+        """The future gives the answer's Report, or None if the attempt ends first."""
+        answer: Future[Message] = Future()
+        answer.set_running_or_notify_cancel()
+        with self._lock:
+            if attempt.outcome is not None or attempt.revoked.is_set():
+                raise Revoked("the attempt has ended")
+            lease = lease_message(attempt.assignment.lease)
+            call = pb.Call(lease=lease, number=attempt.calls_made, job=job)
+            attempt.calls_made += 1
+            attempt.unanswered[call.number] = (call, answer)
+            self._writer.send_call(call)
+        return answer
+
+    def take_no_more(self) -> None:
+        with self._lock:
+            self._slots = 0
+            self._writer.send_slots(0)
+
+    def wait_for_handlers(self, seconds: float) -> bool:
+        """Whether, within that time, every attempt that is still wanted has an outcome."""
+        with self._lock:
+            held = self._held.values()
+            return self._settled.wait_for(
+                lambda: all(a.outcome is not None or a.revoked.is_set() for a in held), seconds
+            )
+
+    def hand_back(self) -> None:
+        """Gives up every attempt that is still running."""
+        with self._lock:
+            for attempt in self._held.values():
+                if attempt.outcome is None:
+                    _revoke(attempt, "the worker is stopping")
+                    self.finish(attempt, hand_back=pb.HandBack())
+
+    def wait_for_receipts(self, seconds: float) -> None:
+        with self._lock:
+            if not self._settled.wait_for(lambda: not self._held, seconds):
+                log.warning(
+                    "%d outcomes went unconfirmed; their jobs may run again", len(self._held)
+                )
+
+    def _admit(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
+            self._held[attempt.assignment.lease] = attempt
+            if not self._slots:
+                self.finish(attempt, hand_back=pb.HandBack())
+        if attempts and self._slots:
+            self._start(attempts)
+
+    def _settle(self, attempt: Attempt, outcome: Success | Message) -> None:
+        with self._lock:
+            if attempt.outcome is None:
+                attempt.outcome = outcome
+                _abandon_calls(attempt)
+                self._writer.send_outcome(attempt.assignment.lease, outcome)
+                if not self._slots:  # Only a worker that is stopping waits for its handlers.
+                    self._settled.notify_all()
+
+
+def _revoke(attempt: Attempt, reason: str) -> None:
+    if not attempt.revoked.is_set():
+        log.info("job %s is revoked: %r", attempt.assignment.lease[0], reason)
+        attempt.revoked.set()
+        attempt.interrupt()
+        _abandon_calls(attempt)
+
+
+def _abandon_calls(attempt: Attempt) -> None:
+    while attempt.unanswered:
+        _, (_, answer) = attempt.unanswered.popitem()
+        answer.set_result(None)

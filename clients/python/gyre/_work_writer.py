@@ -1,0 +1,97 @@
+"""The requests of one Work stream: its hello, and then batches and heartbeats."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Iterator
+
+from ._compact import Lease, Success, add_successes
+from ._proto import BATCH_BYTES, BATCH_ITEMS, Message, pb
+
+
+class WorkWriter:
+    """Any thread may call it, and no method blocks. What it has not sent ends with it."""
+
+    def __init__(self, hello: Message, slots: int) -> None:
+        self._first = pb.WorkRequest(hello=hello, slots=slots)
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
+        # Each has its size, and the name of the WorkRequest's field that it is for.
+        self._unsent: deque[tuple[int, str, tuple[Lease, Success] | Message]] = deque()
+        self._slots = self._slots_sent = slots
+        self._heartbeat: float | None = None
+        self._compact = False
+        self._ended = False
+
+    @property
+    def welcomed(self) -> bool:
+        return self._heartbeat is not None
+
+    def take_welcome(self, welcome: Message) -> None:
+        with self._lock:
+            # Early, to leave time for getting the interpreter's lock.
+            self._heartbeat = welcome.heartbeat.ToNanoseconds() / 2e9
+            self._compact = welcome.compact
+            self._changed.notify()
+
+    def send_outcome(self, lease: Lease, outcome: Success | Message) -> None:
+        if isinstance(outcome, Success):
+            size = len(outcome.result) + len(outcome.state or b"")
+            self._send(size, "successes", (lease, outcome))
+        else:
+            self._send(outcome.ByteSize(), "outcomes", outcome)
+
+    def send_call(self, call: Message) -> None:
+        self._send(call.ByteSize(), "calls", call)
+
+    def send_slots(self, slots: int) -> None:
+        with self._lock:
+            self._slots = slots
+            self._changed.notify()
+
+    def end(self) -> None:
+        with self._lock:
+            self._ended = True
+            self._changed.notify()
+
+    def requests(self) -> Iterator[Message]:
+        """gRPC runs this on a thread of its own, and asks for a batch once the last has left."""
+
+        def has_news() -> bool:
+            return self._ended or bool(self._unsent) or self._slots_sent != self._slots
+
+        request = self._first
+        while True:
+            yield request
+            with self._lock:
+                self._changed.wait_for(lambda: self._ended or self.welcomed)
+                self._changed.wait_for(has_news, self._heartbeat)
+                if self._ended:
+                    return
+                request = self._next_batch()
+
+    def _send(self, size: int, field_name: str, item: tuple[Lease, Success] | Message) -> None:
+        with self._lock:
+            if not self._unsent:
+                self._changed.notify()
+            self._unsent.append((size, field_name, item))
+
+    def _next_batch(self) -> Message:
+        request = pb.WorkRequest()
+        if self._slots_sent != self._slots:
+            request.slots = self._slots_sent = self._slots
+        successes = []
+        total = 0
+        for count in range(min(len(self._unsent), BATCH_ITEMS)):
+            size, field_name, item = self._unsent[0]
+            total += size
+            if count and total > BATCH_BYTES:
+                break
+            self._unsent.popleft()
+            if field_name == "successes":
+                successes.append(item)
+            else:
+                getattr(request, field_name).append(item)
+        add_successes(request, successes, self._compact)
+        return request
