@@ -31,7 +31,7 @@
 #include "services/supervisor/process/kernel_files.h"
 #include "services/supervisor/reload/reload_socket.h"
 #include "services/supervisor/reload/reloader.h"
-#include "services/supervisor/scaling/autoscaler.h"
+#include "services/supervisor/scaling/scaler.h"
 #include "services/supervisor/web/files.h"
 #include "services/supervisor/web/job_routes.h"
 
@@ -73,25 +73,21 @@ class Supervisor {
         door_(loop, std::bind_front(&Supervisor::HandOver, this)),
         fleet_(loop, options, store_lock, std::move(files),
                {.on_started = [this](const absl::Status& outcome) { OnStarted(outcome); },
-                .on_admin_call =
-                    [this](uint64_t from, const auto& call) {
-                      OnAdminCall(call, std::bind_front(&Fleet::Answer, &fleet_, from));
-                    },
+                .on_admin_call = std::bind_front(&Supervisor::OnAdminCall, this),
                 .on_plan = [this](const internal::Plan& plan) { OnPlan(plan); },
                 .on_capacity = [this] { door_.Flush(); },
                 .on_stopped = [this] { loop_.Stop(); }}),
         observer_(loop, fleet_, options),
-        autoscaler_(options.min_kernels, options.max_kernels),
-        autoscale_timer_(loop),
+        scaler_(loop, fleet_, options),
         reloader_(loop, fleet_, options),
         reload_socket_(loop, std::bind_front(&Reloader::Reload, &reloader_)),
-        service_manager_(loop, fleet_, reloader_),
+        service_manager_(loop, fleet_.health(), reloader_),
         stand_in_(loop, fleet_, std::bind_front(&Supervisor::OnAdminCall, this)) {}
 
   absl::Status Run(SecretReader secrets) {
     const SecretWatch watch(loop_.inbox(), std::move(secrets), [this](const auto& latest) {
       http_.SetSecrets(latest);
-      fleet_.SetSecrets(latest);
+      fleet_.feed().SetSecrets(latest);
       stand_in_.SetSecrets(latest);
     });
     absl::Status status = Catch(SIGTERM, [this] { Stop(); });
@@ -123,7 +119,8 @@ class Supervisor {
   }
 
   bool HandOver(const Fd& socket, bool overdue) {
-    return fleet_.HandOver(socket) || ((overdue || fleet_.InOutage()) && stand_in_.Take(socket));
+    return fleet_.feed().HandOver(socket) ||
+           ((overdue || fleet_.health().InOutage()) && stand_in_.Take(socket));
   }
 
   void JoinCluster() {
@@ -134,7 +131,7 @@ class Supervisor {
       absl::StrAppend(&address, door_.address().port());
     }
     fleet_.JoinCluster(std::move(address));
-    door_.ExpectLinks(std::bind_front(&Fleet::HandOverLink, &fleet_));
+    door_.ExpectLinks(std::bind_front(&KernelFeed::HandOverLink, &fleet_.feed()));
   }
 
   void OnPlan(const internal::Plan& plan) {
@@ -152,9 +149,7 @@ class Supervisor {
                         {"http", http_.address().ToString()}});
     on_serving_(door_.address(), http_.address());
     service_manager_.SayReady();
-    if (options_.min_kernels < options_.max_kernels) {
-      autoscale_timer_.StartInterval(absl::Seconds(1), [this] { Autoscale(); });
-    }
+    scaler_.FollowLoad();
   }
 
   void Stop() {
@@ -163,31 +158,8 @@ class Supervisor {
     LogInfo("draining; Ctrl-C or SIGINT stops at once",
             {{"seconds", absl::ToDoubleSeconds(options_.drain)}});
     service_manager_.SayStopping();
-    autoscale_timer_.Stop();
     door_.Close();
     fleet_.Stop();
-  }
-
-  void Scale(uint32_t kernels, Fleet::Done done) {
-    if (kernels < 1 || kernels > kMaxKernels) {
-      return done(absl::InvalidArgumentError(absl::StrCat(
-          "the number of kernels must be from 1 to ", kMaxKernels, ", not ", kernels)));
-    }
-    LogInfo("scaling", {{"kernels", kernels}});
-    autoscale_timer_.Stop();
-    fleet_.Scale(kernels, std::move(done));
-  }
-
-  void Autoscale() {
-    // A handover's own work says nothing about the load.
-    if (!fleet_.Steady()) return;
-    const std::vector<v1::Kernel> kernels = fleet_.Describe();
-    double load = 0;
-    for (const v1::Kernel& kernel : kernels) load += kernel.utilization();
-    const uint32_t wanted = autoscaler_.Observe(kernels.size(), load);
-    if (wanted == kernels.size()) return;
-    LogInfo("scaling to follow the load", {{"kernels", wanted}, {"busy_loops", load}});
-    fleet_.Scale(wanted, [](const absl::Status&) {});
   }
 
   void OnAdminCall(const internal::AdminCall& call, StandIn::Reply reply) {
@@ -205,7 +177,7 @@ class Supervisor {
       case internal::AdminCall::kListStalls:
         return done(absl::OkStatus());
       case internal::AdminCall::kScale:
-        return Scale(call.scale().kernels(), std::move(done));
+        return scaler_.Scale(call.scale().kernels(), std::move(done));
       case internal::AdminCall::kReload:
         return reloader_.Reload(std::move(done));
       case internal::AdminCall::REQUEST_NOT_SET:
@@ -226,8 +198,7 @@ class Supervisor {
   FrontDoor door_;
   Fleet fleet_;
   Observer observer_;
-  Autoscaler autoscaler_;
-  Timer autoscale_timer_;
+  Scaler scaler_;
   Reloader reloader_;
   ReloadSocket reload_socket_;
   ServiceManager service_manager_;

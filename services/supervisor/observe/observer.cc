@@ -57,7 +57,8 @@ Observer::Observer(Loop& loop, const Fleet& fleet, const SupervisorOptions& opti
 
 void Observer::Sample() {
   std::vector<double> utilization;
-  for (const v1::Kernel& kernel : fleet_.Describe()) utilization.push_back(kernel.utilization());
+  for (const v1::Kernel& kernel : fleet_.health().Describe())
+    utilization.push_back(kernel.utilization());
   history_.Record(MonotonicNs(), fleet_.metrics().Read(), std::move(utilization));
 }
 
@@ -65,13 +66,13 @@ v1::StatusResponse Observer::Status() const {
   v1::StatusResponse status;
   status.set_version(std::string(kVersion));
   status.set_pid(getpid());
-  status.set_cause(fleet_.WhyNotReady().ToString());
+  status.set_cause(fleet_.health().WhyNotReady().ToString());
   status.set_ready(status.cause().empty());
   status.set_max_payload_bytes(options_.kernel.max_payload_bytes());
   status.set_pool_threads(options_.kernel.pool_threads());
   const NodeFigures node = fleet_.metrics().Read();
   const History::Latest& latest = history_.latest();
-  for (v1::Kernel& kernel : fleet_.Describe()) {
+  for (v1::Kernel& kernel : fleet_.health().Describe()) {
     AddFigures(FindOrEmpty(node.slots, kernel.id()), FindOrEmpty(latest.slots, kernel.id()),
                kernel);
     *status.add_kernels() = std::move(kernel);
@@ -82,7 +83,7 @@ v1::StatusResponse Observer::Status() const {
     AddFigures(figures, kind);
     kind.set_finished_per_second(FindOrEmpty(latest.finished_per_second, name));
   }
-  for (v1::Node& other : fleet_.DescribeCluster()) *status.add_nodes() = std::move(other);
+  for (v1::Node& other : fleet_.node().Describe()) *status.add_nodes() = std::move(other);
   return status;
 }
 
@@ -105,13 +106,13 @@ void Observer::AddRoutes(HttpServer& http) const {
 }
 
 HttpResponse Observer::Readiness(const HttpRequest& request) const {
-  const Unreadiness why = fleet_.WhyNotReady();
+  const Unreadiness why = fleet_.health().WhyNotReady();
   if (why.summary.empty()) return {.body = "ok\n"};
   // This route is open to all, and a kernel's last words can name files. libpq's name hosts and
   // roles, so they are left to the status.
   const Credentials caller{request.authorization, request.has_certificate};
   const bool in_full =
-      !fleet_.store_is_away() && Admit(fleet_.secrets(), Access::kClient, caller).ok();
+      !fleet_.node().store_is_away() && Admit(fleet_.secrets(), Access::kClient, caller).ok();
   return {.status = 503, .body = (in_full ? why.ToString() : why.summary) + "\n"};
 }
 

@@ -23,8 +23,8 @@ void ExtendStartTimeout(absl::Duration time) {
   Notify(absl::StrCat("EXTEND_TIMEOUT_USEC=", absl::ToInt64Microseconds(time)));
 }
 
-ServiceManager::ServiceManager(Loop& loop, const Fleet& fleet, const Reloader& reloader)
-    : fleet_(fleet), reloader_(reloader), timer_(loop) {
+ServiceManager::ServiceManager(Loop& loop, const NodeHealth& health, const Reloader& reloader)
+    : health_(health), reloader_(reloader), timer_(loop) {
   if (std::getenv("NOTIFY_SOCKET") != nullptr) {
     timer_.StartInterval(kUpdateEvery, [this] { Update(); });
   }
@@ -40,8 +40,8 @@ void ServiceManager::SayStopping() { Notify("STOPPING=1"); }
 
 void ServiceManager::Update() {
   // A large store may take long to open. A database that is away gets only the unit's timeout.
-  if (!started_ && !fleet_.InOutage()) ExtendStartTimeout(30 * kUpdateEvery);
-  const std::string cause = fleet_.WhyNotReady().ToString();
+  if (!started_ && !health_.InOutage()) ExtendStartTimeout(30 * kUpdateEvery);
+  const std::string cause = health_.WhyNotReady().ToString();
   std::string status = cause.empty() ? "Serving" : "Not ready: " + cause;
   if (!reloader_.failure().empty()) status += ". The last reload failed: " + reloader_.failure();
   if (status == status_) return;

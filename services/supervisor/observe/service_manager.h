@@ -6,7 +6,7 @@
 
 #include "absl/time/time.h"
 #include "kernel/timer.h"
-#include "services/supervisor/fleet/fleet.h"
+#include "services/supervisor/fleet/node_health.h"
 #include "services/supervisor/reload/reloader.h"
 
 namespace gyre {
@@ -17,7 +17,7 @@ void ExtendStartTimeout(absl::Duration time);
 // Used on the main thread's loop. Its arguments must outlive it.
 class ServiceManager {
  public:
-  ServiceManager(Loop& loop, const Fleet& fleet, const Reloader& reloader);
+  ServiceManager(Loop& loop, const NodeHealth& health, const Reloader& reloader);
 
   // Ends the wait of `systemctl start`.
   void SayReady();
@@ -26,7 +26,7 @@ class ServiceManager {
  private:
   void Update();
 
-  const Fleet& fleet_;
+  const NodeHealth& health_;
   const Reloader& reloader_;
   bool started_ = false;
   std::string status_;  // The line that `systemctl status` shows.

@@ -51,16 +51,16 @@ bool StandIn::Start() {
   return true;
 }
 
-void StandIn::UpdateCause() { server_->SetCause(fleet_.WhyNotReady().ToString()); }
+void StandIn::UpdateCause() { server_->SetCause(fleet_.health().WhyNotReady().ToString()); }
 
 void StandIn::Answer(const internal::AdminCall& call, Reply reply) {
   // A reload may cure kernels that keep dying, but no kernel starts without the database.
-  if (!fleet_.store_is_away() || !(call.has_reload() || call.has_scale())) {
+  if (!fleet_.node().store_is_away() || !(call.has_reload() || call.has_scale())) {
     return on_admin_call_(call, std::move(reply));
   }
   internal::AdminAnswer refusal;
   refusal.set_code(static_cast<int>(absl::StatusCode::kFailedPrecondition));
-  refusal.set_message(fleet_.WhyNotReady().ToString());
+  refusal.set_message(fleet_.health().WhyNotReady().ToString());
   reply(refusal);
 }
 

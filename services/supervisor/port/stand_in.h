@@ -17,7 +17,7 @@ namespace gyre {
 // Used on the main thread's loop, which must not run again once it has been destroyed.
 class StandIn {
  public:
-  using Reply = absl::AnyInvocable<void(const internal::AdminAnswer&)>;
+  using Reply = KernelMonitor::Reply;
   // Must call the reply, now or later, unless it keeps that for longer than this object lives.
   using OnAdminCall = absl::AnyInvocable<void(const internal::AdminCall&, Reply)>;
 

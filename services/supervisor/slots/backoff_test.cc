@@ -1,4 +1,4 @@
-#include "services/supervisor/fleet/backoff.h"
+#include "services/supervisor/slots/backoff.h"
 
 #include "gtest/gtest.h"
 
