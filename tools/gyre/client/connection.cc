@@ -9,10 +9,6 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "gyre/v1/actors.grpc.pb.h"
-#include "gyre/v1/admin.grpc.pb.h"
-#include "gyre/v1/jobs.grpc.pb.h"
-#include "gyre/v1/schedules.grpc.pb.h"
 #include "services/common/text.h"
 #include "tools/gyre/client/channel.h"
 #include "tools/gyre/client/tls_mismatch.h"
@@ -46,65 +42,14 @@ const char* WhyAbsent(const absl::Status& failure) {
   return nullptr;
 }
 
-std::chrono::system_clock::time_point DeadlineIn(absl::Duration timeout) {
-  return absl::ToChronoTime(absl::Now() + timeout);
-}
-
-template <typename Stub, typename Request, typename Response>
-absl::StatusOr<Response> Call(Connection& connection,
-                              grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                           Response*),
-                              const Request& request,
-                              absl::Duration timeout = absl::InfiniteDuration()) {
-  Response response;
-  const auto attempt = [&](const std::shared_ptr<grpc::Channel>& channel) {
-    grpc::ClientContext context;
-    context.set_deadline(DeadlineIn(timeout));
-    Stub stub(channel);
-    return FromGrpc((stub.*method)(&context, request, &response));
-  };
-  absl::Status status = connection.Retry(attempt, std::is_same_v<Request, v1::WaitRequest>);
-  if (!status.ok()) return status;
-  return response;
-}
-
-// `advice` tells the user how to learn whether a request that went unanswered took effect.
-template <typename Stub, typename Request, typename Response>
-absl::StatusOr<Response> CallOnce(Connection& connection,
-                                  grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                               Response*),
-                                  const Request& request, const char* advice) {
-  Response response;
-  absl::Status status = connection.Retry([&](const std::shared_ptr<grpc::Channel>& channel) {
-    grpc::ClientContext context;
-    Stub stub(channel);
-    absl::Status answer = FromGrpc((stub.*method)(&context, request, &response));
-    if (!connection.connected() || !absl::IsUnavailable(answer)) return answer;
-    return absl::UnknownError(
-        absl::StrCat("the request went unanswered (", answer.message(), "); ", advice));
-  });
-  if (!status.ok()) return status;
-  return response;
-}
-
-template <typename Request, typename Response>
-absl::StatusOr<v1::Job> CallForJob(Connection& connection,
-                                   grpc::Status (v1::Jobs::Stub::*method)(grpc::ClientContext*,
-                                                                          const Request&,
-                                                                          Response*),
-                                   const std::string& id, absl::Duration timeout) {
-  if (!IsUtf8(id)) return absl::InvalidArgumentError(Quoted(id) + " is not a job's id");
-  Request request;
-  request.set_id(id);
-  absl::StatusOr<Response> response = Call(connection, method, request, timeout);
-  if (!response.ok()) return response.status();
-  return std::move(*response->mutable_job());
-}
-
 }  // namespace
 
 absl::Time SteadyNow() {
   return absl::UnixEpoch() + absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
+}
+
+std::chrono::system_clock::time_point DeadlineIn(absl::Duration timeout) {
+  return absl::ToChronoTime(absl::Now() + timeout);
 }
 
 absl::Status FromGrpc(const grpc::Status& status) {
@@ -181,108 +126,6 @@ absl::Status Connection::Connect(absl::Duration timeout) {
       return absl::UnavailableError("it does not answer");
     }
   }
-}
-
-absl::StatusOr<v1::Job> Connection::Get(const std::string& id) {
-  return CallForJob(*this, &v1::Jobs::Stub::Get, id, absl::InfiniteDuration());
-}
-
-absl::StatusOr<v1::Job> Connection::Wait(const std::string& id, absl::Duration timeout) {
-  return CallForJob(*this, &v1::Jobs::Stub::Wait, id, timeout);
-}
-
-absl::StatusOr<v1::GetStateResponse> Connection::GetState(const std::string& kind,
-                                                          const std::string& key) {
-  v1::GetStateRequest request;
-  request.set_kind(kind);
-  request.set_key(key);
-  return Call(*this, &v1::Actors::Stub::GetState, request);
-}
-
-absl::StatusOr<v1::StatusResponse> Connection::Status() {
-  return Call(*this, &v1::Admin::Stub::Status, v1::StatusRequest());
-}
-
-absl::StatusOr<v1::ListStallsResponse> Connection::ListStalls() {
-  return Call(*this, &v1::Admin::Stub::ListStalls, v1::ListStallsRequest());
-}
-
-absl::Status Connection::Scale(uint32_t kernels) {
-  v1::ScaleRequest request;
-  request.set_kernels(kernels);
-  return Call(*this, &v1::Admin::Stub::Scale, request).status();
-}
-
-absl::StatusOr<v1::ListResponse> Connection::List(const v1::ListRequest& request) {
-  return Call(*this, &v1::Jobs::Stub::List, request);
-}
-
-absl::StatusOr<Connection::Reports> Connection::CancelJobs(std::span<const std::string> ids) {
-  v1::CancelRequest request;
-  request.mutable_ids()->Add(ids.begin(), ids.end());
-  const auto response = Call(*this, &v1::Jobs::Stub::Cancel, request);
-  if (!response.ok()) return response.status();
-  return response->reports();
-}
-
-absl::StatusOr<v1::PutScheduleResponse> Connection::PutSchedule(const v1::Schedule& schedule) {
-  v1::PutScheduleRequest request;
-  *request.mutable_schedule() = schedule;
-  return Call(*this, &v1::Schedules::Stub::Put, request);
-}
-
-absl::StatusOr<v1::ListSchedulesResponse> Connection::ListSchedules(const std::string& page_token) {
-  v1::ListSchedulesRequest request;
-  request.set_page_token(page_token);
-  return Call(*this, &v1::Schedules::Stub::List, request);
-}
-
-absl::Status Connection::Watch(const std::string& kind, const std::string& key,
-                               const std::function<absl::Status(const v1::WatchResponse&)>& take) {
-  v1::WatchRequest request;
-  request.set_kind(kind);
-  request.set_key(key);
-  return Retry([&](const std::shared_ptr<grpc::Channel>& channel) {
-    grpc::ClientContext context;
-    const auto stream = v1::Actors::Stub(channel).Watch(&context, request);
-    absl::Status status;
-    for (v1::WatchResponse news; status.ok() && stream->Read(&news);) {
-      NoteProgress();
-      status = take(news);
-    }
-    if (!status.ok()) context.TryCancel();
-    status.Update(FromGrpc(stream->Finish()));
-    return status.ok() ? absl::UnavailableError("the server ended the watch") : status;
-  });
-}
-
-absl::Status Connection::Reload() {
-  return CallOnce(*this, &v1::Admin::Stub::Reload, v1::ReloadRequest(),
-                  "`gyre status` shows how far the reload got")
-      .status();
-}
-
-absl::StatusOr<v1::BackupResponse> Connection::Backup(const std::string& folder) {
-  v1::BackupRequest request;
-  request.set_folder(folder);
-  return CallOnce(*this, &v1::Admin::Stub::Backup, request, "remove the folder and try again");
-}
-
-absl::StatusOr<Connection::Reports> Connection::RetryJobs(std::span<const std::string> ids) {
-  v1::RetryRequest request;
-  request.mutable_ids()->Add(ids.begin(), ids.end());
-  const auto response =
-      CallOnce(*this, &v1::Jobs::Stub::Retry, request, "`gyre list` shows which jobs were retried");
-  if (!response.ok()) return response.status();
-  return response->reports();
-}
-
-absl::Status Connection::DeleteSchedule(const std::string& name) {
-  v1::DeleteScheduleRequest request;
-  request.set_name(name);
-  return CallOnce(*this, &v1::Schedules::Stub::Delete, request,
-                  "`gyre schedule list` shows whether the schedule is still there")
-      .status();
 }
 
 }  // namespace gyre

@@ -11,7 +11,7 @@
 #include "services/json/job_check.h"
 #include "services/json/status_json.h"
 #include "services/supervisor/reload/reload_socket.h"
-#include "tools/gyre/client/connection.h"
+#include "tools/gyre/client/server_api.h"
 #include "tools/gyre/commands/commands.h"
 #include "tools/gyre/commands/job_output.h"
 #include "tools/gyre/console/console.h"
@@ -83,7 +83,7 @@ std::string DescribeStall(const v1::Stall& stall) {
 }  // namespace
 
 absl::Status StatusCommand(const ClientOptions& client) {
-  const absl::StatusOr<v1::StatusResponse> node = Connection(client.server).Status();
+  const absl::StatusOr<v1::StatusResponse> node = ServerApi(client.server).Status();
   if (!node.ok()) return node.status();
   if (client.json) return Print(StatusAsJson(*node).Line());
   return Print(
@@ -94,7 +94,7 @@ absl::Status StatusCommand(const ClientOptions& client) {
 }
 
 absl::Status StallsCommand(const ClientOptions& client) {
-  const absl::StatusOr<v1::ListStallsResponse> response = Connection(client.server).ListStalls();
+  const absl::StatusOr<v1::ListStallsResponse> response = ServerApi(client.server).ListStalls();
   if (!response.ok()) return response.status();
   if (response->stalls().empty() && !client.json) return Print("No stalls.\n");
   std::string out;
@@ -105,13 +105,13 @@ absl::Status StallsCommand(const ClientOptions& client) {
 }
 
 absl::Status ScaleCommand(const ClientOptions& client, uint32_t kernels) {
-  if (absl::Status status = Connection(client.server).Scale(kernels); !status.ok()) return status;
+  if (absl::Status status = ServerApi(client.server).Scale(kernels); !status.ok()) return status;
   if (client.json) return Print(JsonObject().Integer("kernels", kernels).Line());
   return Print(absl::StrCat(kernels, kernels == 1 ? " kernel is" : " kernels are", " serving.\n"));
 }
 
 absl::Status ReloadCommand(const ClientOptions& client, const std::optional<std::string>& socket) {
-  absl::Status status = socket ? ReloadThroughSocket(*socket) : Connection(client.server).Reload();
+  absl::Status status = socket ? ReloadThroughSocket(*socket) : ServerApi(client.server).Reload();
   if (!status.ok()) return status;
   return Print(client.json ? JsonObject().Bool("reloaded", true).Line()
                            : "Every kernel has been replaced.\n");
@@ -122,7 +122,7 @@ absl::Status BackupCommand(const ClientOptions& client, const std::string& folde
   const std::string path = std::filesystem::absolute(folder, error);
   if (error) return absl::InvalidArgumentError(Quoted(folder) + " is not a folder's name");
   if (absl::Status status = CheckUtf8("folder", path); !status.ok()) return status;
-  const absl::StatusOr<v1::BackupResponse> copy = Connection(client.server).Backup(path);
+  const absl::StatusOr<v1::BackupResponse> copy = ServerApi(client.server).Backup(path);
   if (!copy.ok()) return copy.status();
   if (client.json)
     return Print(JsonObject().Text("folder", path).Integer("bytes", copy->bytes()).Line());

@@ -121,10 +121,10 @@ class EchoFeed final : public JobFeed {
   absl::Status status_;
 };
 
-absl::StatusOr<Figures> RunJobs(Connection& connection, uint64_t jobs, uint64_t in_flight) {
+absl::StatusOr<Figures> RunJobs(ServerApi& api, uint64_t jobs, uint64_t in_flight) {
   ShowProgress(absl::StrCat("running ", jobs, " jobs, ", in_flight, " at a time"));
   EchoFeed feed(jobs, in_flight);
-  if (absl::Status status = Submit(connection, feed, /*wait=*/true).status; !status.ok()) {
+  if (absl::Status status = Submit(api.connection(), feed, /*wait=*/true).status; !status.ok()) {
     return status;
   }
   return feed.Sum();
@@ -181,13 +181,13 @@ absl::StatusOr<std::string> Bench(const ClientOptions& client, const BenchOption
       return status;
     }
   }
-  Connection connection = client.server.empty() ? Connection(server.address(), ClientCredentials())
-                                                : Connection(client.server);
-  const absl::StatusOr<v1::StatusResponse> node = connection.Status();
+  ServerApi api = client.server.empty() ? ServerApi(server.address(), ClientCredentials())
+                                        : ServerApi(client.server);
+  const absl::StatusOr<v1::StatusResponse> node = api.Status();
   if (!node.ok()) return node.status();
-  const absl::StatusOr<Figures> lone = RunJobs(connection, std::min(options.jobs, kLoneJobs), 1);
+  const absl::StatusOr<Figures> lone = RunJobs(api, std::min(options.jobs, kLoneJobs), 1);
   if (!lone.ok()) return lone.status();
-  const absl::StatusOr<Figures> batched = RunJobs(connection, options.jobs, options.in_flight);
+  const absl::StatusOr<Figures> batched = RunJobs(api, options.jobs, options.in_flight);
   if (!batched.ok()) return batched.status();
   // The better of two trials counts, so that a slow moment of the disk cannot flatter the ratio.
   const absl::StatusOr<double> after = MeasureFlushesPerSecond(folder.path());

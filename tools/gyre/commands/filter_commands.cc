@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "services/json/job_check.h"
 #include "services/protocol/limits.h"
-#include "tools/gyre/client/connection.h"
+#include "tools/gyre/client/server_api.h"
 #include "tools/gyre/commands/commands.h"
 #include "tools/gyre/commands/job_output.h"
 #include "tools/gyre/console/console.h"
@@ -42,7 +42,7 @@ struct Action {
   const char* verb;
   const char* participle;
   bool (*applies_to)(v1::JobStatus status);
-  absl::StatusOr<Connection::Reports> (Connection::*call)(std::span<const std::string> ids);
+  absl::StatusOr<ServerApi::Reports> (ServerApi::*call)(std::span<const std::string> ids);
 };
 
 constexpr Action kCancel = {"cancel", "cancelled",
@@ -51,7 +51,7 @@ constexpr Action kCancel = {"cancel", "cancelled",
                                      status != v1::JOB_STATUS_FAILED &&
                                      status != v1::JOB_STATUS_CANCELLED;
                             },
-                            &Connection::CancelJobs};
+                            &ServerApi::CancelJobs};
 
 constexpr Action kRetry = {"retry", "retried",
                            [](v1::JobStatus status) {
@@ -59,13 +59,13 @@ constexpr Action kRetry = {"retry", "retried",
                                     status == v1::JOB_STATUS_CANCELLED ||
                                     status == v1::JOB_STATUS_RETRYING;
                            },
-                           &Connection::RetryJobs};
+                           &ServerApi::RetryJobs};
 
 // One run of `cancel` or `retry`. It prints a line for each job that it has changed.
 class Sweep {
  public:
   Sweep(const ClientOptions& client, const Action& action)
-      : client_(client), action_(action), connection_(client.server) {}
+      : client_(client), action_(action), api_(client.server) {}
 
   absl::Status OverIds(const std::vector<std::string>& given) {
     std::vector<std::string> ids;
@@ -88,7 +88,7 @@ class Sweep {
                                                      " cannot be ", action_.participle));
     }
     do {
-      const absl::StatusOr<v1::ListResponse> page = connection_.List(request);
+      const absl::StatusOr<v1::ListResponse> page = api_.List(request);
       if (!page.ok()) return page.status();
       std::vector<std::string> ids;
       for (const v1::Job& job : page->jobs()) {
@@ -104,7 +104,7 @@ class Sweep {
  private:
   absl::Status Act(std::span<const std::string> ids, bool listed) {
     if (ids.empty()) return absl::OkStatus();
-    const absl::StatusOr<Connection::Reports> reports = (connection_.*action_.call)(ids);
+    const absl::StatusOr<ServerApi::Reports> reports = (api_.*action_.call)(ids);
     if (!reports.ok()) return reports.status();
     std::string out;
     for (const v1::Report& report : *reports) {
@@ -130,7 +130,7 @@ class Sweep {
 
   const ClientOptions& client_;
   const Action& action_;
-  Connection connection_;
+  ServerApi api_;
   uint64_t changed_ = 0;
   uint64_t refused_ = 0;
   absl::Status first_refusal_;
@@ -155,12 +155,12 @@ absl::Status RunSweep(const ClientOptions& client, const Action& action,
 absl::Status ListCommand(const ClientOptions& client, const JobFilter& filter, uint64_t limit) {
   absl::StatusOr<v1::ListRequest> request = FirstPage(filter);
   if (!request.ok()) return request.status();
-  Connection connection(client.server);
+  ServerApi api(client.server);
   uint64_t room = limit == 0 ? UINT64_MAX : limit;
   do {
     // One job past the limit shows whether any are left out.
     request->set_page_size(std::min<uint64_t>(room, kBatchSize - 1) + 1);
-    const absl::StatusOr<v1::ListResponse> page = connection.List(*request);
+    const absl::StatusOr<v1::ListResponse> page = api.List(*request);
     if (!page.ok()) return page.status();
     const int shown = static_cast<int>(std::min<uint64_t>(room, page->jobs_size()));
     std::string out;

@@ -3,7 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "services/common/text.h"
 #include "services/protocol/limits.h"
-#include "tools/gyre/client/connection.h"
+#include "tools/gyre/client/server_api.h"
 #include "tools/gyre/commands/commands.h"
 #include "tools/gyre/commands/job_output.h"
 #include "tools/gyre/console/console.h"
@@ -14,14 +14,13 @@ namespace {
 // A wait that lasts this long is worth a look at why.
 constexpr absl::Duration kShortWait = absl::Seconds(1);
 
-absl::StatusOr<v1::Job> WaitFor(Connection& connection, const std::string& id,
-                                UnservedNotice& unserved) {
-  absl::StatusOr<v1::Job> job = connection.Wait(id, kShortWait);
+absl::StatusOr<v1::Job> WaitFor(ServerApi& api, const std::string& id, UnservedNotice& unserved) {
+  absl::StatusOr<v1::Job> job = api.Wait(id, kShortWait);
   if (!absl::IsDeadlineExceeded(job.status())) return job;
-  job = connection.Get(id);
+  job = api.Get(id);
   if (!job.ok()) return job;
   unserved.Consider(*job);
-  return connection.Wait(id);
+  return api.Wait(id);
 }
 
 std::string WatchLines(const v1::WatchResponse& news, bool json) {
@@ -36,17 +35,17 @@ std::string WatchLines(const v1::WatchResponse& news, bool json) {
 }  // namespace
 
 absl::Status GetCommand(const ClientOptions& client, const std::string& id) {
-  const absl::StatusOr<v1::Job> job = Connection(client.server).Get(id);
+  const absl::StatusOr<v1::Job> job = ServerApi(client.server).Get(id);
   if (!job.ok()) return job.status();
   return Print(client.json ? WholeJobAsJson(*job).Line() : DescribeJob(*job));
 }
 
 absl::Status WaitCommand(const ClientOptions& client, const std::vector<std::string>& ids) {
-  Connection connection(client.server);
+  ServerApi api(client.server);
   UnservedNotice unserved;
   size_t unsuccessful = 0;
   for (const std::string& id : ids) {
-    const absl::StatusOr<v1::Job> job = WaitFor(connection, id, unserved);
+    const absl::StatusOr<v1::Job> job = WaitFor(api, id, unserved);
     if (absl::IsNotFound(job.status())) {
       Complain(std::string(job.status().message()));
       ++unsuccessful;
@@ -65,7 +64,7 @@ absl::Status WaitCommand(const ClientOptions& client, const std::vector<std::str
 absl::Status StateCommand(const ClientOptions& client, const std::string& kind,
                           const std::string& key) {
   if (absl::Status status = CheckActor(kind, key); !status.ok()) return status;
-  const auto response = Connection(client.server).GetState(kind, key);
+  const auto response = ServerApi(client.server).GetState(kind, key);
   if (!response.ok()) return response.status();
   if (!client.json) return PrintBytes(response->state());
   return Print(ActorAsJson(kind, key, response->state(), response->version()).Line());
@@ -74,7 +73,7 @@ absl::Status StateCommand(const ClientOptions& client, const std::string& kind,
 absl::Status WatchCommand(const ClientOptions& client, const std::string& kind,
                           const std::string& key) {
   if (absl::Status status = CheckActor(kind, key); !status.ok()) return status;
-  return Connection(client.server).Watch(kind, key, [&client](const v1::WatchResponse& news) {
+  return ServerApi(client.server).Watch(kind, key, [&client](const v1::WatchResponse& news) {
     return Print(WatchLines(news, client.json));
   });
 }

@@ -6,7 +6,7 @@
 #include "services/json/job_check.h"
 #include "services/json/job_fields.h"
 #include "services/schedules/cron.h"
-#include "tools/gyre/client/connection.h"
+#include "tools/gyre/client/server_api.h"
 #include "tools/gyre/commands/commands.h"
 #include "tools/gyre/commands/job_flags.h"
 #include "tools/gyre/commands/job_output.h"
@@ -47,15 +47,15 @@ absl::Status AddScheduleCommand(const ClientOptions& client, const ScheduleOptio
   schedule.set_cron(options.cron);
   schedule.set_zone(options.zone);
   *schedule.mutable_job() = *std::move(job);
-  const auto response = Connection(client.server).PutSchedule(schedule);
+  const auto response = ServerApi(client.server).PutSchedule(schedule);
   return response.ok() ? Print(LineFor(client, response->schedule())) : response.status();
 }
 
 absl::Status ListSchedulesCommand(const ClientOptions& client) {
-  Connection connection(client.server);
+  ServerApi api(client.server);
   std::string page_token;
   do {
-    const auto page = connection.ListSchedules(page_token);
+    const auto page = api.ListSchedules(page_token);
     if (!page.ok()) return page.status();
     std::string out;
     for (const v1::Schedule& schedule : page->schedules()) out += LineFor(client, schedule);
@@ -67,7 +67,7 @@ absl::Status ListSchedulesCommand(const ClientOptions& client) {
 
 absl::Status RemoveScheduleCommand(const ClientOptions& client, const std::string& name) {
   absl::Status status = CheckUtf8("name", name);
-  if (status.ok()) status = Connection(client.server).DeleteSchedule(name);
+  if (status.ok()) status = ServerApi(client.server).DeleteSchedule(name);
   if (!status.ok()) return status;
   return Print(client.json ? JsonObject().Text("name", name).Bool("removed", true).Line()
                            : absl::StrCat("Removed the schedule ", Printable(name), ".\n"));

@@ -68,13 +68,13 @@ absl::Status PrintReport(const v1::Report& report, bool json, bool wait) {
 absl::Status SubmitCommand(const ClientOptions& client, const JobFlags& flags, bool wait) {
   absl::StatusOr<v1::JobSpec> job = MakeJob(flags);
   if (!job.ok()) return job.status();
-  Connection connection(client.server);
+  ServerApi api(client.server);
   // A payload that is far too large would get its stream cut off, with no advice.
   if (const size_t bytes = job->payload().size(); bytes > Limits().max_payload_bytes) {
-    if (absl::Status status = CheckPayloadSize(connection, bytes); !status.ok()) return status;
+    if (absl::Status status = CheckPayloadSize(api, bytes); !status.ok()) return status;
   }
   OneJob feed(*std::move(job));
-  const Submission submission = Submit(connection, feed, wait);
+  const Submission submission = Submit(api.connection(), feed, wait);
   if (!submission.status.ok()) return ExplainGivingUp(submission, feed.id());
   return PrintReport(feed.report(), client.json, wait);
 }

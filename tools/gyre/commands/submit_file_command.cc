@@ -148,13 +148,13 @@ absl::Status SubmitFileCommand(const ClientOptions& client, const std::string& p
   if (!file.ok()) return file.status();
   if (file->size() == 0) return absl::OkStatus();
 
-  Connection connection(client.server);
-  if (absl::Status fits = CheckPayloadSize(connection, file->largest_payload()); !fits.ok()) {
+  ServerApi api(client.server);
+  if (absl::Status fits = CheckPayloadSize(api, file->largest_payload()); !fits.ok()) {
     if (!absl::IsOutOfRange(fits)) return fits;
     return {fits.code(), absl::StrCat(file->Where(file->largest_index()), ": ", fits.message())};
   }
   FileFeed feed(*file, client.json, wait);
-  const Submission submission = Submit(connection, feed, wait);
+  const Submission submission = Submit(api.connection(), feed, wait);
   ShowProgress("");
   return feed.Conclude(submission);
 }

@@ -1,5 +1,5 @@
 // The flags and help of every command but `serve`. They are all in one file because each file that
-// includes CLI11 takes long to compile; what the commands do is in the *_command.h beside it.
+// includes CLI11 takes long to compile; what they do is in commands/, top/ and work/.
 #pragma once
 
 #include <string>

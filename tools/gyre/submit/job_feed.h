@@ -19,7 +19,7 @@ class JobFeed {
   // Whether the next job may be sent. It must be true when every earlier job is done.
   virtual bool HasRoomFor(uint64_t /*sequence*/) const { return true; }
 
-  // Writes a job into the empty `job`. It is asked for again whenever it has to be sent again.
+  // Writes a job into the empty `job`. It is asked for again for a resend, or to complete a report.
   virtual void Fill(uint64_t sequence, v1::JobSpec& job) = 0;
 
   // A job that is waited for has been accepted, and has not finished.

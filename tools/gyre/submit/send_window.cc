@@ -15,8 +15,9 @@ bool IsFinished(const v1::Job& job) {
 }  // namespace
 
 void SendWindow::Rewind() {
+  ++stream_;
   next_to_resume_ = done_below_;
-  resume_below_ = sent_below();
+  sent_earlier_below_ = sent_below();
   next_to_send_ = answered_below_;
 }
 
@@ -25,6 +26,8 @@ absl::StatusOr<bool> SendWindow::Next(absl::Time now, v1::SubmitStreamRequest& r
   request.set_wait(wait_);
   v1::Sender& sender = *request.mutable_sender();
   sender.set_id(sender_id_);
+  sender.set_stream(stream_);
+  sender.set_sent_below(sent_earlier_below_);
   sender.set_first_sequence(answered_below_);
   sender.set_answered_below(answered_below_);
   AddResumedWaits(request);
@@ -35,7 +38,7 @@ absl::StatusOr<bool> SendWindow::Next(absl::Time now, v1::SubmitStreamRequest& r
 
 void SendWindow::AddResumedWaits(v1::SubmitStreamRequest& request) {
   next_to_resume_ = std::max(next_to_resume_, done_below_);
-  for (; next_to_resume_ < resume_below_ && request.resume_waits().size() < kBatchWaits;
+  for (; next_to_resume_ < sent_earlier_below_ && request.resume_waits().size() < kBatchWaits;
        ++next_to_resume_) {
     const Entry& entry = At(next_to_resume_);
     if (entry.stage == Stage::kWaiting)
@@ -93,7 +96,7 @@ absl::Status SendWindow::AddJobs(absl::Time now, v1::SubmitStreamRequest& reques
 }
 
 bool SendWindow::OnReport(v1::Report& report) {
-  if (report.sequence() < done_below_ || report.sequence() >= sent_below()) return false;
+  if (!IsOpen(report.sequence())) return false;
   Entry& entry = At(report.sequence());
   const bool last_word = report.code() != 0 || !wait_ || IsFinished(report.job());
   if (entry.stage == Stage::kDone || (entry.stage == Stage::kWaiting && !last_word)) return false;
@@ -120,6 +123,17 @@ bool SendWindow::OnReport(v1::Report& report) {
     entries_.pop_front();
   }
   return true;
+}
+
+bool SendWindow::OnRow(v1::Report& report) {
+  if (!IsOpen(report.sequence())) return false;
+  scratch_.Clear();
+  feed_.Fill(report.sequence(), scratch_);
+  v1::Job& job = *report.mutable_job();
+  job.set_kind(scratch_.kind());
+  job.set_key(scratch_.key());
+  job.set_priority(scratch_.priority());
+  return OnReport(report);
 }
 
 void SendWindow::RememberRefusal(const v1::Report& report) {

@@ -30,7 +30,8 @@ class SendWindow {
   SendWindow(JobFeed& feed, bool wait, uint64_t sender_id)
       : feed_(feed), wait_(wait), sender_id_(sender_id) {}
 
-  // Starts over for a new stream, which knows nothing of the jobs that are not done.
+  // Call it before each stream, the first too. A stream knows nothing of the jobs that are not
+  // done.
   void Rewind();
 
   // Fills in the stream's next request. False if there is nothing to send until more reports come.
@@ -39,6 +40,8 @@ class SendWindow {
 
   // Takes any report but UNAVAILABLE, which calls for a new stream. True if it was news.
   bool OnReport(v1::Report& report);
+  // The same for a row of a table, whose job lacks what the submitter said of it.
+  bool OnRow(v1::Report& report);
 
   bool done() const { return done_below_ == feed_.size(); }
   // Every job below this has been accepted or refused.
@@ -59,6 +62,9 @@ class SendWindow {
   };
 
   Entry& At(uint64_t sequence) { return entries_[sequence - done_below_]; }
+  bool IsOpen(uint64_t sequence) const {
+    return sequence >= done_below_ && sequence < sent_below();
+  }
   bool HasRoomForNewJob() const;
   void AddResumedWaits(v1::SubmitStreamRequest& request);
   absl::Status AddJobs(absl::Time now, v1::SubmitStreamRequest& request);
@@ -75,10 +81,14 @@ class SendWindow {
   uint64_t answered_below_ = 0;
   size_t unanswered_bytes_ = 0;
 
-  // How far this stream has got in resuming waits, and then in sending jobs.
+  // This stream's number, and how far the earlier ones got.
+  uint32_t stream_ = 0;
+  uint64_t sent_earlier_below_ = 0;
+  // How far it has got in resuming waits, and then in sending jobs.
   uint64_t next_to_resume_ = 0;
-  uint64_t resume_below_ = 0;
   uint64_t next_to_send_ = 0;
+
+  v1::JobSpec scratch_;
 
   // By kind and key, the first job that a full backlog refused. The server refuses that actor's
   // later jobs only on the same stream, and they must not slip past it on the next.

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "gyre/v1/jobs.grpc.pb.h"
 #include "services/common/text.h"
+#include "tools/gyre/client/compact.h"
 #include "tools/gyre/submit/send_window.h"
 
 namespace gyre {
@@ -58,16 +59,7 @@ class SubmitCall {
 
   // Takes the response that was last read, if any, and starts to read the next.
   absl::Status TakeReports() {
-    absl::Status status;
-    if (response_ != nullptr) {
-      for (v1::Report& report : *response_->mutable_reports()) {
-        if (report.code() == grpc::UNAVAILABLE) {
-          status.Update(RefusalIn(report));
-        } else if (window_.OnReport(report)) {
-          connection_.NoteProgress();
-        }
-      }
-    }
+    absl::Status status = response_ == nullptr ? absl::OkStatus() : Take(*response_);
     arena_.Reset();
     response_ = google::protobuf::Arena::CreateMessage<v1::SubmitStreamResponse>(&arena_);
     reading_ = true;
@@ -75,9 +67,29 @@ class SubmitCall {
     return status;
   }
 
+  absl::Status Take(v1::SubmitStreamResponse& response) {
+    server_reads_tables_ |= response.compact();
+    const auto take_row = [this](v1::Report& report) {
+      if (window_.OnRow(report)) connection_.NoteProgress();
+    };
+    absl::Status malformed = ForEachReport(response.accepted(), take_row);
+    absl::Status unavailable;
+    for (v1::Report& report : *response.mutable_reports()) {
+      if (report.code() == grpc::UNAVAILABLE) {
+        unavailable.Update(RefusalIn(report));
+      } else if (window_.OnReport(report)) {
+        connection_.NoteProgress();
+      }
+    }
+    malformed.Update(ForEachReport(response.succeeded(), take_row));
+    return malformed.ok() ? unavailable : malformed;
+  }
+
   absl::Status Write() {
     const absl::StatusOr<bool> more = window_.Next(SteadyNow(), request_);
     if (more.ok() && *more) {
+      request_.set_compact(!std::exchange(announced_, true));
+      if (server_reads_tables_) Compact(request_);
       writing_ = true;
       call_->Write(request_, &writing_);
     }
@@ -108,6 +120,9 @@ class SubmitCall {
   v1::SubmitStreamRequest request_;
   google::protobuf::Arena arena_;
   v1::SubmitStreamResponse* response_ = nullptr;
+  // The compact form is agreed on for each stream, since the next may reach an older server.
+  bool announced_ = false;
+  bool server_reads_tables_ = false;
   bool reading_ = false;
   bool writing_ = false;
   bool write_failed_ = false;
@@ -132,8 +147,8 @@ absl::Status RefusalIn(const v1::Report& report) {
   return {static_cast<absl::StatusCode>(report.code()), Printable(report.message())};
 }
 
-absl::Status CheckPayloadSize(Connection& connection, size_t bytes) {
-  const absl::StatusOr<v1::StatusResponse> server = connection.Status();
+absl::Status CheckPayloadSize(ServerApi& api, size_t bytes) {
+  const absl::StatusOr<v1::StatusResponse> server = api.Status();
   if (!server.ok() || bytes <= server->max_payload_bytes()) return server.status();
   return absl::OutOfRangeError(absl::StrCat("the payload has ", bytes, " bytes, over the limit of ",
                                             server->max_payload_bytes(),

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "tools/gyre/client/connection.h"
+#include "tools/gyre/client/server_api.h"
 #include "tools/gyre/submit/job_feed.h"
 
 namespace gyre {
@@ -27,6 +27,6 @@ Submission Submit(Connection& connection, JobFeed& feed, bool wait);
 absl::Status RefusalIn(const v1::Report& report);
 
 // Asks the server for its limit, and is OUT_OF_RANGE if a payload of this size is over it.
-absl::Status CheckPayloadSize(Connection& connection, size_t bytes);
+absl::Status CheckPayloadSize(ServerApi& api, size_t bytes);
 
 }  // namespace gyre

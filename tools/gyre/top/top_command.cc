@@ -14,7 +14,7 @@
 #include "kernel/io/signal.h"
 #include "kernel/io/terminal.h"
 #include "kernel/timer.h"
-#include "tools/gyre/client/connection.h"
+#include "tools/gyre/client/server_api.h"
 #include "tools/gyre/console/console.h"
 #include "tools/gyre/top/screen.h"
 
@@ -28,10 +28,10 @@ constexpr absl::Duration kStaleAfter = absl::Seconds(3);
 constexpr char kEnter[] = "\x1b[?1049h\x1b[?25l";
 constexpr char kLeave[] = "\x1b[?25h\x1b[?1049l";
 
-absl::StatusOr<TopView> Fetch(Connection& connection, const std::string& server) {
-  absl::StatusOr<v1::StatusResponse> status = connection.Status();
+absl::StatusOr<TopView> Fetch(ServerApi& api, const std::string& server) {
+  absl::StatusOr<v1::StatusResponse> status = api.Status();
   if (!status.ok()) return status.status();
-  absl::StatusOr<v1::ListStallsResponse> stalls = connection.ListStalls();
+  absl::StatusOr<v1::ListStallsResponse> stalls = api.ListStalls();
   if (!stalls.ok()) return stalls.status();
   return TopView{server, *std::move(status), *std::move(stalls)};
 }
@@ -116,8 +116,8 @@ absl::Status PrintOnce(const TopView& view) {
 
 absl::Status TopCommand(const ClientOptions& client) {
   if (client.json) return StatusCommand(client);
-  Connection connection(client.server);
-  absl::StatusOr<TopView> first = Fetch(connection, client.server);
+  ServerApi api(client.server);
+  absl::StatusOr<TopView> first = Fetch(api, client.server);
   if (!first.ok()) return first.status();
   if (isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0) return PrintOnce(*first);
 
@@ -130,7 +130,7 @@ absl::Status TopCommand(const ClientOptions& client) {
   const std::jthread fetcher([&, inbox = (*loop)->inbox()] {
     while (true) {
       absl::SleepFor(kRefreshEvery);
-      inbox->Post([&top, &shown, view = Fetch(connection, client.server)] {
+      inbox->Post([&top, &shown, view = Fetch(api, client.server)] {
         top.Show(view);
         shown.release();
       });

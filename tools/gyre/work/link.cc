@@ -7,6 +7,7 @@
 #include "gyre/v1/workers.grpc.pb.h"
 #include "services/common/log.h"
 #include "services/common/signals_blocked.h"
+#include "tools/gyre/client/compact.h"
 
 namespace gyre {
 namespace {
@@ -25,6 +26,7 @@ struct Link::Stream {
   uint32_t slots_sent = 0;
   // Known once the server has welcomed the worker.
   std::optional<absl::Duration> heartbeat;
+  bool server_reads_tables = false;
   bool ended = false;
 };
 
@@ -87,7 +89,11 @@ absl::Status Link::RunStream(const std::shared_ptr<grpc::Channel>& channel) {
   }
   stream.call = v1::Workers::Stub(channel).Work(&stream.context);
   std::thread writer([this, &stream] { WriteUntilEnded(stream); });
-  for (v1::WorkResponse response; stream.call->Read(&response);) Take(response, stream);
+  absl::Status malformed;
+  for (v1::WorkResponse response; stream.call->Read(&response);) {
+    malformed.Update(Expand(response));
+    malformed.ok() ? Take(response, stream) : stream.context.TryCancel();
+  }
 
   std::unique_lock lock(mutex_);
   stream.ended = true;
@@ -98,6 +104,7 @@ absl::Status Link::RunStream(const std::shared_ptr<grpc::Channel>& channel) {
   writer.join();
   absl::Status status = FromGrpc(stream.call->Finish());
   if (!wanted) return absl::OkStatus();
+  if (!malformed.ok()) return malformed;
   // Only an answer to the greeting can be a refusal of the worker.
   if (!stream.heartbeat && !status.ok() && !absl::IsInternal(status)) return status;
   if (ever_welcomed_ && !std::exchange(said_lost_, true)) {
@@ -111,6 +118,7 @@ void Link::Take(v1::WorkResponse& response, Stream& stream) {
   if (response.has_welcome()) {
     const auto& heartbeat = response.welcome().heartbeat();
     stream.heartbeat = absl::Seconds(heartbeat.seconds()) + absl::Nanoseconds(heartbeat.nanos());
+    stream.server_reads_tables = response.welcome().compact();
     max_bytes_ = response.welcome().max_payload_bytes();
     connection_.NoteProgress();
     ever_welcomed_ = true;
@@ -153,6 +161,7 @@ void Link::WriteUntilEnded(Stream& stream) {
 v1::WorkRequest Link::Greeting(Stream& stream) const {
   v1::WorkRequest request;
   *request.mutable_hello() = hello_;
+  request.mutable_hello()->set_compact(true);
   request.set_slots(stream.slots_sent = slots_);
   stream.unsent.clear();
   for (const auto& [id, outcome] : held_) {
@@ -174,6 +183,7 @@ v1::WorkRequest Link::NextBatch(Stream& stream) const {
     if (bytes > kBatchBytes && request.outcomes_size() > 0) break;
     *request.add_outcomes() = *held->second;
   }
+  if (stream.server_reads_tables) Compact(request);
   return request;
 }
 

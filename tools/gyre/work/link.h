@@ -34,7 +34,8 @@ class Link {
     // Each assignment needs one Report, revoked or not.
     std::function<void(v1::Assignment, size_t max_bytes)> on_assignment;
     std::function<void(const v1::Revocation&)> on_revocation;
-    // The last. It is OK after Close; otherwise the server refused the worker, or never was there.
+    // The last. It is OK after Close; otherwise the server refused the worker, broke the protocol
+    // or never was there.
     std::function<void(absl::Status)> on_end;
   };
 

@@ -1,0 +1,55 @@
+// The server's calls, other than the streams of jobs, as functions. It belongs to one thread, and
+// every call blocks.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "gyre/v1/actors.pb.h"
+#include "gyre/v1/admin.pb.h"
+#include "gyre/v1/jobs.pb.h"
+#include "gyre/v1/schedules.pb.h"
+#include "tools/gyre/client/connection.h"
+
+namespace gyre {
+
+class ServerApi {
+ public:
+  using Reports = google::protobuf::RepeatedPtrField<v1::Report>;
+
+  explicit ServerApi(std::string address,
+                     ClientCredentials credentials = ClientCredentials::FromEnvironment())
+      : connection_(std::move(address), std::move(credentials)) {}
+
+  // These retry.
+  absl::StatusOr<v1::Job> Get(const std::string& id);
+  absl::StatusOr<v1::Job> Wait(const std::string& id,
+                               absl::Duration timeout = absl::InfiniteDuration());
+  absl::StatusOr<v1::GetStateResponse> GetState(const std::string& kind, const std::string& key);
+  absl::StatusOr<v1::StatusResponse> Status();
+  absl::StatusOr<v1::ListStallsResponse> ListStalls();
+  absl::Status Scale(uint32_t kernels);
+  absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request);
+  absl::StatusOr<Reports> CancelJobs(std::span<const std::string> ids);
+  absl::StatusOr<v1::PutScheduleResponse> PutSchedule(const v1::Schedule& schedule);
+  absl::StatusOr<v1::ListSchedulesResponse> ListSchedules(const std::string& page_token);
+  // Goes on until `take` or the server gives an error. Each new stream starts with the state.
+  absl::Status Watch(const std::string& kind, const std::string& key,
+                     const std::function<absl::Status(const v1::WatchResponse&)>& take);
+
+  // These do not ask twice, since a second request would act again or be refused for the first.
+  absl::Status Reload();
+  absl::StatusOr<v1::BackupResponse> Backup(const std::string& folder);
+  absl::StatusOr<Reports> RetryJobs(std::span<const std::string> ids);
+  absl::Status DeleteSchedule(const std::string& name);
+
+  Connection& connection() { return connection_; }
+
+ private:
+  Connection connection_;
+};
+
+}  // namespace gyre
