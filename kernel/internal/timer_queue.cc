@@ -5,9 +5,37 @@
 #include <utility>
 
 namespace gyre::internal {
+namespace {
+
+// Fetches the nodes that settling one at `index` is likely to compare it with. Always inlined,
+// since g++ takes a function that only prefetches to have no effect, and drops its calls.
+template <size_t Arity, typename Node>
+[[gnu::always_inline]] inline void PrefetchAround(const std::vector<Node>& heap, size_t index) {
+  __builtin_prefetch(&heap[index], /*rw=*/1);
+  __builtin_prefetch(&heap[index / Arity]);
+  __builtin_prefetch(&heap[index / Arity / Arity]);
+  if (const size_t last_child = (index + 1) * Arity; last_child < heap.size()) {
+    __builtin_prefetch(&heap[last_child - Arity + 1]);
+    __builtin_prefetch(&heap[last_child]);
+  }
+}
+
+}  // namespace
 
 void TimerQueue::Insert(Entry& entry, int64_t deadline_ns) {
   Remove(entry);
+  // In a run of restarts, each fetches its own nodes and applies the one before it. Both then
+  // overlap with the wait for the next timer's memory. Remove is too soon for that: the clock is
+  // read between the two, and that waits for all that came before.
+  if (removed_count_ > 0) PrefetchAround<kArity>(heap_, removed_[removed_count_ - 1].index_);
+  if (removed_count_ == 2 && inserted_count_ == 1) {
+    Ghost& ghost = removed_[0];
+    const size_t hole = std::exchange(ghost.index_, removed_[1].index_);
+    heap_[ghost.index_].entry = &ghost;
+    Settle(hole, inserted_[0]);
+    removed_count_ = 1;
+    inserted_count_ = 0;
+  }
   entry.index_ = kStaged + inserted_count_;
   inserted_[inserted_count_++] = {deadline_ns, next_order_++, &entry};
   if (inserted_count_ == kBatch) ApplyStaged();
@@ -42,14 +70,8 @@ TimerQueue::Entry* TimerQueue::PopDue(int64_t now_ns, uint64_t order_limit) {
 
 void TimerQueue::ApplyStaged() {
   for (Ghost& ghost : std::span(removed_).first(removed_count_)) {
-    const size_t index = ghost.index_;
-    heap_[index].entry = &ghost;
-    __builtin_prefetch(&heap_[index / kArity]);
-    __builtin_prefetch(&heap_[index / kArity / kArity]);
-    if (const size_t last_child = (index + 1) * kArity; last_child < heap_.size()) {
-      __builtin_prefetch(&heap_[last_child - kArity + 1]);
-      __builtin_prefetch(&heap_[last_child]);
-    }
+    heap_[ghost.index_].entry = &ghost;
+    PrefetchAround<kArity>(heap_, ghost.index_);
   }
   for (const Node& node : std::span(inserted_).first(std::exchange(inserted_count_, 0))) {
     if (removed_count_ > 0) {
