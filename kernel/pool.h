@@ -5,8 +5,10 @@
 
 #include <condition_variable>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -20,6 +22,7 @@
 namespace gyre {
 
 namespace internal {
+class PoolIntake;
 struct PoolTask;
 }  // namespace internal
 
@@ -70,6 +73,9 @@ PoolRequest QueueWork(Loop& loop, Callback work, absl::AnyInvocable<void(absl::S
 
 // Make one for the process and give it to each loop in LoopOptions. It must outlive them. Its
 // threads block all signals, and its methods may be called from any thread but those.
+//
+// While brief tasks come in a stream, one thread runs them all. If one of them then turns out long,
+// those behind it wait about 0.3 ms for another thread, and may be missing from stats() meanwhile.
 class Pool {
  public:
   static constexpr size_t kMaxThreads = 1024;
@@ -98,17 +104,31 @@ class Pool {
 
   absl::Status Enqueue(const std::shared_ptr<Task>& task);
   bool Withdraw(Task& task);
+  // Each queues what is in the intake, and needs the mutex. Collect leaves it open if it may be.
+  void Collect();
+  void CloseIntake();
+  void DropFastThread();
   void Serve(size_t index);
   // The oldest task that may start now, or null. Needs the mutex.
   Task* NextTask();
-  // Releases the lock, and wakes a thread if a task could start and none is looking for it.
+  // Whether this thread had better stand by than take `next`, or than wait for work if it is null.
+  bool ShouldStandBy(size_t index, const Task* next, int64_t now_ns) const;
+  void CountStart(int64_t now_ns);
+  // Takes the task off the queue and runs it, without the lock. Returns the time at its end.
+  int64_t Run(Task& next, int64_t now_ns, std::unique_lock<std::mutex>& lock);
+  // Releases the lock, and wakes a thread if a task could start and none is about to take it.
   void UnlockAndWake(std::unique_lock<std::mutex>& lock);
   // Each releases the lock for a while, and returns when there may be work.
+  void WaitForWork(size_t index, std::unique_lock<std::mutex>& lock);
   void Spin(std::unique_lock<std::mutex>& lock);
+  void StandBy(std::unique_lock<std::mutex>& lock);
   void Sleep(std::unique_lock<std::mutex>& lock);
 
   const PoolOptions options_;
-  PoolStats own_stats_;
+  // Open only while there is a fast thread and one that stands by.
+  const std::unique_ptr<internal::PoolIntake> intake_;
+  // Loops read the members above for each task, so those below have other cache lines.
+  alignas(64) PoolStats own_stats_;
   PoolStats& stats_;
 
   std::mutex mutex_;
@@ -120,6 +140,17 @@ class Pool {
   // One thread at a time is woken, or spins, to look for work. It wakes the next if there is more.
   bool searching_ = false;
   int sleeps_before_spin_ = 0;
+  // A thread that is awake, and whose latest tasks were brief. It will be back for the next one
+  // before another could wake, so none is woken, provided that one stands by in case it is not.
+  std::optional<size_t> fast_thread_;
+  bool standing_by_ = false;
+  bool intake_open_ = false;
+  int64_t tasks_started_ = 0;
+  // Since one was taken from a queue of several.
+  int64_t tasks_since_burst_ = 0;
+  // When the latest group of tasks had started, and until when that counts as a high rate.
+  int64_t group_started_ns_ = 0;
+  int64_t high_rate_until_ns_ = 0;
   bool stopping_ = false;
   // Not a condition variable: glibc's can make the notifier, which is a loop, wait for a sleeper.
   sem_t wake_{};

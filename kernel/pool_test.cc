@@ -2,7 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <atomic>
+#include <functional>
 #include <latch>
 #include <memory>
 #include <thread>
@@ -14,8 +16,11 @@ namespace gyre {
 namespace {
 
 using ::absl::StatusCode;
+using ::testing::AllOf;
 using ::testing::Each;
 using ::testing::ElementsAre;
+using ::testing::Ge;
+using ::testing::Le;
 
 void Nothing() {}
 
@@ -137,6 +142,70 @@ TEST_F(PoolTest, ABurstOfWorkGetsEveryThread) {
     EXPECT_EQ(sim.pool().stats().busy_threads.Get(), 8);
     blocker.Release();
   }
+}
+
+// The next three tests keep brief work coming, and the queue short, so that the pool leaves it to
+// one thread.
+
+TEST_F(PoolTest, LongWorkInAStreamOfBriefWorkGetsEveryThread) {
+  constexpr int kThreads = 4;
+  const std::unique_ptr<Pool> pool = Pool::Create({.threads = kThreads}).value();
+  const std::unique_ptr<Loop> loop = Loop::Create({.pool = pool.get()}).value();
+  for (int round = 0; round < 20; ++round) {
+    std::latch together(kThreads);
+    const auto meet = [&] {
+      together.arrive_and_wait();
+      ++runs_;
+    };
+    for (int i = 0; i < 1000; ++i) {
+      QueueWork(*loop, Nothing, {}).Detach();
+      if (i % 64 == 0) loop->Run();
+    }
+    for (int i = 0; i < kThreads; ++i) QueueWork(*loop, meet, {}).Detach();
+    loop->Run();
+  }
+  EXPECT_EQ(runs_, 20 * kThreads);
+}
+
+TEST_F(PoolTest, EachTaskOfAStreamIsRunAndCountedOnceOrElseCancelled) {
+  constexpr int kTasks = 20'000;
+  const std::unique_ptr<Pool> pool = Pool::Create().value();
+  const std::unique_ptr<Loop> loop = Loop::Create({.pool = pool.get()}).value();
+  int cancelled = 0;
+  for (int i = 0; i < kTasks; ++i) {
+    PoolRequest request = QueueWork(*loop, CountRun(), NoteCode());
+    if (i % 50 == 0 && request.Cancel()) ++cancelled;
+    request.Detach();
+    if (i % 64 == 0) loop->Run();
+  }
+  pool->WaitUntilIdle();
+  EXPECT_EQ(runs_, kTasks - cancelled);
+  int64_t waits = 0;
+  for (const Stat& bucket : pool->stats().wait.buckets) waits += bucket.Get();
+  EXPECT_EQ(waits, kTasks - cancelled);
+  loop->Run();
+  EXPECT_EQ(std::ranges::count(codes_, StatusCode::kCancelled), cancelled);
+  EXPECT_EQ(std::ranges::count(codes_, StatusCode::kOk), kTasks - cancelled);
+}
+
+TEST_F(PoolTest, AStreamMayFillTheQueueButNotOverfillIt) {
+  constexpr int kLimit = 16;
+  const std::unique_ptr<Pool> pool = Pool::Create({.threads = 2, .max_queued = kLimit}).value();
+  const std::unique_ptr<Loop> loop = Loop::Create({.pool = pool.get()}).value();
+  std::latch released(1);
+  const auto block = [&] { released.wait(); };
+  int left = 5000;
+  std::function<void(const absl::Status&)> queue_next = [&](const absl::Status& status) {
+    EXPECT_TRUE(status.ok()) << status;
+    if (--left >= 0) QueueWork(*loop, Nothing, queue_next).Detach();
+  };
+  for (int i = 0; i < kLimit; ++i) queue_next(absl::OkStatus());
+  loop->Run();
+  for (int i = 0; i < 100; ++i) QueueWork(*loop, block, NoteCode()).Detach();
+  released.count_down();
+  loop->Run();
+  // Each thread may have taken one off the queue.
+  EXPECT_THAT(std::ranges::count(codes_, StatusCode::kOk), AllOf(Ge(kLimit), Le(kLimit + 2)));
 }
 
 TEST_F(PoolTest, LoopsOnThreadsShareOnePool) {
