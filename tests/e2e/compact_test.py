@@ -124,6 +124,15 @@ def stored_ids(server, kind):
         return sorted(job.id for job in client.list(kind=kind))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def the_server_agrees(running_server):
+    """Otherwise each test would wait for that until its patience ran out."""
+    with Stream(running_server, compact=False) as stream:
+        stream.send(compact=True, jobs=[dict(kind="echo")])
+        stream.finish()
+    assert stream.received.compact, "the server did not answer `compact`"
+
+
 @pytest.fixture
 def client(shared_server):
     with client_of(shared_server) as client:
