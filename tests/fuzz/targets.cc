@@ -15,7 +15,7 @@
 #include "services/protocol/spec.h"
 #include "services/schedules/cron.h"
 #include "services/security/tokens.h"
-#include "services/store/net_effect.h"
+#include "services/store/journal/net_effect.h"
 #include "services/store/postgres/url.h"
 #include "services/supervisor/web/idempotency_header.h"
 

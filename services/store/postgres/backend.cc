@@ -7,15 +7,16 @@
 
 #include "absl/time/clock.h"
 #include "services/common/version.h"
+#include "services/store/checkpoint/job_changes.h"
+#include "services/store/checkpoint/postdated_packs.h"
 #include "services/store/format.h"
-#include "services/store/images.h"
-#include "services/store/job_changes.h"
-#include "services/store/postdated_packs.h"
+#include "services/store/journal/record.h"
 #include "services/store/postgres/fold.h"
 #include "services/store/postgres/journal.h"
 #include "services/store/postgres/schema.h"
 #include "services/store/postgres/snapshot.h"
-#include "services/store/reader.h"
+#include "services/store/read/images.h"
+#include "services/store/read/reader.h"
 
 namespace gyre {
 namespace postgres {

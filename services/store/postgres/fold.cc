@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "services/protocol/records.h"
+#include "services/store/checkpoint/job_changes.h"
 #include "services/store/format.h"
-#include "services/store/job_changes.h"
 #include "services/store/postgres/schema.h"
 
 namespace gyre::postgres {

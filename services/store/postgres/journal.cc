@@ -3,8 +3,9 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "services/store/checkpoint/job_changes.h"
 #include "services/store/format.h"
-#include "services/store/job_changes.h"
+#include "services/store/journal/record.h"
 
 namespace gyre::postgres {
 namespace {

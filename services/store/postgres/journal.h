@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
-#include "services/store/net_effect.h"
+#include "services/store/journal/net_effect.h"
 #include "services/store/postgres/database.h"
 
 namespace gyre::postgres {

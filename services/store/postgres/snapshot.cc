@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
-#include "services/store/images.h"
 #include "services/store/postgres/schema.h"
+#include "services/store/read/images.h"
 
 namespace gyre::postgres {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "services/store/postgres/database.h"
-#include "services/store/tables.h"
+#include "services/store/read/tables.h"
 
 namespace gyre::postgres {
 

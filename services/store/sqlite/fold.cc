@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "services/protocol/records.h"
-#include "services/store/job_changes.h"
+#include "services/store/checkpoint/job_changes.h"
 
 namespace gyre::sqlite {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "absl/time/time.h"
 #include "services/store/backend.h"
-#include "services/store/net_effect.h"
-#include "services/store/postdated_packs.h"
+#include "services/store/checkpoint/postdated_packs.h"
+#include "services/store/journal/net_effect.h"
 #include "services/store/sqlite/database.h"
 
 namespace gyre::sqlite {

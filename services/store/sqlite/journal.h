@@ -8,9 +8,10 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/functional/function_ref.h"
+#include "services/store/checkpoint/job_changes.h"
 #include "services/store/format.h"
-#include "services/store/job_changes.h"
-#include "services/store/net_effect.h"
+#include "services/store/journal/net_effect.h"
+#include "services/store/journal/record.h"
 #include "services/store/sqlite/database.h"
 #include "services/store/sqlite/position_file.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "services/store/audit.h"
+#include "services/store/read/audit.h"
 
 namespace gyre {
 

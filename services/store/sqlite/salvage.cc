@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "services/common/log.h"
-#include "services/store/audit.h"
+#include "services/store/read/audit.h"
 #include "services/store/sqlite/fold.h"
 #include "services/store/sqlite/format_file.h"
 #include "services/store/sqlite/journal.h"

@@ -1,6 +1,6 @@
 #include "services/store/sqlite/snapshot.h"
 
-#include "services/store/images.h"
+#include "services/store/read/images.h"
 
 namespace gyre::sqlite {
 

@@ -1,8 +1,8 @@
 // The shared tables in SQLite, as of one instant.
 #pragma once
 
+#include "services/store/read/tables.h"
 #include "services/store/sqlite/database.h"
-#include "services/store/tables.h"
 
 namespace gyre::sqlite {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "services/store/tables.h"
+#include "services/store/read/tables.h"
 
 namespace gyre {
 

@@ -1,4 +1,4 @@
-#include "services/store/net_effect.h"
+#include "services/store/journal/net_effect.h"
 
 #include <algorithm>
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "services/store/backend.h"
-#include "services/store/tables.h"
+#include "services/store/read/tables.h"
 
 namespace gyre {
 

@@ -1,4 +1,4 @@
-#include "services/store/audit.h"
+#include "services/store/read/audit.h"
 
 #include <map>
 #include <numeric>
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "services/store/images.h"
+#include "services/store/read/images.h"
 
 namespace gyre {
 namespace {

@@ -1,11 +1,11 @@
-#include "services/store/reader.h"
+#include "services/store/read/reader.h"
 
 #include <algorithm>
 #include <iterator>
 #include <utility>
 
 #include "services/protocol/records.h"
-#include "services/store/list_page.h"
+#include "services/store/read/list_page.h"
 
 namespace gyre {
 namespace {

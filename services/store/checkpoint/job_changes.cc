@@ -1,4 +1,4 @@
-#include "services/store/job_changes.h"
+#include "services/store/checkpoint/job_changes.h"
 
 #include "services/protocol/records.h"
 #include "services/protocol/spec.h"

@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "services/store/lookup.h"
-#include "services/store/tables.h"
+#include "services/store/read/tables.h"
 
 namespace gyre {
 

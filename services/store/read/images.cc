@@ -1,11 +1,11 @@
-#include "services/store/images.h"
+#include "services/store/read/images.h"
 
 #include <limits>
 #include <string>
 #include <utility>
 
 #include "services/protocol/records.h"
-#include "services/store/reader.h"
+#include "services/store/read/reader.h"
 
 namespace gyre {
 

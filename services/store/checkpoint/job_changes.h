@@ -13,8 +13,8 @@
 #include "absl/container/btree_map.h"
 #include "absl/functional/function_ref.h"
 #include "services/store/backend.h"
+#include "services/store/journal/net_effect.h"
 #include "services/store/lines.h"
-#include "services/store/net_effect.h"
 
 namespace gyre {
 
