@@ -2,6 +2,7 @@
 // these.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -20,6 +21,18 @@ inline constexpr absl::Duration kKeepReceipts = absl::Minutes(10);
 
 // The ids in a pack differ by less than this, which is 10 s. Readers count on it.
 inline constexpr JobId kMaxIdsPerPack = MakeJobId(10'000'000, 0);
+
+// A run is at most this many jobs of one partition, with consecutive ticks. Readers count on it.
+inline constexpr uint32_t kMaxJobsPerRun = 256;
+
+// The id that is `places` further on in a run.
+constexpr JobId IdInRun(JobId first, uint64_t places) { return first + MakeJobId(places, 0); }
+
+// The most by which the ids in a run differ.
+inline constexpr JobId kIdsPerRun = IdInRun(0, kMaxJobsPerRun - 1);
+
+// No run that starts before this reaches `id`.
+constexpr JobId EarliestRunWith(JobId id) { return id - std::min(id, kIdsPerRun); }
 
 // XXH3-64 of the kind, a zero byte and the key. Its low byte is the actor's partition, so it may
 // never change.
@@ -68,6 +81,8 @@ struct Token {
 // Adds a receipt to its sender's window, and drops those that the sender no longer needs. With a
 // `job` whose tick is 0, it only notes the token's stream.
 void Remember(internal::ReceiptWindow& window, const Token& token, JobId job);
+// The same for `count` receipts, whose sequences and whose jobs' ticks are consecutive.
+void Remember(internal::ReceiptWindow& window, const Token& token, JobId job, uint32_t count);
 
 // The job that the submission with this sequence became, if the window has it.
 std::optional<JobId> Recall(const internal::ReceiptWindow& window, uint64_t sequence);
