@@ -53,6 +53,16 @@ inline constexpr char kTimedLine[] = "t";   // Scheduled and retrying.
 inline constexpr char kLeasedLine[] = "l";  // Running on a worker.
 inline constexpr char kEndedLine[] = "e";   // Failed and cancelled.
 
+// Queued or leased jobs may share a row, if they are a run whose ranks ascend. Such a row stands,
+// by its first job, in a line beside theirs. So only a scan of that one has to start early.
+inline constexpr char kRunLinePrefix = 'r';
+inline std::string RunLine(std::string_view line) {
+  return std::string(1, kRunLinePrefix).append(line);
+}
+inline bool HasRunLine(std::string_view line) {
+  return line.starts_with('q') || line == kLeasedLine;
+}
+
 template <typename Record>
 std::string LineOf(const Record& job) {
   switch (job.progress().status()) {

@@ -3,6 +3,7 @@
 
 #include <bitset>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <variant>
@@ -33,7 +34,8 @@ struct ActorLookup {
   bool any_size = false;
 };
 
-// Some of a line's jobs, in order, starting at `from`.
+// All of a line's jobs from `from` until the answer's `next`. That is about `limit` of them: a run
+// is not cut short for it.
 struct LineLookup {
   std::string name;
   Rank from;
@@ -58,8 +60,25 @@ struct SchedulesLookup {
 using Lookup =
     std::variant<NoLookup, JobLookup, ActorLookup, LineLookup, ListLookup, SchedulesLookup>;
 
+// Jobs of one partition with consecutive ticks and ranks, which differ only in their payloads. They
+// have no keys, idempotency keys or callers, and their progress has nothing but what is here.
+struct FoundRun {
+  JobId first = 0;
+  uint32_t count = 0;
+  int64_t created_us = 0;
+  v1::JobStatus status = v1::JOB_STATUS_QUEUED;
+  uint64_t first_rank = 0;
+  uint32_t attempts = 0;
+  // An encoded JobSpec without a payload.
+  std::string spec;
+  // PopBytes gives each in turn.
+  std::string payloads;
+};
+
 struct Found {
   std::vector<internal::JobRecord> jobs;
+  // Only a line has these. They and `jobs` are each in order, and together make up the answer.
+  std::vector<FoundRun> runs;
   // Also those of `jobs` that have not succeeded.
   std::vector<internal::ActorRecord> actors;
   std::vector<v1::Schedule> schedules;

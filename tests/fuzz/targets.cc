@@ -15,6 +15,8 @@
 #include "services/protocol/spec.h"
 #include "services/schedules/cron.h"
 #include "services/security/tokens.h"
+#include "services/store/checkpoint/job_changes.h"
+#include "services/store/error.h"
 #include "services/store/journal/net_effect.h"
 #include "services/store/postgres/url.h"
 #include "services/supervisor/web/idempotency_header.h"
@@ -86,7 +88,28 @@ void PostgresUrl(const std::string& input) {
 void JournalRecord(const std::string& input) {
   const google::protobuf::LogSilencer quiet;
   NetEffect effect;
-  std::ignore = effect.Add(input) && effect.Add(input);
+  if (!effect.Add(input)) return;
+  const auto no_rows = [](std::span<const IdRange>) { return std::vector<std::string_view>(); };
+  // Whatever a fold writes can be read again.
+  CatchStoreErrors([&] {
+    const JobChanges changes(effect, no_rows);
+    for (const JobRow& row : changes.rows) Require(JobRun().Read(row.jobs.Record()));
+    changes.ForEachPack({.keep_max = 64}, [](const PackRow& row) {
+      for (Fields fields(row.pack); fields.Next();) Require(JobRun().Read(fields.bytes()));
+    });
+  }).IgnoreError();
+}
+
+// Each job of a stored record can be taken out of it.
+void StoredJobs(const std::string& input) {
+  JobRun run;
+  if (!run.Read(input)) return;
+  for (uint32_t place = 0; place < run.count(); ++place) {
+    const JobId id = IdInRun(run.first(), place);
+    const std::optional<JobRun> only = run.Only(id);
+    JobRun job;
+    Require(only.has_value() && job.Read(only->Record()) && job.first() == id && job.count() == 1);
+  }
 }
 
 // It finds in what Protobuf writes what Protobuf does.
@@ -166,6 +189,17 @@ void Http(const std::string& input) {
   Require(SharedLoop().RunUntil([&] { return !owner.connection.has_value(); }));
 }
 
+internal::RunRecord ExampleRun() {
+  internal::RunRecord run;
+  run.mutable_spec()->set_kind("a");
+  run.set_payloads("\1x\0\2yz"s);
+  run.mutable_progress()->set_first_job(MakeJobId(5, 0));
+  run.mutable_progress()->set_jobs(3);
+  run.mutable_progress()->set_status(v1::JOB_STATUS_QUEUED);
+  run.mutable_progress()->set_ranks_ascend(true);
+  return run;
+}
+
 std::string ExampleCommit() {
   internal::Commit commit;
   commit.add_accepted()->set_id(1);
@@ -174,6 +208,16 @@ std::string ExampleCommit() {
   commit.add_progress()->set_job(1);
   commit.add_letters()->set_id(2);
   commit.add_receipts()->mutable_token()->set_sender(3);
+  *commit.add_accepted_runs() = ExampleRun();
+  internal::RunProgress& finished = *commit.add_run_progress();
+  finished.set_first_job(MakeJobId(6, 0));
+  finished.set_jobs(2);
+  finished.set_status(v1::JOB_STATUS_SUCCEEDED);
+  finished.set_results("\1r\0"s);
+  internal::ReceiptRuns& receipts = *commit.add_receipt_runs();
+  receipts.mutable_token()->set_sender(3);
+  for (const uint64_t number : {uint64_t{1}, MakeJobId(5, 0), uint64_t{3}})
+    receipts.add_runs(number);
   return commit.SerializeAsString();
 }
 
@@ -201,6 +245,7 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
       {"journal", {JournalRecord, ExampleCommit()}},
       {"postgres-url", {PostgresUrl, "me:p%40ss@one:5432,[::1]/jobs?sslmode=require"}},
       {"spec", {EncodedSpec, ExampleSpec()}},
+      {"stored-jobs", {StoredJobs, ExampleRun().SerializeAsString()}},
       {"text", {Text, "caf\xc3\xa9\x1b[0m\xc2\x9b\xff"}},
       {"time", {Time, "2030-01-31T10:00:00.5+01:00"}},
       {"tokens", {TokenFile, "\xef\xbb\xbf# old\r\n first \r\n\r\nsecond"}},

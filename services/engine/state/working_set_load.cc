@@ -1,10 +1,12 @@
 // How jobs and actors come into memory.
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "services/engine/state/working_set.h"
+#include "services/protocol/packed.h"
 #include "services/protocol/records.h"
 
 namespace gyre {
@@ -151,6 +153,32 @@ void WorkingSet::Install(Found& found) {
     job.status = status;
     EnterLine(job);
     if (status != v1::JOB_STATUS_RUNNING) Cache(job);
+  }
+  for (const FoundRun& run : found.runs) {
+    Shard* owner = shard(PartitionOf(run.first));
+    if (owner == nullptr) continue;
+    SpecView shared;
+    if (!shared.Read(run.spec)) {
+      return context_.store.Fail(absl::DataLossError("a job's record cannot be decoded"));
+    }
+    Kind& kind = KindNamed(shared.kind());
+    std::string_view payloads = run.payloads;
+    std::string encoded;
+    for (uint32_t place = 0; place < run.count; ++place) {
+      const JobId id = IdInRun(run.first, place);
+      const std::string_view payload = PopBytes(payloads);
+      if (owner->jobs.contains(id)) continue;
+      AppendField(encoded.assign(run.spec), v1::JobSpec::kPayloadFieldNumber, payload);
+      Spec spec;
+      std::ignore = spec.Read(encoded);
+      LiveJob& job = Place(*owner, kind, nullptr, {id, run.created_us, {}, std::move(spec)});
+      job.progress().set_status(run.status);
+      job.progress().set_rank(run.first_rank + place);
+      job.progress().set_attempts(run.attempts);
+      job.status = run.status;
+      EnterLine(job);
+      if (run.status != v1::JOB_STATUS_RUNNING) Cache(job);
+    }
   }
   if (cached_bytes_ > 2 * context_.settings.cache_bytes) sweeper_.Start([this] { Sweep(); });
 }

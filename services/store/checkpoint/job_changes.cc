@@ -1,5 +1,7 @@
 #include "services/store/checkpoint/job_changes.h"
 
+#include <array>
+
 #include "services/protocol/records.h"
 #include "services/protocol/spec.h"
 #include "services/protocol/wire.h"
@@ -8,117 +10,169 @@
 namespace gyre {
 namespace {
 
-using internal::JobRecord;
-
-// Reading one job decodes its whole pack.
+// Reading one job reads its whole pack.
 constexpr size_t kMaxJobsPerPack = 256;
 constexpr size_t kMaxBytesPerPack = size_t{64} << 10;
 // Packs expire whole, so a low --keep-max gets small ones.
 constexpr uint64_t kMinPacksKept = 32;
 
+[[noreturn]] void ThrowDamaged(const std::string& how) {
+  throw StoreError("the store is damaged: " + how, absl::StatusCode::kDataLoss);
+}
+
+[[noreturn]] void ThrowMalformed() { ThrowDamaged("a job's record cannot be decoded"); }
+
+SpecView SpecOf(const JobRun& jobs) {
+  SpecView spec;
+  if (!spec.Read(jobs.spec)) ThrowMalformed();
+  return spec;
+}
+
+// The fewest ranges that hold exactly the jobs that change, by id.
+std::vector<IdRange> RangesOf(std::span<const ProgressRun> changes) {
+  std::vector<IdRange> all;
+  all.reserve(changes.size());
+  for (const ProgressRun& change : changes) all.push_back({change.first, change.last()});
+  std::ranges::sort(all, {}, &IdRange::first);
+  std::vector<IdRange> merged;
+  std::array<std::optional<size_t>, kPartitionCount> latest;
+  for (const IdRange& range : all) {
+    std::optional<size_t>& open = latest[PartitionOf(range.first)];
+    if (open.has_value() && range.first <= IdInRun(merged[*open].last, 1)) {
+      merged[*open].last = std::max(merged[*open].last, range.last);
+    } else {
+      open = merged.size();
+      merged.push_back(range);
+    }
+  }
+  return merged;
+}
+
+// See RunLine.
+bool CanShareRow(const ProgressRun& run) {
+  return run.ranks_ascend && run.results.empty() &&
+         (run.status == v1::JOB_STATUS_QUEUED || run.status == v1::JOB_STATUS_RUNNING);
+}
+
 }  // namespace
 
-// As much of a JobRecord as lines.h asks for.
+// As much of a JobRecord as lines.h asks for. It stands for all the jobs of a run.
 class JobChanges::Parsed {
  public:
-  explicit Parsed(const EncodedJob& job) : job_(job) {
-    bool ok = Decode(job.progress, progress_);
-    for (Fields fields(job.head); fields.Next();) {
-      if (fields.field() == JobRecord::kSpecFieldNumber) ok = ok && spec_.Read(fields.bytes());
-      if (fields.field() == JobRecord::kCallersFieldNumber) callers_.push_back(fields.bytes());
+  explicit Parsed(const JobRun& jobs) : jobs_(jobs), spec_(SpecOf(jobs)) {
+    if (jobs.progress.has_details && !Decode(jobs.progress.whole, progress_)) ThrowMalformed();
+    progress_.set_status(jobs.progress.status);
+    for (Fields fields(jobs.head); jobs.has_callers && fields.Next();) {
+      if (fields.field() == internal::JobRecord::kCallersFieldNumber)
+        callers_.push_back(fields.bytes());
     }
-    if (!ok)
-      throw StoreError("the store is damaged: a job's record cannot be decoded",
-                       absl::StatusCode::kDataLoss);
   }
 
-  const EncodedJob& encoded() const { return job_; }
-  JobId id() const { return job_.id; }
+  JobId id() const { return jobs_.first(); }
   const SpecView& spec() const { return spec_; }
   const std::vector<std::string_view>& callers() const { return callers_; }
   const internal::Progress& progress() const { return progress_; }
 
  private:
-  const EncodedJob job_;
-  SpecView spec_;
+  const JobRun& jobs_;
+  const SpecView spec_;
   std::vector<std::string_view> callers_;
   internal::Progress progress_;
 };
 
-std::string JobRow::Record() const {
-  std::string record;
-  job.AppendTo(record);
-  return record;
-}
-
-JobChanges::JobChanges(NetEffect& effect, absl::FunctionRef<std::string_view(JobId)> take_row) {
-  succeeded_.reserve(effect.progress.size() + effect.accepted.size());
-  for (const auto& [id, progress] : effect.progress) {
-    EncodedJob job;
-    if (!job.Read(take_row(id)) || job.id != id) {
-      throw StoreError("the store is damaged: a job that has changed has no record",
-                       absl::StatusCode::kDataLoss);
-    }
-    Count(Parsed(job), -1);
-    job.progress = progress;
-    Add(Parsed(job));
-  }
-  for (const EncodedJob& job : effect.accepted) Add(Parsed(job));
+JobChanges::JobChanges(NetEffect& effect, RowTaker take_rows) {
+  if (!effect.progress.empty()) ChangeRows(effect.progress, take_rows);
+  effect.accepted.Drain([this](const JobRun& jobs) { Add(jobs); });
   // Jobs that came with a partition can be younger than those that this kernel has accepted.
-  const auto id_of = [](const Succeeded& each) { return each.job.id; };
+  const auto id_of = [](const Succeeded& each) { return each.jobs.first(); };
   if (!std::ranges::is_sorted(succeeded_, {}, id_of)) std::ranges::sort(succeeded_, {}, id_of);
   const auto is_zero = [](const auto& entry) { return entry.second == 0; };
   absl::erase_if(tallies, is_zero);
   absl::erase_if(backlogs, is_zero);
 }
 
-void JobChanges::Add(const Parsed& job) {
-  const v1::JobStatus status = job.progress().status();
-  if (status == v1::JOB_STATUS_UNSPECIFIED) return;
-  const SpecView& spec = job.spec();
-  std::optional<uint64_t> fingerprint;
-  if (!spec.idempotency_key().empty()) fingerprint = Fingerprint(spec);
-  if (status == v1::JOB_STATUS_SUCCEEDED) {
-    return succeeded_.push_back({job.encoded(), job.progress().rank(), fingerprint});
+void JobChanges::ChangeRows(std::span<const ProgressRun> changes, RowTaker take_rows) {
+  std::vector<JobRun> taken;
+  for (const std::string_view record : take_rows(RangesOf(changes))) {
+    if (!taken.emplace_back().Read(record)) ThrowMalformed();
   }
-  rows.push_back(
-      {job.encoded(), LineOf(job), RankOf(job), status, spec.kind(), spec.key(), fingerprint});
-  Count(job, 1);
+  if (!std::ranges::is_sorted(taken, {}, &JobRun::first))
+    std::ranges::sort(taken, {}, &JobRun::first);
+  JobSet stored;
+  for (const JobRun& jobs : taken) {
+    if (!stored.Add(jobs)) ThrowDamaged("a job has two records");
+    Count(Parsed(jobs), -int64_t{jobs.count()});
+  }
+  std::vector<ProgressRun> lost;
+  for (const ProgressRun& change : changes) stored.Change(change, lost);
+  if (!lost.empty()) ThrowDamaged("a job that has changed has no record");
+  stored.Drain([this](const JobRun& jobs) { Add(jobs); });
 }
 
-void JobChanges::Count(const Parsed& job, int change) {
-  const v1::JobStatus status = job.progress().status();
-  const int tier = status == v1::JOB_STATUS_QUEUED ? TierOf(job) : 0;
-  tallies[{PartitionOf(job.id()), job.spec().kind(), status, tier}] += change;
-  if (IsInLine(status) && !job.spec().key().empty()) {
-    backlogs[{job.spec().kind(), job.spec().key()}] += change;
+void JobChanges::Add(const JobRun& jobs) {
+  const v1::JobStatus status = jobs.progress.status;
+  if (status == v1::JOB_STATUS_UNSPECIFIED) return;
+  const SpecView spec = SpecOf(jobs);
+  std::optional<uint64_t> fingerprint;
+  if (!spec.idempotency_key().empty()) fingerprint = Fingerprint(spec);
+  if (status == v1::JOB_STATUS_SUCCEEDED) return succeeded_.push_back({jobs, fingerprint});
+  const Parsed parsed(jobs);
+  Count(parsed, jobs.count());
+  const bool shared = jobs.count() > 1 && CanShareRow(jobs.progress);
+  const std::string line = shared ? RunLine(LineOf(parsed)) : LineOf(parsed);
+  for (JobRun rest = jobs; rest.count() > 0;) {
+    const JobRun row = rest.TakeFront(shared ? rest.count() : 1);
+    rows.push_back({row,
+                    line,
+                    {row.progress.rank, row.first()},
+                    status,
+                    spec.kind(),
+                    spec.key(),
+                    fingerprint});
+  }
+}
+
+void JobChanges::Count(const Parsed& jobs, int64_t change) {
+  const v1::JobStatus status = jobs.progress().status();
+  const int tier = status == v1::JOB_STATUS_QUEUED ? TierOf(jobs) : 0;
+  tallies[{PartitionOf(jobs.id()), jobs.spec().kind(), status, tier}] += change;
+  if (IsInLine(status) && !jobs.spec().key().empty()) {
+    backlogs[{jobs.spec().kind(), jobs.spec().key()}] += change;
   }
 }
 
 void JobChanges::ForEachPack(const Retention& retention,
                              absl::FunctionRef<void(const PackRow&)> write) const {
   const auto max_jobs = std::clamp<size_t>(retention.keep_max / kMinPacksKept, 1, kMaxJobsPerPack);
-  std::string record;
-  for (auto next = succeeded_.begin(); next != succeeded_.end();) {
-    PackRow row{.first_job = next->job.id};
-    row.pack.reserve(kMaxBytesPerPack);
-    internal::PackFingerprints fingerprints;
-    while (next != succeeded_.end() && row.jobs < max_jobs && row.pack.size() < kMaxBytesPerPack &&
-           next->job.id - row.first_job < kMaxIdsPerPack) {
-      const auto& [job, finished_us, fingerprint] = *next++;
-      record.clear();
-      job.AppendTo(record);
-      AppendField(row.pack, internal::Pack::kJobsFieldNumber, record);
-      ++row.jobs;
-      row.last_job = job.id;
-      row.finished_us = std::max(row.finished_us, finished_us);
-      if (!fingerprint.has_value()) continue;
-      fingerprints.add_fingerprints(*fingerprint);
-      fingerprints.add_jobs(job.id);
-    }
-    row.fingerprints = fingerprints.SerializeAsString();
+  PackRow row;
+  internal::PackFingerprints fingerprints;
+  const auto finish = [&] {
+    fingerprints.SerializeToString(&row.fingerprints);
     write(row);
+    fingerprints.Clear();
+    row.pack.clear();
+    row.jobs = row.last_job = row.finished_us = 0;
+  };
+  for (const auto& [jobs, fingerprint] : succeeded_) {
+    for (JobRun rest = jobs; rest.count() > 0;) {
+      const JobRun part = rest.TakeFront(std::min<size_t>(rest.count(), max_jobs));
+      // What is left of a run that was split may be ahead of the next one.
+      if (row.jobs > 0 &&
+          (row.jobs + part.count() > max_jobs || row.pack.size() >= kMaxBytesPerPack ||
+           part.first() < row.first_job || part.last() - row.first_job >= kMaxIdsPerPack)) {
+        finish();
+      }
+      if (row.jobs == 0) row.first_job = part.first();
+      part.AppendToPack(row.pack);
+      row.jobs += part.count();
+      row.last_job = std::max(row.last_job, part.last());
+      row.finished_us = std::max(row.finished_us, part.progress.RankAt(part.count() - 1));
+    }
+    if (!fingerprint.has_value()) continue;
+    fingerprints.add_fingerprints(*fingerprint);
+    fingerprints.add_jobs(jobs.first());
   }
+  if (row.jobs > 0) finish();
 }
 
 }  // namespace gyre

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -36,11 +38,9 @@ struct PackRow {
   std::string pack;
 };
 
-// A job that has not succeeded, as the columns of its table have it.
+// A job that has not succeeded, or a run of them, as the columns of their table have it.
 struct JobRow {
-  std::string Record() const;
-
-  EncodedJob job;
+  JobRun jobs;
   std::string line;
   Rank rank;
   v1::JobStatus status;
@@ -49,15 +49,24 @@ struct JobRow {
   std::optional<uint64_t> fingerprint;
 };
 
+// Consecutive ticks of one partition.
+struct IdRange {
+  JobId first = 0;
+  JobId last = 0;
+};
+
 // It points into the effect, which must outlive it.
 class JobChanges {
  public:
   // A partition, a kind, a status and a tier.
   using Tally = std::tuple<Partition, std::string_view, int, int>;
 
-  // `take_row` deletes the row of a job that the effect changes, and returns its record, kept by
-  // the effect. Throws a StoreError if that is missing or any record is malformed.
-  JobChanges(NetEffect& effect, absl::FunctionRef<std::string_view(JobId)> take_row);
+  // Deletes the rows that hold any of the jobs in some ranges, which are sorted and do not overlap.
+  // Returns their records, each once and kept by the effect.
+  using RowTaker = absl::FunctionRef<std::vector<std::string_view>(std::span<const IdRange>)>;
+
+  // It uses up the effect's jobs. Throws a StoreError if a row is missing or a record is malformed.
+  JobChanges(NetEffect& effect, RowTaker take_rows);
 
   void ForEachPack(const Retention& retention, absl::FunctionRef<void(const PackRow&)> write) const;
 
@@ -71,15 +80,16 @@ class JobChanges {
   class Parsed;
 
   struct Succeeded {
-    EncodedJob job;
-    uint64_t finished_us;
+    JobRun jobs;
     std::optional<uint64_t> fingerprint;
   };
 
-  void Add(const Parsed& job);
-  void Count(const Parsed& job, int change);
+  void ChangeRows(std::span<const ProgressRun> changes, RowTaker take_rows);
+  void Add(const JobRun& jobs);
+  void Count(const Parsed& jobs, int64_t change);
 
-  std::vector<Succeeded> succeeded_;
+  // By id.
+  std::deque<Succeeded> succeeded_;
 };
 
 }  // namespace gyre

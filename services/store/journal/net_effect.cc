@@ -2,27 +2,12 @@
 
 #include <algorithm>
 
+#include "services/protocol/packed.h"
 #include "services/protocol/wire.h"
 
 namespace gyre {
 
 using internal::Commit;
-using internal::JobRecord;
-
-bool EncodedJob::Read(std::string_view record) {
-  for (Fields fields(record); fields.Next();) {
-    if (fields.field() == JobRecord::kIdFieldNumber) id = fields.number();
-    if (fields.field() != JobRecord::kProgressFieldNumber) continue;
-    head = record.substr(0, fields.start());
-    progress = fields.bytes();
-    return fields.end() == record.size();
-  }
-  return false;
-}
-
-void EncodedJob::AppendTo(std::string& record) const {
-  AppendField(record.append(head), JobRecord::kProgressFieldNumber, progress);
-}
 
 bool NetEffect::Add(std::string_view encoded) {
   encoded_bytes += encoded.size();
@@ -31,13 +16,18 @@ bool NetEffect::Add(std::string_view encoded) {
   while (ok && fields.Next()) {
     switch (fields.field()) {
       case Commit::kAcceptedFieldNumber:
-        ok = accepted.emplace_back().Read(fields.bytes());
+      case Commit::kAcceptedRunsFieldNumber:
+        ok = AddAccepted(fields.bytes());
+        break;
+      case Commit::kReceiptRunsFieldNumber:
+        ok = AddReceiptRuns(fields.bytes());
         break;
       case Commit::kReceiptsFieldNumber:
         ok = AddReceipt(fields.bytes());
         break;
       case Commit::kProgressFieldNumber:
-        ok = AddProgress(fields.bytes());
+      case Commit::kRunProgressFieldNumber:
+        ok = AddProgress(fields.bytes(), fields.field() == Commit::kRunProgressFieldNumber);
         break;
       case Commit::kStatesFieldNumber:
         ok = AddState(fields.bytes());
@@ -59,18 +49,21 @@ bool NetEffect::Add(std::string_view encoded) {
   return ok && fields.ok();
 }
 
-bool NetEffect::AddProgress(std::string_view change) {
-  Fields fields(change);
-  if (!fields.Next() || fields.field() != internal::Progress::kJobFieldNumber) return false;
-  const JobId id = fields.number();
-  const auto job = std::ranges::lower_bound(accepted, id, {}, &EncodedJob::id);
-  const bool is_new = job != accepted.end() && job->id == id;
-  (is_new ? job->progress : progress[id]) = change.substr(fields.end());
+bool NetEffect::AddAccepted(std::string_view record) {
+  JobRun jobs;
+  return jobs.Read(record) && accepted.Add(jobs);
+}
+
+bool NetEffect::AddProgress(std::string_view encoded, bool is_run) {
+  ProgressRun change;
+  if (!(is_run ? change.ReadRun(encoded) : change.ReadOne(encoded)) || change.first == 0)
+    return false;
+  accepted.Change(change, progress);
   return true;
 }
 
 bool NetEffect::AddState(std::string_view actor) {
-  std::pair<std::string, std::string> name;
+  ActorName name;
   State state;
   Fields fields(actor);
   while (fields.Next()) {
@@ -91,12 +84,12 @@ bool NetEffect::AddState(std::string_view actor) {
         break;
     }
   }
-  states_[std::move(name)] = state;
+  states_[name] = state;
   return fields.ok();
 }
 
 bool NetEffect::AddReceipt(std::string_view encoded) {
-  Receipt receipt;
+  Receipts receipt;
   Fields fields(encoded);
   while (fields.Next()) {
     if (fields.field() == internal::TokenReceipt::kJobFieldNumber) receipt.job = fields.number();
@@ -108,6 +101,29 @@ bool NetEffect::AddReceipt(std::string_view encoded) {
     marks[sender] = receipt.token.sequence;
   } else {
     receipts[sender].push_back(receipt);
+  }
+  return fields.ok();
+}
+
+bool NetEffect::AddReceiptRuns(std::string_view encoded) {
+  Receipts run;
+  Fields fields(encoded);
+  if (!fields.Next() || fields.field() != internal::ReceiptRuns::kTokenFieldNumber ||
+      !run.token.Merge(fields.bytes()) || run.token.from_outbox) {
+    return false;
+  }
+  while (fields.Next()) {
+    if (fields.field() != internal::ReceiptRuns::kRunsFieldNumber || !fields.has_bytes())
+      return false;
+    for (std::string_view list = fields.bytes(); !list.empty();) {
+      uint64_t count = 0;
+      if (!PopNumber(list, run.token.sequence) || !PopNumber(list, run.job) ||
+          !PopNumber(list, count) || count == 0 || count > kMaxJobsPerRun) {
+        return false;
+      }
+      run.count = count;
+      receipts[{PartitionOf(run.job), run.token.sender}].push_back(run);
+    }
   }
   return fields.ok();
 }

@@ -1,4 +1,4 @@
-// What a run of journal records adds up to.
+// What a series of journal records adds up to.
 #pragma once
 
 #include <cstddef>
@@ -14,21 +14,11 @@
 #include "absl/container/flat_hash_map.h"
 #include "gyre/internal/store.pb.h"
 #include "services/common/job_id.h"
+#include "services/protocol/job_run.h"
 #include "services/protocol/records.h"
+#include "services/store/journal/job_set.h"
 
 namespace gyre {
-
-// An encoded JobRecord, in the part that never changes and the part that does.
-struct EncodedJob {
-  // Returns false if it is malformed.
-  [[nodiscard]] bool Read(std::string_view record);
-  // Puts the two parts together again.
-  void AppendTo(std::string& record) const;
-
-  JobId id = 0;
-  std::string_view head;  // All fields but the progress.
-  std::string_view progress;
-};
 
 // It owns all that it points to, and belongs to one thread. Jobs stay encoded: most go from a
 // journal to a pack with no need of more than their id and status.
@@ -41,9 +31,11 @@ class NetEffect {
     std::string_view bytes;
   };
 
-  struct Receipt {
+  // As Remember takes them.
+  struct Receipts {
     Token token;
     JobId job = 0;
+    uint32_t count = 1;
   };
 
   // Adds the next record. Returns false if it is not an encoded Commit.
@@ -57,12 +49,12 @@ class NetEffect {
 
   size_t encoded_bytes = 0;
   uint64_t last_tick = 0;
-  // By id, each with its latest progress.
-  std::vector<EncodedJob> accepted;
-  // The latest of each job that was accepted before the run.
-  absl::btree_map<JobId, std::string_view> progress;
+  // With the changes that followed.
+  JobSet accepted;
+  // In order, the changes to jobs that were accepted before the first record.
+  std::vector<ProgressRun> progress;
   // By partition and sender, each in order.
-  absl::btree_map<std::pair<Partition, uint64_t>, std::vector<Receipt>> receipts;
+  absl::btree_map<std::pair<Partition, uint64_t>, std::vector<Receipts>> receipts;
   // By partition and sender, the last sequence from an outbox.
   absl::btree_map<std::pair<Partition, uint64_t>, uint64_t> marks;
   // Encoded, or empty if delivered. Those that were both posted and delivered are left out.
@@ -70,14 +62,16 @@ class NetEffect {
   std::map<std::string, v1::Schedule> schedules;
 
  private:
-  bool AddProgress(std::string_view change);
+  bool AddAccepted(std::string_view record);
+  bool AddProgress(std::string_view encoded, bool is_run);
   bool AddState(std::string_view actor);
   bool AddReceipt(std::string_view encoded);
+  bool AddReceiptRuns(std::string_view encoded);
   bool AddLetter(std::string_view encoded);
   bool AddSchedule(std::string_view encoded);
 
   std::deque<std::string> kept_;
-  absl::flat_hash_map<std::pair<std::string, std::string>, State> states_;
+  absl::flat_hash_map<ActorName, State> states_;
 };
 
 }  // namespace gyre

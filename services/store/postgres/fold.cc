@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "services/protocol/records.h"
 #include "services/store/checkpoint/job_changes.h"
@@ -30,16 +31,24 @@ struct CheckedBlobs {
   Integers checksums;
 };
 
-JobChanges TakeChangedRows(Database& database, NetEffect& effect) {
-  Rows rows(nullptr);
-  if (!effect.progress.empty()) {
-    rows = database.Query(
-        "WITH taken AS (DELETE FROM jobs WHERE id = ANY($1) RETURNING id, record, checksum) "
-        "SELECT record, checksum FROM taken ORDER BY id",
-        Integers::Of(std::views::keys(effect.progress)));
-  }
-  return {effect,
-          [&](JobId) { return effect.Keep(rows.Next() ? CheckedBytes(rows, 0, "jobs") : ""); }};
+std::vector<std::string_view> TakeRows(Database& database, NetEffect& effect,
+                                       std::span<const IdRange> ranges) {
+  // For each range: the row that holds its first job, and those that start later in it.
+  Rows rows =
+      database.Query(R"sql(
+      DELETE FROM jobs WHERE id = ANY(ARRAY(
+        SELECT found.id FROM unnest($1, $2) AS wanted(first, last), LATERAL (
+          (SELECT id FROM jobs WHERE id BETWEEN first - $3 AND first AND id & 255 = first & 255
+           ORDER BY id DESC LIMIT 1)
+          UNION ALL
+          (SELECT id FROM jobs WHERE last > first AND id > first AND id <= last
+           AND id & 255 = first & 255 OFFSET 0)) AS found))
+      RETURNING record, checksum)sql",
+                     Integers::Of(std::views::transform(ranges, &IdRange::first)),
+                     Integers::Of(std::views::transform(ranges, &IdRange::last)), kIdsPerRun);
+  std::vector<std::string_view> records;
+  while (rows.Next()) records.push_back(effect.Keep(CheckedBytes(rows, 0, "jobs")));
+  return records;
 }
 
 void WriteRows(Database& database, std::span<const JobRow> rows) {
@@ -49,14 +58,14 @@ void WriteRows(Database& database, std::span<const JobRow> rows) {
     CheckedBlobs records;
     for (; !rows.empty() && !records.full(); rows = rows.subspan(1)) {
       const JobRow& row = rows.front();
-      ids.Add(row.job.id);
+      ids.Add(row.jobs.first());
       row.fingerprint.has_value() ? fingerprints.Add(*row.fingerprint) : fingerprints.AddNull();
       statuses.Add(row.status);
       lines.Add(row.line);
       places.Add(PlaceOf(row.rank));
       kinds.Add(row.kind);
       keys.Add(row.key);
-      records.Add(row.Record());
+      records.Add(row.jobs.Record());
     }
     database.Send("INSERT INTO jobs SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9)", ids,
                   fingerprints, statuses, lines, places, kinds, keys, records.bytes,
@@ -137,7 +146,7 @@ void WriteReceipts(Database& database, const NetEffect& effect, absl::Time now) 
     if (!stored.Next() || !window.ParseFromString(std::string(stored.Bytes(0)))) {
       Database::Damaged("a sender's receipts cannot be decoded");
     }
-    for (const auto& [token, job] : receipts) Remember(window, token, job);
+    for (const auto& [token, job, count] : receipts) Remember(window, token, job, count);
     windows.Add(window.SerializeAsString());
   }
   database.Send(
@@ -215,7 +224,8 @@ class PackWriter {
 }  // namespace
 
 void Apply(Database& database, NetEffect& effect, const Retention& retention, absl::Time now) {
-  const JobChanges changes = TakeChangedRows(database, effect);
+  const JobChanges changes(
+      effect, [&](std::span<const IdRange> ranges) { return TakeRows(database, effect, ranges); });
   WriteReceipts(database, effect, now);
   WriteRows(database, changes.rows);
   WriteTallies(database, changes);

@@ -54,6 +54,18 @@ void Snapshot::ReadJobs(std::span<const JobId> ids, size_t max_bytes, RecordVisi
   while (rows.Next()) visit(rows.Integer(0), CheckedBytes(rows, 1, "jobs"));
 }
 
+void Snapshot::FindRuns(std::span<const JobId> ids, IdVisitor visit) {
+  if (ids.empty()) return;
+  Rows rows = Begun().Query(R"sql(
+      SELECT n - 1, nearest.id, line FROM unnest($1) WITH ORDINALITY AS wanted(job, n), LATERAL (
+        SELECT id, line FROM jobs WHERE id BETWEEN job - $2 AND job AND id & 255 = job & 255
+        ORDER BY id DESC LIMIT 1) AS nearest)sql",
+                            Integers::Of(ids), kIdsPerRun);
+  while (rows.Next()) {
+    if (rows.Bytes(2).starts_with(kRunLinePrefix)) visit(rows.Integer(0), rows.Integer(1));
+  }
+}
+
 void Snapshot::ReadActors(std::span<internal::ActorRecord* const> actors,
                           uint64_t max_state_bytes) {
   if (actors.empty()) return;
@@ -89,13 +101,13 @@ void Snapshot::ScanLine(const std::string& name, Rank from, size_t expected, Ran
 
 void Snapshot::ScanJobs(JobId from, bool ended, JobVisitor visit) {
   const auto visit_row = [&](const Rows& row) {
-    return visit(
-        {row.Integer(0), static_cast<v1::JobStatus>(row.Integer(1)), row.Bytes(2), row.Bytes(3)});
+    return visit({row.Integer(0), static_cast<v1::JobStatus>(row.Integer(1)), row.Bytes(2),
+                  row.Bytes(3), row.Bytes(4).starts_with(kRunLinePrefix)});
   };
   Scan(visit_row, {256, 4096},
-       ended ? "SELECT id, status, kind, key FROM jobs WHERE line = '\\x65' AND id >= $1 "
+       ended ? "SELECT id, status, kind, key, line FROM jobs WHERE line = '\\x65' AND id >= $1 "
                "ORDER BY id LIMIT $2"
-             : "SELECT id, status, kind, key FROM jobs WHERE id >= $1 ORDER BY id LIMIT $2",
+             : "SELECT id, status, kind, key, line FROM jobs WHERE id >= $1 ORDER BY id LIMIT $2",
        from);
 }
 

@@ -14,6 +14,7 @@ class Snapshot final : public Tables {
   void End();
 
   void ReadJobs(std::span<const JobId> ids, size_t max_bytes, RecordVisitor visit) override;
+  void FindRuns(std::span<const JobId> ids, IdVisitor visit) override;
   void ReadActors(std::span<internal::ActorRecord* const> actors,
                   uint64_t max_state_bytes) override;
   void ReadPack(uint64_t id, BytesVisitor visit) override;

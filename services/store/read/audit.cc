@@ -1,5 +1,6 @@
 #include "services/store/read/audit.h"
 
+#include <array>
 #include <map>
 #include <numeric>
 #include <string>
@@ -19,42 +20,68 @@ constexpr size_t kMaxBytesPerRead = size_t{8} << 20;
 // By partition and status.
 using Counts = std::map<std::pair<Partition, v1::JobStatus>, int64_t>;
 
-void DecodeJobs(Tables& tables, std::span<const JobId> ids, Counts& counts) {
-  while (!ids.empty()) {
-    size_t read = 0;
-    tables.ReadJobs(ids, kMaxBytesPerRead, [&](size_t index, std::string_view record) {
-      internal::JobRecord job;
-      tables.Decode(record, job);
-      if (index != read++ || job.id() != ids[index]) {
-        tables.Damaged(absl::StrCat("job ", FormatJobId(ids[read - 1]), " has another's record"));
-      }
-      ++counts[{PartitionOf(job.id()), job.progress().status()}];
-    });
-    if (read == 0) tables.Damaged(absl::StrCat("job ", FormatJobId(ids[0]), " has no record"));
-    ids = ids.subspan(read);
+// The jobs of a run differ only in bytes that reading it has checked, so one stands for all.
+void Decode(Tables& tables, JobRun jobs) { tables.DecodeJob(jobs.TakeFront(1)); }
+
+// Takes rows by id.
+class RowAudit {
+ public:
+  explicit RowAudit(Tables& tables) : tables_(tables) {}
+
+  void Check(std::span<const JobId> ids) {
+    while (!ids.empty()) {
+      size_t read = 0;
+      tables_.ReadJobs(ids, kMaxBytesPerRead, [&](size_t index, std::string_view record) {
+        const JobRun row = tables_.ReadRun(record);
+        if (index != read++ || row.first() != ids[index]) Fail(ids[read - 1], "another's record");
+        const Partition partition = PartitionOf(row.first());
+        if (row.first() <= std::exchange(last_[partition], row.last()))
+          Fail(row.first(), "two records");
+        Decode(tables_, row);
+        counts[{partition, row.progress.status}] += row.count();
+        jobs += row.count();
+      });
+      if (read == 0) Fail(ids[0], "no record");
+      ids = ids.subspan(read);
+    }
   }
-}
+
+  Counts counts;
+  uint64_t jobs = 0;
+
+ private:
+  void Fail(JobId id, const char* has) const {
+    tables_.Damaged(absl::StrCat("job ", FormatJobId(id), " has ", has));
+  }
+
+  Tables& tables_;
+  std::array<JobId, kPartitionCount> last_{};
+};
 
 uint64_t AuditRows(Tables& tables, Counts& counts) {
-  uint64_t jobs = 0;
+  RowAudit audit(tables);
   std::vector<JobId> ids;
   tables.ScanJobs(0, /*ended=*/false, [&](const Tables::JobRow& row) {
-    ++jobs;
     ids.push_back(row.id);
-    if (ids.size() == kMaxJobsPerRead) DecodeJobs(tables, std::exchange(ids, {}), counts);
+    if (ids.size() == kMaxJobsPerRead) audit.Check(std::exchange(ids, {}));
     return true;
   });
-  DecodeJobs(tables, ids, counts);
-  return jobs;
+  audit.Check(ids);
+  counts = std::move(audit.counts);
+  return audit.jobs;
 }
 
 uint64_t AuditPacks(Tables& tables) {
   uint64_t jobs = 0;
   tables.ScanPacks(0, INT64_MAX, 0, [&](uint64_t id, JobId) {
-    internal::Pack pack;
-    tables.ReadPack(id, [&](std::string_view encoded) { tables.Decode(encoded, pack); });
-    if (pack.jobs().empty()) tables.Damaged(absl::StrCat("pack ", id, " is empty"));
-    jobs += pack.jobs_size();
+    const uint64_t before = jobs;
+    tables.ReadPack(id, [&](std::string_view pack) {
+      for (const JobRun& run : tables.RunsOf(pack)) {
+        Decode(tables, run);
+        jobs += run.count();
+      }
+    });
+    if (jobs == before) tables.Damaged(absl::StrCat("pack ", id, " is empty"));
     return true;
   });
   return jobs;

@@ -87,9 +87,20 @@ void ImageSet::LoadJobs(std::span<const JobId> jobs_to_load) {
     ids[PartitionOf(rank.job)].push_back(rank.job);
     return true;
   });
+  std::vector<JobId> runs;
+  tables_.ScanLine(RunLine(kLeasedLine), {}, kAll, [&](Rank rank) {
+    if (Of(PartitionOf(rank.job)) != nullptr) runs.push_back(rank.job);
+    return true;
+  });
+  tables_.ReadJobs(runs, kAll, [&](size_t index, std::string_view record) {
+    Found& loaded = Of(PartitionOf(runs[index]))->loaded;
+    for (JobRun rest = tables_.ReadRun(record); rest.count() > 0;) {
+      loaded.jobs.push_back(tables_.DecodeJob(rest.TakeFront(1)));
+    }
+  });
   for (const JobId id : jobs_to_load) ids[PartitionOf(id)].push_back(id);
   Reader reader(tables_);
-  for (PartitionImage& image : images_) reader.ReadRows(ids[image.partition], kAll, image.loaded);
+  for (PartitionImage& image : images_) reader.Load(ids[image.partition], image.loaded);
 }
 
 }  // namespace gyre

@@ -3,19 +3,15 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <limits>
 #include <map>
 #include <string_view>
 #include <utility>
 
+#include "services/protocol/records.h"
 #include "services/store/lookup.h"
+#include "services/store/read/bounds.h"
 
 namespace gyre {
-
-// Others wait behind a lookup, among them those that jobs need in order to run.
-inline constexpr size_t kMaxBytesPerLookup = size_t{512} << 10;
-// Databases take ids as signed.
-inline constexpr JobId kMaxJobId = std::numeric_limits<int64_t>::max();
 
 // Gathers the matching jobs with the lowest ids, from sources that are each only roughly in order.
 class ListPage {
@@ -44,6 +40,16 @@ class ListPage {
            (filter.key().empty() || filter.key() == key) &&
            (filter.status() == v1::JOB_STATUS_UNSPECIFIED ||
             filter.status() == StatusOf(id, stored));
+  }
+
+  // Whether it could want any of the jobs in a row that holds a run.
+  bool MayWantRun(JobId first, v1::JobStatus stored, std::string_view kind) const {
+    const v1::ListRequest& filter = lookup_.filter;
+    const auto running = std::ranges::lower_bound(lookup_.running, first);
+    const bool has_running = running != lookup_.running.end() && *running - first <= kIdsPerRun;
+    return (filter.kind().empty() || filter.kind() == kind) && filter.key().empty() &&
+           (filter.status() == v1::JOB_STATUS_UNSPECIFIED || filter.status() == stored ||
+            (filter.status() == v1::JOB_STATUS_RUNNING && has_running));
   }
 
   void Add(internal::JobRecord job) {

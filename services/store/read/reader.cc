@@ -5,18 +5,17 @@
 #include <utility>
 
 #include "services/protocol/records.h"
+#include "services/protocol/spec.h"
 #include "services/store/read/list_page.h"
+#include "services/store/read/run_scan.h"
 
 namespace gyre {
 namespace {
 
-using internal::JobRecord;
-
 // In one lookup.
-constexpr size_t kMaxRowsScanned = 20'000;
 constexpr size_t kMaxPacksScanned = 256;
 
-constexpr size_t kMaxDecodedBytes = size_t{8} << 20;
+constexpr size_t kMaxPackBytesKept = size_t{8} << 20;
 
 void AddEmptyActor(const std::string& kind, const std::string& key, Found& found) {
   internal::ActorRecord& actor = found.actors.emplace_back();
@@ -49,10 +48,15 @@ void Reader::Answer(std::span<const Lookup> lookups, size_t max_bytes,
   }
 }
 
-size_t Reader::ReadRows(std::span<const JobId> ids, size_t max_bytes, Found& found) {
-  const size_t count = AddRows(ids, max_bytes, [&found](size_t) -> Found& { return found; });
+void Reader::Load(std::span<const JobId> ids, Found& found) {
+  std::vector<JobId> missing(ids.begin(), ids.end());
+  AddRows(ids, kMaxJobId, [&](size_t index) -> Found& {
+    missing[index] = 0;
+    return found;
+  });
+  std::erase(missing, 0);
+  AddFromRuns(missing, kMaxJobId, [&found](size_t) -> Found& { return found; });
   FillActors({&found, 1});
-  return count;
 }
 
 size_t Reader::AddRows(std::span<const JobId> ids, size_t max_bytes,
@@ -61,7 +65,11 @@ size_t Reader::AddRows(std::span<const JobId> ids, size_t max_bytes,
   size_t bytes = 0;
   tables_.ReadJobs(ids, max_bytes, [&](size_t index, std::string_view record) {
     Found& found = answer_for(index);
-    tables_.Decode(record, found.jobs.emplace_back());
+    if (JobRun row = tables_.ReadRun(record); row.count() > 1) {
+      found.jobs.push_back(tables_.DecodeJob(row.TakeFront(1)));
+    } else {
+      tables_.Decode(record, found.jobs.emplace_back());
+    }
     bytes += record.size();
     if (bytes > max_bytes) count = index + 1;
     const v1::JobSpec& spec = found.jobs.back().spec();
@@ -71,6 +79,29 @@ size_t Reader::AddRows(std::span<const JobId> ids, size_t max_bytes,
   });
   bytes_ += bytes;
   return count;
+}
+
+size_t Reader::AddFromRuns(std::span<const JobId> ids, size_t max_bytes,
+                           absl::FunctionRef<Found&(size_t)> answer_for) {
+  std::vector<JobId> rows(ids.size());
+  tables_.FindRuns(ids, [&rows](size_t index, JobId row) { rows[index] = row; });
+  const size_t start_bytes = bytes_;
+  std::string record;
+  JobRun run;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (rows[i] == 0) continue;
+    if (rows[i] != run.first()) {
+      tables_.ReadJobs({&rows[i], 1}, 0,
+                       [&record](size_t, std::string_view read) { record = read; });
+      run = tables_.ReadRun(record);
+      bytes_ += record.size();
+    }
+    if (const std::optional<JobRun> job = run.Only(ids[i])) {
+      bytes_ += answer_for(i).jobs.emplace_back(tables_.DecodeJob(*job)).ByteSizeLong();
+    }
+    if (bytes_ - start_bytes > max_bytes) return i + 1;
+  }
+  return ids.size();
 }
 
 void Reader::FillActors(std::span<Found> answers, uint64_t max_state_bytes) {
@@ -90,6 +121,16 @@ std::vector<Found> Reader::ReadJobs(std::span<const Lookup> lookups, size_t max_
   }
   std::vector<Found> answers(ids.size());
   answers.resize(AddRows(ids, max_bytes, [&](size_t index) -> Found& { return answers[index]; }));
+  std::vector<size_t> places;
+  std::vector<JobId> missing;
+  for (size_t i = 0; i < answers.size(); ++i) {
+    if (!answers[i].jobs.empty() || ids[i] > kMaxJobId) continue;
+    places.push_back(i);
+    missing.push_back(ids[i]);
+  }
+  const size_t done = AddFromRuns(missing, max_bytes,
+                                  [&](size_t index) -> Found& { return answers[places[index]]; });
+  if (done < missing.size()) answers.resize(places[done]);
   const size_t limit = bytes_ + max_bytes;
   for (size_t i = 0; i < answers.size(); ++i) {
     if (answers[i].jobs.empty() && ids[i] <= kMaxJobId) FindInPacks(ids[i], answers[i]);
@@ -102,12 +143,13 @@ std::vector<Found> Reader::ReadJobs(std::span<const Lookup> lookups, size_t max_
 void Reader::FindInPacks(JobId id, Found& found) {
   // Jobs finish out of order, and on several kernels, so the ranges of packs overlap.
   tables_.ScanPacks(EarliestPackWith(id), id, id, [&](uint64_t pack, JobId) {
-    const auto& jobs = Decode(pack).jobs();
-    const auto job = std::partition_point(jobs.begin(), jobs.end(),
-                                          [id](const JobRecord& each) { return each.id() < id; });
-    if (job == jobs.end() || job->id() != id) return true;
-    bytes_ += found.jobs.emplace_back(*job).ByteSizeLong();
-    return false;
+    for (const JobRun& run : RunsOfPack(pack)) {
+      if (const std::optional<JobRun> job = run.Only(id)) {
+        bytes_ += found.jobs.emplace_back(tables_.DecodeJob(*job)).ByteSizeLong();
+        return false;
+      }
+    }
+    return true;
   });
 }
 
@@ -141,12 +183,17 @@ Found Reader::ReadLine(const LineLookup& lookup) {
     }
     return true;
   };
-  // An actor's line is all in one partition. Others are spread over them all.
-  const size_t owned = lookup.partitions.count();
-  const size_t spread = owned <= 1 ? 1 : kPartitionCount / owned;
-  tables_.ScanLine(lookup.name, lookup.from, (lookup.limit + 1) * spread, visit);
-  const size_t count = ReadRows(ids, kMaxBytesPerLookup, found);
+  tables_.ScanLine(lookup.name, lookup.from, (lookup.limit + 1) * SpreadOf(lookup.partitions),
+                   visit);
+  RunScan runs(tables_, lookup);
+  if (HasRunLine(lookup.name)) found.next = runs.ReadUntil(found.next);
+  ids.resize(std::ranges::lower_bound(ranks, found.next) - ranks.begin());
+  const size_t count =
+      AddRows(ids, kMaxBytesPerLookup, [&found](size_t) -> Found& { return found; });
   if (count < ids.size()) found.next = ranks[count];
+  FillActors({&found, 1});
+  found.runs = runs.Before(found.next);
+  bytes_ += runs.bytes();
   return found;
 }
 
@@ -167,27 +214,43 @@ Found Reader::ReadList(const ListLookup& lookup) {
 void Reader::ListRows(const ListLookup& lookup, ListPage& page) {
   std::vector<JobId> ids;
   size_t scanned = 0;
-  tables_.ScanJobs(lookup.from, IsFinished(lookup.filter.status()), [&](const Tables::JobRow& row) {
-    const bool wanted = page.Wants(row.id, row.status, row.kind, row.key);
-    if (++scanned > kMaxRowsScanned || (wanted && ids.size() == lookup.limit)) {
+  size_t counted = 0;
+  const auto visit = [&](const Tables::JobRow& row) {
+    const bool early = row.id < lookup.from;
+    const bool wanted = row.is_run ? page.MayWantRun(row.id, row.status, row.kind)
+                                   : page.Wants(row.id, row.status, row.kind, row.key);
+    // The runs that start early do not count, or the list might never get past them.
+    if (row.id > lookup.from &&
+        (++scanned > kMaxRowsScanned || (wanted && counted >= lookup.limit))) {
       page.EndAt(row.id);
       return false;
     }
     if (wanted) ids.push_back(row.id);
+    if (wanted && !early) ++counted;
     return true;
-  });
+  };
+  tables_.ScanJobs(EarliestRunWith(lookup.from), IsFinished(lookup.filter.status()), visit);
   // In pieces, since the records come with their payloads.
   for (std::span rest = ids; !rest.empty() && rest.front() < page.end();) {
     size_t bytes = 0;
     size_t count = rest.size();
-    tables_.ReadJobs(rest, kMaxDecodedBytes, [&](size_t index, std::string_view record) {
-      JobRecord job;
-      tables_.Decode(record, job);
-      if (job.id() < page.end()) page.Add(std::move(job));
+    tables_.ReadJobs(rest, kMaxBytesPerLookup, [&](size_t index, std::string_view record) {
+      ListRun(tables_.ReadRun(record), page);
       bytes += record.size();
-      if (bytes > kMaxDecodedBytes) count = index + 1;
+      if (bytes > kMaxBytesPerLookup) count = index + 1;
     });
     rest = rest.subspan(count);
+  }
+}
+
+void Reader::ListRun(JobRun jobs, ListPage& page) {
+  SpecView spec;
+  if (!spec.Read(jobs.spec)) tables_.Damaged("a record cannot be decoded");
+  while (jobs.count() > 0 && jobs.first() < page.end()) {
+    const JobRun job = jobs.TakeFront(1);
+    if (page.Wants(job.first(), job.progress.status, spec.kind(), spec.key())) {
+      page.Add(tables_.DecodeJob(job));
+    }
   }
 }
 
@@ -196,11 +259,7 @@ void Reader::ListPacks(const ListLookup& lookup, ListPage& page) {
   const auto visit = [&](uint64_t pack, JobId first_job) {
     if (++scanned > kMaxPacksScanned && first_job > lookup.from) page.EndAt(first_job);
     if (first_job >= page.end()) return false;
-    for (const JobRecord& job : Decode(pack).jobs()) {
-      if (page.Wants(job.id(), v1::JOB_STATUS_SUCCEEDED, job.spec().kind(), job.spec().key())) {
-        page.Add(job);
-      }
-    }
+    for (const JobRun& jobs : RunsOfPack(pack)) ListRun(jobs, page);
     return true;
   };
   tables_.ScanPacks(EarliestPackWith(lookup.from), page.end(), lookup.from, visit);
@@ -221,19 +280,18 @@ Found Reader::ReadSchedules(const SchedulesLookup& lookup) {
   return found;
 }
 
-const internal::Pack& Reader::Decode(uint64_t pack_id) {
-  if (decoded_bytes_ > kMaxDecodedBytes) {
+const std::vector<JobRun>& Reader::RunsOfPack(uint64_t pack_id) {
+  if (pack_bytes_ > kMaxPackBytesKept) {
     packs_.clear();
-    decoded_bytes_ = 0;
+    pack_bytes_ = 0;
   }
   const auto [entry, is_new] = packs_.try_emplace(pack_id);
-  internal::Pack& pack = entry->second;
-  if (!is_new) return pack;
-  tables_.ReadPack(pack_id, [&](std::string_view encoded) {
-    tables_.Decode(encoded, pack);
-    decoded_bytes_ += encoded.size();
-  });
-  return pack;
+  Pack& pack = entry->second;
+  if (!is_new) return pack.runs;
+  tables_.ReadPack(pack_id, [&pack](std::string_view encoded) { pack.encoded = encoded; });
+  pack.runs = tables_.RunsOf(pack.encoded);
+  pack_bytes_ += pack.encoded.size() + pack.runs.size() * sizeof(JobRun);
+  return pack.runs;
 }
 
 }  // namespace gyre

@@ -4,9 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
 #include "services/store/lookup.h"
 #include "services/store/read/tables.h"
 
@@ -22,11 +23,15 @@ class Reader {
   // As Backend::Find, but for errors: if it throws, `answers` holds those that are complete.
   void Answer(std::span<const Lookup> lookups, size_t max_bytes, std::vector<Found>& answers);
 
-  // Adds those of the jobs that have not succeeded to `found`, with their actors. Returns how many
-  // of `ids` it got through before it was past `max_bytes`, which is at least one if there are any.
-  size_t ReadRows(std::span<const JobId> ids, size_t max_bytes, Found& found);
+  // Adds those of the jobs that have not succeeded to `found`, with their actors.
+  void Load(std::span<const JobId> ids, Found& found);
 
  private:
+  struct Pack {
+    std::string encoded;
+    std::vector<JobRun> runs;
+  };
+
   // Each answers one or more of the lookups, from the first on.
   std::vector<Found> ReadJobs(std::span<const Lookup> lookups, size_t max_bytes);
   std::vector<Found> ReadActors(std::span<const Lookup> lookups);
@@ -35,20 +40,25 @@ class Reader {
   Found ReadList(const ListLookup& lookup);
   Found ReadSchedules(const SchedulesLookup& lookup);
 
-  // Adds each job to the answer that `answer_for` gives for its index.
+  // Adds the first job of each of these rows to the answer that `answer_for` gives for its index.
+  // Returns how many it got through before it was past `max_bytes`, which is at least one of any.
   size_t AddRows(std::span<const JobId> ids, size_t max_bytes,
                  absl::FunctionRef<Found&(size_t)> answer_for);
+  // Adds those of the jobs that are further on in a row, likewise. It stops as AddRows does.
+  size_t AddFromRuns(std::span<const JobId> ids, size_t max_bytes,
+                     absl::FunctionRef<Found&(size_t)> answer_for);
   void FillActors(std::span<Found> answers, uint64_t max_state_bytes = kSmallStateBytes);
   void FindInPacks(JobId id, Found& found);
   void ListRows(const ListLookup& lookup, ListPage& page);
+  void ListRun(JobRun jobs, ListPage& page);
   void ListPacks(const ListLookup& lookup, ListPage& page);
-  // Jobs that are asked for together were mostly packed together, so what is decoded is kept.
-  const internal::Pack& Decode(uint64_t pack_id);
+  // Jobs that are asked for together were mostly packed together, so what is read is kept.
+  const std::vector<JobRun>& RunsOfPack(uint64_t pack_id);
 
   Tables& tables_;
   size_t bytes_ = 0;  // Roughly how much it has read.
-  absl::flat_hash_map<uint64_t, internal::Pack> packs_;
-  size_t decoded_bytes_ = 0;
+  absl::node_hash_map<uint64_t, Pack> packs_;
+  size_t pack_bytes_ = 0;
 };
 
 }  // namespace gyre

@@ -6,9 +6,11 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "gyre/internal/store.pb.h"
+#include "services/protocol/job_run.h"
 #include "services/protocol/wire.h"
 #include "services/store/lines.h"
 
@@ -25,9 +27,12 @@ class Tables {
     v1::JobStatus status;
     std::string_view kind;
     std::string_view key;
+    // It holds further jobs, whose ids follow this one.
+    bool is_run;
   };
 
   using RecordVisitor = absl::FunctionRef<void(size_t, std::string_view)>;
+  using IdVisitor = absl::FunctionRef<void(size_t, JobId)>;
   using BytesVisitor = absl::FunctionRef<void(std::string_view)>;
   using RankVisitor = absl::FunctionRef<bool(Rank)>;
   using JobVisitor = absl::FunctionRef<bool(const JobRow&)>;
@@ -36,9 +41,11 @@ class Tables {
 
   virtual ~Tables() = default;
 
-  // Visits the records of those of `ids` that have a row, in that order and with their indexes. It
-  // stops after the one that takes it past `max_bytes`.
+  // Visits the records of the rows that have these ids, in that order and with their indexes. It
+  // stops after the one that takes it past `max_bytes`. A row's id is that of its first job.
   virtual void ReadJobs(std::span<const JobId> ids, size_t max_bytes, RecordVisitor visit) = 0;
+  // For each of `ids` that may be in a row that holds a run, visits its index and that row's id.
+  virtual void FindRuns(std::span<const JobId> ids, IdVisitor visit) = 0;
   // Fills in those of `actors` that have a row, going by their kinds and keys. A larger state than
   // `max_state_bytes` is cleared.
   virtual void ReadActors(std::span<internal::ActorRecord* const> actors,
@@ -65,6 +72,25 @@ class Tables {
     if (!gyre::Decode(bytes, message)) {
       Damaged("a record cannot be decoded");
     }
+  }
+  JobRun ReadRun(std::string_view record) const {
+    JobRun jobs;
+    if (!jobs.Read(record)) Damaged("a record cannot be decoded");
+    return jobs;
+  }
+  // Of a run of one.
+  internal::JobRecord DecodeJob(const JobRun& job) const {
+    internal::JobRecord record;
+    Decode(job.Record(), record);
+    return record;
+  }
+  // They point into `pack`.
+  std::vector<JobRun> RunsOf(std::string_view pack) const {
+    std::vector<JobRun> runs;
+    Fields fields(pack);
+    while (fields.Next()) runs.push_back(ReadRun(fields.bytes()));
+    if (!fields.ok()) Damaged("a record cannot be decoded");
+    return runs;
   }
 };
 

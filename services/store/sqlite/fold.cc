@@ -1,6 +1,9 @@
 #include "services/store/sqlite/fold.h"
 
 #include <algorithm>
+#include <array>
+#include <span>
+#include <vector>
 
 #include "services/protocol/records.h"
 #include "services/store/checkpoint/job_changes.h"
@@ -8,19 +11,34 @@
 namespace gyre::sqlite {
 namespace {
 
-std::string_view TakeRow(Database& database, NetEffect& effect, JobId id) {
-  std::string_view record;
-  if (Rows rows = database.Query("SELECT record FROM jobs WHERE id = ?", id); rows.Next()) {
-    record = effect.Keep(rows.Bytes(0));
+std::vector<std::string_view> TakeRows(Database& database, NetEffect& effect,
+                                       std::span<const IdRange> ranges) {
+  std::vector<std::string_view> records;
+  std::vector<JobId> ids;
+  // Several ranges may lie in one row.
+  std::array<JobId, kPartitionCount> last_taken{};
+  for (const auto& [first, last] : ranges) {
+    JobId& taken = last_taken[PartitionOf(first)];
+    const size_t start = ids.size();
+    // Backwards, as far as the row that holds the first job.
+    Rows rows = database.Query(
+        "SELECT id, record FROM jobs WHERE id BETWEEN ? AND ? AND id & 255 = ? ORDER BY id DESC",
+        std::max(EarliestRunWith(first), taken + 1), last, PartitionOf(first));
+    while (rows.Next()) {
+      ids.push_back(rows.Integer(0));
+      records.push_back(effect.Keep(rows.Bytes(1)));
+      taken = ids[start];
+      if (ids.back() <= first) break;
+    }
   }
-  database.Run("DELETE FROM jobs WHERE id = ?", id);
-  return record;
+  for (const JobId id : ids) database.Run("DELETE FROM jobs WHERE id = ?", id);
+  return records;
 }
 
 void WriteRow(Database& database, const JobRow& row) {
-  database.Run("INSERT INTO jobs VALUES(?, ?, ?, ?, ?, ?, CASE WHEN ? THEN ? END, ?)", row.job.id,
-               row.line, row.rank.order, row.status, row.kind, row.key, row.fingerprint.has_value(),
-               row.fingerprint.value_or(0), row.Record());
+  database.Run("INSERT INTO jobs VALUES(?, ?, ?, ?, ?, ?, CASE WHEN ? THEN ? END, ?)",
+               row.jobs.first(), row.line, row.rank.order, row.status, row.kind, row.key,
+               row.fingerprint.has_value(), row.fingerprint.value_or(0), row.jobs.Record());
 }
 
 void WritePack(Database& database, const PackRow& row) {
@@ -74,7 +92,7 @@ void WriteReceipts(Database& database, const NetEffect& effect, absl::Time now) 
         rows.Next()) {
       rows.Decode(0, window);
     }
-    for (const auto& [token, job] : receipts) Remember(window, token, job);
+    for (const auto& [token, job, count] : receipts) Remember(window, token, job, count);
     database.Run(
         "INSERT INTO receipts VALUES(?1, ?2, ?3, ?4) "
         "ON CONFLICT DO UPDATE SET used_us = ?3, receipts = ?4",
@@ -98,7 +116,8 @@ PostdatedPacks::Pack FindPack(Database& database, uint64_t after, uint64_t now_u
 }  // namespace
 
 void Apply(Database& database, NetEffect& effect, const Retention& retention, absl::Time now) {
-  const JobChanges changes(effect, [&](JobId id) { return TakeRow(database, effect, id); });
+  const JobChanges changes(
+      effect, [&](std::span<const IdRange> ranges) { return TakeRows(database, effect, ranges); });
   for (const JobRow& row : changes.rows) WriteRow(database, row);
   changes.ForEachPack(retention, [&](const PackRow& row) { WritePack(database, row); });
   WriteTallies(database, changes);

@@ -13,6 +13,16 @@ void Snapshot::ReadJobs(std::span<const JobId> ids, size_t max_bytes, RecordVisi
   }
 }
 
+void Snapshot::FindRuns(std::span<const JobId> ids, IdVisitor visit) {
+  for (size_t i = 0; i < ids.size(); ++i) {
+    Rows rows = database_.Query(
+        "SELECT id, line FROM jobs WHERE id BETWEEN ? AND ? AND id & 255 = ? "
+        "ORDER BY id DESC LIMIT 1",
+        EarliestRunWith(ids[i]), ids[i], PartitionOf(ids[i]));
+    if (rows.Next() && rows.Bytes(1).starts_with(kRunLinePrefix)) visit(i, rows.Integer(0));
+  }
+}
+
 void Snapshot::ReadActors(std::span<internal::ActorRecord* const> actors,
                           uint64_t max_state_bytes) {
   for (internal::ActorRecord* actor : actors) {
@@ -51,13 +61,14 @@ void Snapshot::ScanLine(const std::string& name, Rank from, size_t, RankVisitor 
 }
 
 void Snapshot::ScanJobs(JobId from, bool ended, JobVisitor visit) {
-  Rows rows =
-      database_.Query(ended ? "SELECT id, status, kind, key FROM jobs INDEXED BY ended_jobs "
-                              "WHERE line = x'65' AND id >= ? ORDER BY id"
-                            : "SELECT id, status, kind, key FROM jobs WHERE id >= ? ORDER BY id",
-                      from);
-  while (rows.Next() && visit({rows.Integer(0), static_cast<v1::JobStatus>(rows.Integer(1)),
-                               rows.Bytes(2), rows.Bytes(3)})) {
+  Rows rows = database_.Query(
+      ended ? "SELECT id, status, kind, key, line FROM jobs INDEXED BY ended_jobs "
+              "WHERE line = x'65' AND id >= ? ORDER BY id"
+            : "SELECT id, status, kind, key, line FROM jobs WHERE id >= ? ORDER BY id",
+      from);
+  while (rows.Next() &&
+         visit({rows.Integer(0), static_cast<v1::JobStatus>(rows.Integer(1)), rows.Bytes(2),
+                rows.Bytes(3), rows.Bytes(4).starts_with(kRunLinePrefix)})) {
   }
 }
 
