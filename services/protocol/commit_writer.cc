@@ -1,13 +1,52 @@
 #include "services/protocol/commit_writer.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "services/protocol/packed.h"
 #include "services/protocol/wire.h"
 
 namespace gyre {
+namespace {
 
 using internal::Commit;
 using internal::Progress;
+
+// Of a run's payloads, and of its results. To read one job is to read its whole run.
+constexpr size_t kMaxRunBytes = size_t{64} << 10;
+// Joining a run copies a job's bytes once more, which only small ones repay.
+constexpr size_t kMaxBytesToJoin = size_t{8} << 10;
+
+// About what a job's own records take, beside its payload and result.
+constexpr size_t kAcceptedBytes = 64;
+constexpr size_t kChangedBytes = 24;
+
+constexpr size_t kMaxReservedBytes = size_t{1} << 20;
+
+// Gives the parts of an encoded spec that lie round its payload.
+template <typename Visitor>
+void ForEachSharedPart(std::string_view spec, Visitor visit) {
+  size_t start = 0;
+  for (Fields fields(spec); fields.Next();) {
+    if (fields.field() != v1::JobSpec::kPayloadFieldNumber) continue;
+    visit(spec.substr(start, fields.start() - start));
+    start = fields.end();
+  }
+  visit(spec.substr(start));
+}
+
+// Whether a RunProgress can say all of it.
+bool IsPlain(const Progress& progress) {
+  return progress.errors().empty() && progress.deaths().empty() && !progress.has_suspicion() &&
+         !progress.has_blame() && !progress.has_start() &&
+         progress.result().size() <= kMaxBytesToJoin;
+}
+
+bool IsNext(const ProgressRun& run, JobId id) {
+  return run.count > 0 && run.count < kMaxJobsPerRun && id == IdInRun(run.first, run.count);
+}
+
+}  // namespace
 
 void CommitWriter::Append(int field, std::initializer_list<std::string_view> parts) {
   size_t size = 0;
@@ -19,6 +58,51 @@ void CommitWriter::Append(int field, std::initializer_list<std::string_view> par
 void CommitWriter::Accept(JobId id, int64_t created_us, const SpecView& spec,
                           std::span<const std::string> callers, v1::JobStatus status,
                           uint64_t rank) {
+  if (!spec.key().empty() || !spec.idempotency_key().empty() || !callers.empty() ||
+      status != v1::JOB_STATUS_QUEUED || rank != TickOf(id) ||
+      spec.payload().size() > kMaxBytesToJoin) {
+    CloseAccepted();
+    return AcceptAlone(id, created_us, spec, callers, status, rank);
+  }
+  if (!ContinuesAccepted(id, created_us, spec)) {
+    CloseAccepted();
+    accepted_ = {.first = id, .count = 0, .status = status, .ranks_ascend = true, .rank = rank};
+    created_us_ = created_us;
+    shared_spec_.clear();
+    ForEachSharedPart(spec.encoded(), [this](std::string_view part) { shared_spec_.append(part); });
+  }
+  ++accepted_.count;
+  PushBytes(payloads_, spec.payload());
+  saved_bytes_ += kAcceptedBytes + shared_spec_.size();
+}
+
+bool CommitWriter::ContinuesAccepted(JobId id, int64_t created_us, const SpecView& spec) const {
+  if (!IsNext(accepted_, id) || created_us != created_us_ || payloads_.size() >= kMaxRunBytes) {
+    return false;
+  }
+  std::string_view expected = shared_spec_;
+  bool same = true;
+  ForEachSharedPart(spec.encoded(), [&](std::string_view part) {
+    same = same && expected.starts_with(part);
+    if (same) expected.remove_prefix(part.size());
+  });
+  return same && expected.empty();
+}
+
+void CommitWriter::CloseAccepted() {
+  if (accepted_.count == 0) return;
+  const JobRun run{.progress = accepted_,
+                   .spec = shared_spec_,
+                   .created_us = created_us_,
+                   .payloads = payloads_};
+  run.AppendToCommit(encoded_);
+  accepted_.count = 0;
+  payloads_.clear();
+}
+
+void CommitWriter::AcceptAlone(JobId id, int64_t created_us, const SpecView& spec,
+                               std::span<const std::string> callers, v1::JobStatus status,
+                               uint64_t rank) {
   using Record = internal::JobRecord;
   ShortMessage head, progress, tail;
   head.Fixed64(Record::kIdFieldNumber, id)
@@ -32,18 +116,91 @@ void CommitWriter::Accept(JobId id, int64_t created_us, const SpecView& spec,
 }
 
 void CommitWriter::Change(JobId id, const Progress& progress) {
-  ShortMessage job;
-  job.Fixed64(Progress::kJobFieldNumber, id);
-  const size_t size = job.encoded().size() + progress.ByteSizeLong();
-  encoded_.append(ShortMessage().Length(Commit::kProgressFieldNumber, size).encoded());
-  AppendSized(encoded_.append(job.encoded()), progress);
+  if (!IsPlain(progress)) {
+    CloseChanged();
+    CloseAccepted();
+    ShortMessage job;
+    job.Fixed64(Progress::kJobFieldNumber, id);
+    const size_t size = job.encoded().size() + progress.ByteSizeLong();
+    encoded_.append(ShortMessage().Length(Commit::kProgressFieldNumber, size).encoded());
+    return AppendSized(encoded_.append(job.encoded()), progress);
+  }
+  if (ContinuesChanged(id, progress)) {
+    changed_.ranks_ascend = progress.rank() != changed_.rank;
+    saved_bytes_ += kChangedBytes;
+  } else {
+    CloseChanged();
+    changed_ = {.first = id,
+                .count = 0,
+                .status = progress.status(),
+                .attempts = progress.attempts(),
+                .rank = progress.rank()};
+  }
+  if (!progress.result().empty() || !results_.empty()) {
+    // The jobs before the first that has a result have empty ones.
+    if (results_.empty()) results_.append(changed_.count, '\0');
+    PushBytes(results_, progress.result());
+  }
+  ++changed_.count;
+}
+
+bool CommitWriter::ContinuesChanged(JobId id, const Progress& progress) const {
+  if (!IsNext(changed_, id) || progress.status() != changed_.status ||
+      progress.attempts() != changed_.attempts || results_.size() >= kMaxRunBytes) {
+    return false;
+  }
+  // The second job decides whether the ranks ascend.
+  return changed_.count == 1 ? progress.rank() - changed_.rank <= 1
+                             : progress.rank() == changed_.RankAt(changed_.count);
+}
+
+void CommitWriter::CloseChanged() {
+  if (changed_.count == 0) return;
+  // A job's acceptance must come before its changes.
+  CloseAccepted();
+  changed_.results = results_;
+  changed_.AppendToCommit(encoded_);
+  changed_.count = 0;
+  results_.clear();
 }
 
 void CommitWriter::KeepReceipt(const Token& token, JobId job) {
-  ShortMessage receipt;
-  receipt.Message(internal::TokenReceipt::kTokenFieldNumber, token.Encode())
-      .Fixed64(internal::TokenReceipt::kJobFieldNumber, job);
-  Append(Commit::kReceiptsFieldNumber, {receipt.encoded()});
+  if (token.from_outbox) {
+    ShortMessage receipt;
+    receipt.Message(internal::TokenReceipt::kTokenFieldNumber, token.Encode())
+        .Fixed64(internal::TokenReceipt::kJobFieldNumber, job);
+    return Append(Commit::kReceiptsFieldNumber, {receipt.encoded()});
+  }
+  if (token.sender != token_.sender || token.answered_below != token_.answered_below ||
+      token.stream != token_.stream) {
+    CloseReceipts();
+  } else if (receipt_count_ > 0 && receipt_count_ < kMaxJobsPerRun && TickOf(receipt_job_) != 0 &&
+             job == IdInRun(receipt_job_, receipt_count_) && token.sequence > token_.sequence &&
+             token.sequence - token_.sequence == receipt_count_) {
+    ++receipt_count_;
+    return;
+  }
+  CloseReceiptRun();
+  token_ = token;
+  receipt_job_ = job;
+  receipt_count_ = 1;
+}
+
+void CommitWriter::CloseReceiptRun() {
+  if (receipt_count_ == 0) return;
+  PushNumber(receipts_, token_.sequence);
+  PushNumber(receipts_, receipt_job_);
+  PushNumber(receipts_, std::exchange(receipt_count_, 0));
+}
+
+void CommitWriter::CloseReceipts() {
+  CloseReceiptRun();
+  if (receipts_.empty()) return;
+  ShortMessage head;
+  head.Message(internal::ReceiptRuns::kTokenFieldNumber, token_.Encode())
+      .Length(internal::ReceiptRuns::kRunsFieldNumber, receipts_.size());
+  Append(Commit::kReceiptRunsFieldNumber, {head.encoded(), receipts_});
+  receipts_.clear();
 }
 
 void CommitWriter::SetState(std::string_view kind, std::string_view key, uint64_t version,
@@ -68,8 +225,15 @@ void CommitWriter::SetSchedule(const v1::Schedule& schedule) {
 }
 
 std::string CommitWriter::Finish(uint64_t last_tick) {
+  CloseAccepted();
+  CloseChanged();
+  CloseReceipts();
   AppendVarint(encoded_, Commit::kLastTickFieldNumber, last_tick);
-  return std::exchange(encoded_, {});
+  saved_bytes_ = 0;
+  std::string commit = std::exchange(encoded_, {});
+  // The next is likely to be as large, and growing would copy it again and again.
+  encoded_.reserve(std::min(commit.size(), kMaxReservedBytes));
+  return commit;
 }
 
 }  // namespace gyre

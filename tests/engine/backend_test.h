@@ -10,6 +10,9 @@
 
 namespace gyre {
 
+// How many jobs `gyre verify` would find in the tables. Each back end's test defines it.
+absl::StatusOr<uint64_t> VerifiedJobs(const ScratchStore& store);
+
 class BackendTest : public testing::Test {
  protected:
   std::unique_ptr<Backend> Open(uint64_t incarnation, const Retention& retention = {}) {

@@ -7,6 +7,7 @@
 #include "services/store/format.h"
 #include "services/store/postgres/backend.h"
 #include "services/store/postgres/database.h"
+#include "services/store/postgres/verify.h"
 #include "tests/engine/backend_test.h"
 
 namespace gyre {
@@ -27,6 +28,12 @@ ScratchStore::~ScratchStore() {
 absl::StatusOr<std::unique_ptr<Backend>> ScratchStore::Open(uint64_t incarnation,
                                                             const Retention& retention) const {
   return OpenPostgresBackend(place_, incarnation, retention);
+}
+
+absl::StatusOr<uint64_t> VerifiedJobs(const ScratchStore& store) {
+  const absl::StatusOr<StoreSummary> summary = VerifyPostgresStore(store.place());
+  if (!summary.ok()) return summary.status();
+  return summary->jobs;
 }
 
 namespace {

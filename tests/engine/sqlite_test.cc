@@ -23,6 +23,12 @@ absl::StatusOr<std::unique_ptr<Backend>> ScratchStore::Open(uint64_t incarnation
   return OpenSqliteBackend(place_, incarnation, retention);
 }
 
+absl::StatusOr<uint64_t> VerifiedJobs(const ScratchStore& store) {
+  const absl::StatusOr<StoreSummary> summary = VerifySqliteStore(store.place());
+  if (!summary.ok()) return summary.status();
+  return summary->jobs;
+}
+
 namespace {
 
 using ::testing::HasSubstr;
