@@ -28,7 +28,8 @@ struct Retention {
   uint64_t keep_max = 3'000'000;
 };
 
-// Succeeded jobs are stored in packs, which are numbered from 1 and expire in that order.
+// Succeeded jobs are stored in packs, which have ascending numbers above 0 and expire in that
+// order. Numbers may be left out.
 struct PackRange {
   uint64_t last_expired = 0;
   uint64_t last = 0;

@@ -38,7 +38,7 @@ def test_a_publication_of_all_tables(gyre, postgres):
     assert keyless == ""
     nodes.append(gyre.serve("--kernels", 1, "--keep-max", 1, store=postgres.url))
     ledger.check(nodes)
-    wait_until(lambda: postgres.sql("SELECT last_expired_pack > 0 FROM gyre.expiry") == "t")
+    wait_until(lambda: postgres.sql("SELECT packs > 0 FROM gyre.expiry") == "t")
 
 
 def test_nodes_that_start_together_migrate_once_under_a_publication(gyre, postgres):

@@ -1,7 +1,6 @@
 #include "services/store/postgres/backend.h"
 
-#include <deque>
-#include <mutex>
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -65,18 +64,16 @@ class PostgresBackend final : public Backend {
           appender_.Query(sql, incarnation_, position, commit, row.format, row.checksum);
       if (appended.changed() == 0) ThrowFenced();
       if (record) recorded_ = position;
-      std::string copy(commit);
-      const std::lock_guard lock(unfolded_mutex_);
-      unfolded_.push_back(std::move(copy));
     });
   }
 
   absl::StatusOr<PackRange> Fold(uint64_t position) override {
     return CatchStoreErrors([&] {
       while (folded_ < position) {
-        NetEffect effect;
-        const uint64_t reached = TakeUnfolded(position, effect);
         if (LockJournal(incarnation_) != folded_) ThrowFenced();
+        NetEffect effect;
+        const uint64_t reached =
+            ReadJournal(tables_, incarnation_, folded_, position, effect, position);
         FoldAndCommit(incarnation_, folded_, reached, effect);
         folded_ = reached;
       }
@@ -85,7 +82,9 @@ class PostgresBackend final : public Backend {
         ExpireReceipts(tables_, incarnation_, now);
         receipts_expired_ = now;
       }
-      return ExpirePacks(tables_, retention_, postdated_, now);
+      const PackRange packs = ExpirePacks(tables_, retention_, postdated_, now);
+      said_expired_ = std::max(said_expired_, packs.last_expired);
+      return packs;
     });
   }
 
@@ -99,6 +98,7 @@ class PostgresBackend final : public Backend {
       Snapshot snapshot(tables_);
       std::vector<PartitionImage> images = ImageSet::Load(snapshot, taken, request.jobs_to_load);
       snapshot.End();
+      for (PartitionImage& image : images) KeepLateFingerprints(image);
       return images;
     });
   }
@@ -145,26 +145,18 @@ class PostgresBackend final : public Backend {
     return {};
   }
 
-  // Adds at least one more of its own records, up to `through`, and returns the last one's
-  // position.
-  uint64_t TakeUnfolded(uint64_t through, NetEffect& effect) {
-    uint64_t position = folded_;
-    for (; position < through && effect.encoded_bytes < kMaxFoldBytes; ++position) {
-      std::unique_lock lock(unfolded_mutex_);
-      if (unfolded_.empty()) throw StoreError("the journal lacks a commit that was appended");
-      const std::string record = std::move(unfolded_.front());
-      unfolded_.pop_front();
-      lock.unlock();
-      if (!effect.Add(record)) throw StoreError("a commit cannot be decoded");
+  // Another kernel's pack can appear after this one has been told that its number has expired.
+  void KeepLateFingerprints(PartitionImage& image) const {
+    for (auto& [fingerprint, owner] : image.fingerprints) {
+      if (owner.pack != 0) owner.pack = std::max(owner.pack, said_expired_ + 1);
     }
-    return position;
   }
 
   void FoldAndCommit(uint64_t incarnation, uint64_t after, uint64_t position, NetEffect& effect) {
     tables_.Send("DELETE FROM commits WHERE incarnation = $1 AND position > $2 AND position <= $3",
                  incarnation, after, position);
     tables_.Send("UPDATE journals SET folded = $2 WHERE incarnation = $1", incarnation, position);
-    Apply(tables_, effect, retention_, absl::Now());
+    Apply(tables_, incarnation, effect, retention_, absl::Now());
     tables_.Query("COMMIT");
   }
 
@@ -184,7 +176,7 @@ class PostgresBackend final : public Backend {
         continue;
       }
       tables_.Send("UPDATE partitions SET owner = NULL WHERE owner = $1", incarnation);
-      tables_.Send("DELETE FROM journals WHERE incarnation = $1", incarnation);
+      RemoveJournal(tables_, incarnation);
       tables_.Send("DELETE FROM incarnations WHERE id = $1", incarnation);
       tables_.Query("COMMIT");
       return;
@@ -221,14 +213,10 @@ class PostgresBackend final : public Backend {
   Database appender_;
   uint64_t recorded_ = 0;  // As `appended`.
 
-  // Copies of the records after folded_, which spare the database sending them back. The store
-  // bounds them.
-  std::mutex unfolded_mutex_;
-  std::deque<std::string> unfolded_;
-
   // The folding thread's.
   Database tables_;
   uint64_t folded_ = 0;
+  uint64_t said_expired_ = 0;
   PostdatedPacks postdated_{retention_.keep};
   absl::Time receipts_expired_ = absl::Now();
 

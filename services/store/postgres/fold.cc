@@ -186,44 +186,62 @@ void WriteSchedules(Database& database, const NetEffect& effect) {
   }
 }
 
-// Packs are numbered under the lock on `totals`, so they become visible in order.
+// A pack's number is above all that can be seen, and ends in the partition of its first job. No two
+// folds of one partition overlap, so numbers are unique without a lock.
 class PackWriter {
  public:
   void Add(const PackRow& row) {
     first_jobs_.Add(row.first_job);
     last_jobs_.Add(row.last_job);
     finished_.Add(row.finished_us);
-    jobs_before_.Add(std::exchange(jobs_, jobs_ + row.jobs));
+    jobs_.Add(row.jobs);
     row.fingerprints.empty() ? fingerprints_.AddNull() : fingerprints_.Add(row.fingerprints);
     packs_.Add(row.pack);
   }
 
   bool full() const { return packs_.full(); }
 
-  void Write(Database& database, uint64_t last_tick) const {
+  void Write(Database& database, uint64_t incarnation, uint64_t last_tick) const {
     database.Send(R"sql(
-        WITH before AS (
-          UPDATE totals SET last_tick = greatest(last_tick, $1), last_pack = last_pack + $2,
-            packed = packed + $3
-          RETURNING last_pack - $2 AS last_pack, packed - $3 AS packed)
-        INSERT INTO packs
-        SELECT last_pack + n, first, last, finished, packed + earlier, prints, pack, checksum
-        FROM before, unnest($4, $5, $6, $7, $8, $9, $10) WITH ORDINALITY
-          AS added(first, last, finished, earlier, prints, pack, checksum, n))sql",
-                  last_tick, packs_.bytes.count(), jobs_, first_jobs_, last_jobs_, finished_,
-                  jobs_before_, fingerprints_, packs_.bytes, packs_.checksums);
+        WITH added AS (
+          INSERT INTO packs(id, first_job, last_job, finished_us, jobs, fingerprints, pack, checksum)
+          SELECT ((SELECT last_pack FROM written) / 256 + n) * 256 + first % 256,
+            first, last, finished, jobs, prints, pack, checksum
+          FROM unnest($3, $4, $5, $6, $7, $8, $9) WITH ORDINALITY
+            AS given(first, last, finished, jobs, prints, pack, checksum, n)
+          RETURNING id, jobs)
+        UPDATE journals SET (last_tick, last_pack, packs, packed) = (
+          SELECT greatest(last_tick, $2), greatest(last_pack, max(id)), packs + count(*),
+            packed + coalesce(sum(jobs), 0) FROM added)
+        WHERE incarnation = $1)sql",
+                  incarnation, last_tick, first_jobs_, last_jobs_, finished_, jobs_, fingerprints_,
+                  packs_.bytes, packs_.checksums);
   }
 
  private:
-  uint64_t jobs_ = 0;
-  Integers first_jobs_, last_jobs_, finished_, jobs_before_;
+  Integers first_jobs_, last_jobs_, finished_, jobs_;
   Blobs fingerprints_;
   CheckedBlobs packs_;
 };
 
+// As a PostdatedPacks::Finder. The number that it gives is the one after the last pack that it
+// passed over, since the gap between the two may yet be filled.
+PostdatedPacks::Pack FindPack(Database& database, uint64_t after, uint64_t now_us) {
+  const Rows pack = database.Row(R"sql(
+      SELECT coalesce((
+          SELECT max(id) FROM packs WHERE id > $1 AND id <= coalesce(first.id - 1, last_pack)), $1) + 1,
+        coalesce(finished_us, $2)
+      FROM written LEFT JOIN (
+        SELECT id, finished_us FROM packs WHERE id > $1 AND finished_us <= $2 ORDER BY id LIMIT 1
+      ) AS first ON true)sql",
+                                 after, now_us);
+  return {pack.Integer(0), pack.Integer(1)};
+}
+
 }  // namespace
 
-void Apply(Database& database, NetEffect& effect, const Retention& retention, absl::Time now) {
+void Apply(Database& database, uint64_t incarnation, NetEffect& effect, const Retention& retention,
+           absl::Time now) {
   const JobChanges changes(
       effect, [&](std::span<const IdRange> ranges) { return TakeRows(database, effect, ranges); });
   WriteReceipts(database, effect, now);
@@ -235,45 +253,56 @@ void Apply(Database& database, NetEffect& effect, const Retention& retention, ab
   WriteSchedules(database, effect);
   PackWriter packs;
   changes.ForEachPack(retention, [&](const PackRow& row) {
-    if (packs.full()) std::exchange(packs, {}).Write(database, effect.last_tick);
+    if (packs.full()) std::exchange(packs, {}).Write(database, incarnation, effect.last_tick);
     packs.Add(row);
   });
-  packs.Write(database, effect.last_tick);
+  packs.Write(database, incarnation, effect.last_tick);
+}
+
+void RemoveJournal(Database& database, uint64_t incarnation) {
+  database.Send(R"sql(
+      WITH gone AS (DELETE FROM journals WHERE incarnation = $1 RETURNING *)
+      UPDATE totals SET last_tick = greatest(totals.last_tick, gone.last_tick),
+        last_pack = greatest(totals.last_pack, gone.last_pack), packs = totals.packs + gone.packs,
+        packed = totals.packed + gone.packed
+      FROM gone)sql",
+                incarnation);
 }
 
 PackRange ExpirePacks(Database& database, const Retention& retention, PostdatedPacks& postdated,
                       absl::Time now) {
-  const uint64_t expired =
-      postdated.ExpiredThrough(StoredMicros(now), [&](uint64_t after, uint64_t now_us) {
-        const Rows pack = database.Row(R"sql(
-        SELECT coalesce(id, last_pack + 1), coalesce(finished_us, $2) FROM totals LEFT JOIN (
-          SELECT id, finished_us FROM packs WHERE id > $1 AND finished_us <= $2 ORDER BY id LIMIT 1
-        ) AS first ON true)sql",
-                                       after, now_us);
-        return PostdatedPacks::Pack{pack.Integer(0), pack.Integer(1)};
-      });
+  const uint64_t expired = postdated.ExpiredThrough(
+      StoredMicros(now),
+      [&](uint64_t after, uint64_t now_us) { return FindPack(database, after, now_us); });
   // It walks the packs from the oldest to the first that stays.
-  const Rows found = database.Row(R"sql(
-      SELECT last_expired_pack, last_pack, coalesce((
-        SELECT id - 1 FROM packs WHERE id > last_expired_pack AND (id > last_expired_pack + $3 OR
-          id > $4 AND finished_us >= $1 AND packed - packed_before <= $2)
-        ORDER BY id LIMIT 1), last_pack)
-      FROM totals, expiry)sql",
-                                  StoredMicros(now - retention.keep), retention.keep_max,
-                                  kMaxPacksToExpire, expired);
-  PackRange range{found.Integer(0), found.Integer(1)};
-  const uint64_t through = found.Integer(2);
-  if (through == range.last_expired) return range;
-  // Of several kernels that try at once, one does it.
-  const Rows deleted = database.Query(R"sql(
-      WITH moved AS (
-        UPDATE expiry SET last_expired_pack = $2 WHERE ctid = (
-          SELECT ctid FROM expiry WHERE last_expired_pack = $1 FOR UPDATE SKIP LOCKED)
-        RETURNING 1)
-      DELETE FROM packs WHERE id > $1 AND id <= $2 AND EXISTS (SELECT FROM moved))sql",
-                                      range.last_expired, through);
-  if (deleted.changed() > 0) range.last_expired = through;
-  return range;
+  Rows due =
+      database.Query(R"sql(
+      SELECT id FROM packs WHERE id <= coalesce((
+        SELECT id - 1 FROM (
+          SELECT id, finished_us, row_number() OVER earlier AS n, coalesce(packed_before,
+            (SELECT packed FROM expiry) + sum(jobs) OVER earlier - jobs) AS before
+          FROM packs WINDOW earlier AS (ORDER BY id ROWS UNBOUNDED PRECEDING)) AS oldest
+        WHERE n > $3 OR id > $4 AND finished_us >= $1 AND (SELECT packed FROM written) - before <= $2
+        ORDER BY id LIMIT 1), (SELECT last_pack FROM written)))sql",
+                     StoredMicros(now - retention.keep),
+                     std::min<uint64_t>(retention.keep_max, INT64_MAX), kMaxPacksToExpire, expired);
+  // By their numbers, since one that has appeared among them meanwhile has not been judged.
+  Integers ids;
+  while (due.Next()) ids.Add(due.Integer(0));
+  if (ids.count() > 0) {
+    // Of several kernels that try at once, one does it.
+    database.Send(R"sql(
+        WITH gone AS (
+          DELETE FROM packs WHERE id = ANY($1) AND EXISTS (SELECT FROM expiry FOR UPDATE SKIP LOCKED)
+          RETURNING jobs)
+        UPDATE expiry SET (packs, packed) = (
+          SELECT packs + count(*), packed + coalesce(sum(jobs), 0) FROM gone)
+        WHERE EXISTS (SELECT FROM gone))sql",
+                  ids);
+  }
+  const Rows range = database.Row(
+      "SELECT coalesce((SELECT min(id) - 1 FROM packs), last_pack), last_pack FROM written");
+  return {range.Integer(0), range.Integer(1)};
 }
 
 void ExpireReceipts(Database& database, uint64_t incarnation, absl::Time now) {

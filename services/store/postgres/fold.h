@@ -11,11 +11,18 @@
 
 namespace gyre::postgres {
 
-// Runs inside its caller's transaction. Its last statement locks a row that every fold in the
-// cluster needs, so the caller must commit next.
-void Apply(Database& database, NetEffect& effect, const Retention& retention, absl::Time now);
+// Runs inside its caller's transaction, which has locked the incarnation's row of `journals`.
+// Beside that, it writes only rows of the incarnation's own partitions, so no fold waits for
+// another.
+void Apply(Database& database, uint64_t incarnation, NetEffect& effect, const Retention& retention,
+           absl::Time now);
 
-// Deletes some or all of the packs that should go.
+// Moves the counts of a journal that has been folded whole to `totals`. Every other removal waits
+// for that row, so the caller must commit with its next Query.
+void RemoveJournal(Database& database, uint64_t incarnation);
+
+// Deletes some or all of the packs that should go. The range that it gives holds for the packs that
+// have been committed: a fold that is under way elsewhere may yet add lower numbers.
 PackRange ExpirePacks(Database& database, const Retention& retention, PostdatedPacks& postdated,
                       absl::Time now);
 

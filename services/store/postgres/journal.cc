@@ -17,13 +17,13 @@ namespace {
 }  // namespace
 
 uint64_t ReadJournal(Database& database, uint64_t incarnation, uint64_t after, uint64_t appended,
-                     NetEffect& effect) {
+                     NetEffect& effect, uint64_t through) {
   Rows rows = database.Query(R"sql(
       SELECT position, format, checksum, record FROM (
         SELECT *, sum(length(record)) OVER (ORDER BY position) - length(record) AS before
-        FROM commits WHERE incarnation = $1 AND position > $2) AS unfolded
+        FROM commits WHERE incarnation = $1 AND position > $2 AND position <= $4) AS unfolded
       WHERE before < $3 ORDER BY position)sql",
-                             incarnation, after, kMaxFoldBytes);
+                             incarnation, after, kMaxFoldBytes, through);
   if (rows.count() == 0 && after < appended) {
     ThrowDamaged(incarnation, absl::StrCat("commit ", after + 1, " is missing"));
   }
@@ -38,7 +38,7 @@ uint64_t ReadJournal(Database& database, uint64_t incarnation, uint64_t after, u
   return position;
 }
 
-uint64_t ReadAllJournals(Database& database, absl::FunctionRef<void(NetEffect&)> visit) {
+uint64_t ReadAllJournals(Database& database, absl::FunctionRef<void(uint64_t, NetEffect&)> visit) {
   uint64_t records = 0;
   Rows journals = database.Query(
       "SELECT id, folded, appended FROM incarnations JOIN journals ON incarnation = id");
@@ -48,7 +48,7 @@ uint64_t ReadAllJournals(Database& database, absl::FunctionRef<void(NetEffect&)>
       const uint64_t reached =
           ReadJournal(database, journals.Integer(0), after, journals.Integer(2), run);
       if (reached == after) break;
-      visit(run);
+      visit(journals.Integer(0), run);
       records += reached - after;
       after = reached;
     }

@@ -1,4 +1,4 @@
-// Reads a journal whose writer has gone, or that another process is checking.
+// Reads journals back from the database.
 #pragma once
 
 #include <cstdint>
@@ -9,14 +9,14 @@
 
 namespace gyre::postgres {
 
-// Adds the next run of the records after `after` to `effect`, and returns the last one's position,
-// or `after` if there are no more. The journal is known to reach `appended`. It throws as Database
-// does.
+// Adds the next of the records in (after, through] to `effect`, and returns the last one's
+// position, or `after` if there are no more. The journal is known to reach `appended`. It throws as
+// Database does.
 uint64_t ReadJournal(Database& database, uint64_t incarnation, uint64_t after, uint64_t appended,
-                     NetEffect& effect);
+                     NetEffect& effect, uint64_t through = INT64_MAX);
 
-// Calls `visit` with each run of each journal's unfolded records, inside the caller's transaction.
-// Returns how many records there were.
-uint64_t ReadAllJournals(Database& database, absl::FunctionRef<void(NetEffect&)> visit);
+// Calls `visit` with each journal's incarnation and unfolded records, some at a time, inside the
+// caller's transaction. Returns how many records there were.
+uint64_t ReadAllJournals(Database& database, absl::FunctionRef<void(uint64_t, NetEffect&)> visit);
 
 }  // namespace gyre::postgres

@@ -27,14 +27,29 @@ ALTER TABLE incarnations ALTER reads_format DROP DEFAULT;
 ALTER TABLE commits ADD format bigint NOT NULL DEFAULT 1, ADD checksum bigint NOT NULL DEFAULT 0;
 ALTER TABLE commits ALTER format DROP DEFAULT, ALTER checksum DROP DEFAULT;
 ALTER TABLE jobs ADD checksum bigint;
-ALTER TABLE packs ADD checksum bigint;
+ALTER TABLE packs ADD checksum bigint, ADD jobs bigint, ALTER packed_before DROP NOT NULL;
 ALTER TABLE actors ADD checksum bigint;
 ALTER TABLE outbox ADD checksum bigint;
 ALTER TABLE schedules ADD checksum bigint;
+ALTER TABLE jobs ALTER record SET STORAGE EXTERNAL;
+ALTER TABLE receipts ALTER receipts SET STORAGE EXTERNAL;
+ALTER TABLE journals ADD last_tick bigint NOT NULL DEFAULT 0, ADD last_pack bigint NOT NULL DEFAULT 0,
+  ADD packs bigint NOT NULL DEFAULT 0, ADD packed bigint NOT NULL DEFAULT 0;
+ALTER TABLE totals ADD packs bigint NOT NULL DEFAULT 0;
+ALTER TABLE expiry RENAME last_expired_pack TO packs;
+ALTER TABLE expiry ADD packed bigint NOT NULL DEFAULT 0;
+UPDATE totals SET packs = last_pack;
+UPDATE expiry SET packed = (SELECT packed FROM totals);
+CREATE VIEW written AS
+  SELECT max(last_tick) AS last_tick, max(last_pack) AS last_pack, sum(packs)::bigint AS packs,
+    sum(packed)::bigint AS packed
+  FROM (SELECT last_tick, last_pack, packs, packed FROM totals
+        UNION ALL SELECT last_tick, last_pack, packs, packed FROM journals) AS each;
 END $$)sql";
 
 constexpr char kForgetOldNodes[] = R"sql(DO $$
 BEGIN
+UPDATE totals SET (last_tick, last_pack, packs, packed) = (SELECT * FROM written);
 DELETE FROM commits;
 DELETE FROM journals;
 DELETE FROM incarnations;
@@ -81,7 +96,9 @@ void Migrate(Database& database) {
   RequireOldNodesStopped(database);
   LogInfo("migrating the store from format 1 to format 2; older releases will refuse it");
   database.Send(kNewColumns);
-  ReadAllJournals(database, [&](NetEffect& run) { Apply(database, run, {}, absl::Now()); });
+  ReadAllJournals(database, [&](uint64_t incarnation, NetEffect& effect) {
+    Apply(database, incarnation, effect, {}, absl::Now());
+  });
   database.Send(kForgetOldNodes);
   database.Query("COMMIT");
   LogInfo("the store has format 2");

@@ -13,6 +13,8 @@ namespace {
 // docs/storage.md describes it. A job's rank and id share the column `place`: were the id itself in
 // jobs_by_line, the planner could pick that index to find ids with. '\x65' is kEndedLine.
 // Every table has a primary key, without which a publication forbids updating it.
+// A pack of format 1 has `packed_before`, the jobs of all packs before it, in place of `jobs`. So
+// `expiry.packed` counts all of those packs' jobs from the start, and later ones as they expire.
 constexpr char kSchema[] = R"sql(DO $$
 DECLARE
   busy regclass;
@@ -28,7 +30,10 @@ CREATE TABLE nodes(
 CREATE TABLE incarnations(
   id bigint PRIMARY KEY, version bytea NOT NULL, dead boolean NOT NULL, appended bigint NOT NULL,
   reads_format bigint NOT NULL);
-CREATE TABLE journals(incarnation bigint PRIMARY KEY, folded bigint NOT NULL);
+CREATE TABLE journals(
+  incarnation bigint PRIMARY KEY, folded bigint NOT NULL, last_tick bigint NOT NULL DEFAULT 0,
+  last_pack bigint NOT NULL DEFAULT 0, packs bigint NOT NULL DEFAULT 0,
+  packed bigint NOT NULL DEFAULT 0);
 CREATE TABLE commits(
   incarnation bigint, position bigint, record bytea NOT NULL, format bigint NOT NULL,
   checksum bigint NOT NULL, PRIMARY KEY(incarnation, position));
@@ -36,10 +41,16 @@ CREATE TABLE partitions(id bigint PRIMARY KEY, owner bigint, epoch bigint NOT NU
 INSERT INTO partitions SELECT generate_series(0, 255), NULL, 0;
 CREATE TABLE totals(
   last_tick bigint NOT NULL, last_pack bigint NOT NULL, packed bigint NOT NULL,
-  only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row));
+  only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row), packs bigint NOT NULL DEFAULT 0);
 INSERT INTO totals VALUES(0, 0, 0);
+CREATE VIEW written AS
+  SELECT max(last_tick) AS last_tick, max(last_pack) AS last_pack, sum(packs)::bigint AS packs,
+    sum(packed)::bigint AS packed
+  FROM (SELECT last_tick, last_pack, packs, packed FROM totals
+        UNION ALL SELECT last_tick, last_pack, packs, packed FROM journals) AS each;
 CREATE TABLE expiry(
-  last_expired_pack bigint NOT NULL, only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row));
+  packs bigint NOT NULL, only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+  packed bigint NOT NULL DEFAULT 0);
 INSERT INTO expiry VALUES(0);
 
 CREATE TABLE jobs(
@@ -55,8 +66,8 @@ CREATE TABLE tallies(
 
 CREATE TABLE packs(
   id bigint PRIMARY KEY, first_job bigint NOT NULL, last_job bigint NOT NULL,
-  finished_us bigint NOT NULL, packed_before bigint NOT NULL, fingerprints bytea,
-  pack bytea NOT NULL, checksum bigint);
+  finished_us bigint NOT NULL, packed_before bigint, fingerprints bytea,
+  pack bytea NOT NULL, checksum bigint, jobs bigint);
 CREATE INDEX packs_by_first ON packs(first_job, last_job);
 CREATE INDEX packs_with_fingerprints ON packs(id) WHERE fingerprints IS NOT NULL;
 
@@ -74,6 +85,8 @@ CREATE TABLE schedules(name bytea PRIMARY KEY, schedule bytea NOT NULL, checksum
 
 -- Compressing what is written once and soon deleted would take longer than writing it.
 ALTER TABLE commits ALTER record SET STORAGE EXTERNAL;
+ALTER TABLE jobs ALTER record SET STORAGE EXTERNAL;
+ALTER TABLE receipts ALTER receipts SET STORAGE EXTERNAL;
 ALTER TABLE packs ALTER pack SET STORAGE EXTERNAL, ALTER fingerprints SET STORAGE EXTERNAL;
 -- Their pages are soon used again, and giving them back would lock out every commit.
 FOREACH busy IN ARRAY '{commits, jobs, packs, outbox}'::regclass[] LOOP

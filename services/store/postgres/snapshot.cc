@@ -128,7 +128,7 @@ void Snapshot::ScanSchedules(const std::string& from, ScheduleVisitor visit) {
 
 void Snapshot::Fill(ImageSet& images) {
   const Integers partitions = Integers::Of(images.partitions());
-  images.SetLastTick(Begun().Row("SELECT last_tick FROM totals").Integer(0));
+  images.SetLastTick(Begun().Row("SELECT last_tick FROM written").Integer(0));
   Rows rows = database_.Query("SELECT id, epoch FROM partitions WHERE id = ANY($1)", partitions);
   while (rows.Next()) images.SetEpoch(rows.Integer(0), rows.Integer(1));
   rows = database_.Query(

@@ -25,7 +25,7 @@ void CheckStates(Database& database) {
 
 void CheckPackCount(Database& database) {
   const Rows whole = database.Row(
-      "SELECT (SELECT count(*) FROM packs) = last_pack - last_expired_pack FROM totals, expiry");
+      "SELECT (SELECT count(*) FROM packs) = written.packs - expiry.packs FROM written, expiry");
   if (whole.Integer(0) == 0) Database::Damaged("a row of gyre.packs is missing");
 }
 
@@ -41,7 +41,7 @@ absl::StatusOr<StoreSummary> VerifyPostgresStore(const std::string& url) {
     StoreSummary summary{.jobs = AuditTables(snapshot)};
     postgres::CheckStates(database);
     postgres::CheckPackCount(database);
-    summary.unfolded_commits = postgres::ReadAllJournals(database, [](NetEffect&) {});
+    summary.unfolded_commits = postgres::ReadAllJournals(database, [](uint64_t, NetEffect&) {});
     snapshot.End();
     return summary;
   });
