@@ -69,6 +69,27 @@ TEST_F(PowerLossTest, NothingAcknowledgedIsLostWheneverThePowerGoes) {
   for (const Wreck& wreck : disk.wrecks) ExpectRecovery(wreck);
 }
 
+TEST_F(PowerLossTest, SmallCommitsTakeOneFlushEachAndWriteOverTheLog) {
+  const auto backend = Open(1);
+  const std::filesystem::path log = folder_ / "journal-0000000000000001.db-wal";
+  Platter disk(folder_);
+  int extensions = 0;
+  for (uint64_t position = 1; position <= 60; ++position) {
+    const uintmax_t before = std::filesystem::file_size(log);
+    // Round the commit that extends the log.
+    disk.cut_power_at_flushes = position >= 31 && position <= 34;
+    const std::string commit = Accepted(disk.acknowledged + 1, kBatch, v1::JOB_STATUS_QUEUED);
+    ASSERT_EQ(backend->Append(position, commit, 0), absl::OkStatus());
+    disk.acknowledged += kBatch;
+    if (position > 32 && std::filesystem::file_size(log) != before) ++extensions;
+  }
+  EXPECT_EQ(disk.flushes, 60);
+  EXPECT_EQ(extensions, 0);
+  disk.CutPower();
+  disk.StopWatching();
+  for (const Wreck& wreck : disk.wrecks) ExpectRecovery(wreck);
+}
+
 // The replacement finds in the cache what the disk refused, and goes on from there.
 TEST_F(PowerLossTest, NothingIsAcknowledgedOnTheStrengthOfAFlushThatFailed) {
   for (int failing = 0;; ++failing) {

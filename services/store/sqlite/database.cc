@@ -73,11 +73,10 @@ Database::Database(std::filesystem::path path, Mode mode, Pages pages) : path_(s
   if (mode == Mode::kInspect && !fs::exists(LogOf(path_))) CheckpointOnClose();
 }
 
-void Database::UseWriteAheadLog() {
+void Database::UseWriteAheadLog(size_t page_bytes) {
   // Debian's build would overwrite whatever is deleted, which doubles what a journal writes.
-  // Each page costs four system calls on its way through the log. Its size holds for new files
-  // only.
-  Script(absl::StrCat("PRAGMA page_size = ", kPageBytes,
+  Script(absl::StrCat("PRAGMA page_size = ", page_bytes,
+                      "; PRAGMA wal_autocheckpoint = ", kLogBytes / page_bytes,
                       "; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                       "PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 67108864"));
 }

@@ -1,6 +1,7 @@
 // A thin wrapper of one SQLite connection. It throws StoreError.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -10,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "google/protobuf/message_lite.h"
 #include "services/store/error.h"
+#include "services/store/sqlite/files.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -66,7 +68,8 @@ class Database {
   Database(std::filesystem::path path, Mode mode, Pages pages = Pages::kUnchecked);
 
   // From now on a commit is on disk when it returns, and readers do not wait for the writer.
-  void UseWriteAheadLog();
+  // The size of pages holds for a new file only.
+  void UseWriteAheadLog(size_t page_bytes = kPageBytes);
 
   // If it is the last connection when it closes, it moves the log into the database.
   void CheckpointOnClose();

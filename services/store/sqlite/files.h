@@ -19,8 +19,10 @@ namespace fs = std::filesystem;
 inline constexpr char kFormatFile[] = "gyre.db";
 inline constexpr char kTablesFile[] = "tables.db";
 
-// Of every database.
+// Of the tables. Each page costs four system calls on its way through the log.
 inline constexpr size_t kPageBytes = 16384;
+// A log with this much in its pages is moved into its database, and is then written over.
+inline constexpr size_t kLogBytes = 1000 * kPageBytes;
 
 // The files that go with a database.
 inline fs::path LogOf(fs::path database) { return database += "-wal"; }

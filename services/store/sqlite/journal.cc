@@ -1,5 +1,6 @@
 #include "services/store/sqlite/journal.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <limits>
 #include <string>
@@ -11,6 +12,13 @@ namespace gyre::sqlite {
 namespace {
 
 constexpr std::string_view kPrefix = "journal-";
+
+// The smallest commit writes a whole page, and the largest makes two system calls for each.
+constexpr size_t kJournalPageBytes = 8192;
+// A log is extended once in this many commits, by enough for as many small ones. The first time is
+// not at its start, which a kernel that is idle or short-lived would pay for in vain.
+constexpr uint64_t kCommitsPerExtension = 128;
+constexpr size_t kExtensionBytes = kCommitsPerExtension * kJournalPageBytes * 5 / 4;
 
 // The incarnations that have any file in `folder`, once for each.
 std::vector<uint64_t> JournalFiles(const fs::path& folder) {
@@ -56,7 +64,7 @@ JournalWriter::JournalWriter(const fs::path& folder, uint64_t incarnation)
     : incarnation_(incarnation),
       database_(JournalPath(folder, incarnation), Database::Mode::kCreate),
       position_(NewPositionFile(database_.path())) {
-  database_.UseWriteAheadLog();
+  database_.UseWriteAheadLog(kJournalPageBytes);
   database_.Script(
       "CREATE TABLE commits(position INTEGER PRIMARY KEY, format INTEGER NOT NULL, "
       "checksum INTEGER NOT NULL, record BLOB NOT NULL)");
@@ -67,12 +75,26 @@ JournalWriter::JournalWriter(const fs::path& folder, uint64_t incarnation)
 void JournalWriter::Append(uint64_t position, std::string_view commit, uint64_t folded) {
   const JournalRecord record = JournalRecord::Of(incarnation_, position, commit);
   Transaction transaction(database_, Transaction::Mode::kWrite);
+  if (position % kCommitsPerExtension == kCommitsPerExtension / 4) ExtendLog(position);
   if (folded > deleted_) database_.Run("DELETE FROM commits WHERE position <= ?", folded);
   database_.Run("INSERT INTO commits VALUES(?, ?, ?, ?)", position, record.format, record.checksum,
                 commit);
   transaction.Commit();
   position_.Write(position);
   deleted_ = folded;
+}
+
+// A flush that makes a file longer must also commit the file system's own journal. So until the log
+// has its full size, it is extended ahead of the commits, which then write over zeros. SQLite takes
+// zeros for the log's end. This commit's flush covers them.
+void JournalWriter::ExtendLog(uint64_t position) const {
+  const fs::path log = LogOf(database_.path());
+  const size_t size = fs::file_size(log);
+  // Commits that are larger than a page or two outrun this, and gain little from it.
+  const size_t wanted =
+      std::min(kLogBytes, (position / kCommitsPerExtension + 2) * kExtensionBytes);
+  if (size >= wanted) return;
+  File(log, O_WRONLY).Write(static_cast<off_t>(size), std::string(wanted - size, '\0'));
 }
 
 JournalReader::JournalReader(const fs::path& folder, uint64_t incarnation, uint64_t format)

@@ -34,6 +34,8 @@ class JournalWriter {
   void Append(uint64_t position, std::string_view commit, uint64_t folded);
 
  private:
+  void ExtendLog(uint64_t position) const;
+
   const uint64_t incarnation_;
   Database database_;
   const PositionFile position_;
