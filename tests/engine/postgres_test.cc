@@ -6,7 +6,7 @@
 #include "gmock/gmock.h"
 #include "services/store/format.h"
 #include "services/store/postgres/backend.h"
-#include "services/store/postgres/database.h"
+#include "services/store/postgres/client/database.h"
 #include "services/store/postgres/verify.h"
 #include "tests/engine/backend_test.h"
 

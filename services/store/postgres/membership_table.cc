@@ -8,8 +8,8 @@
 #include "services/common/log.h"
 #include "services/store/format.h"
 #include "services/store/postgres/migration.h"
-#include "services/store/postgres/schema.h"
 #include "services/store/postgres/sessions.h"
+#include "services/store/postgres/tables/schema.h"
 
 namespace gyre {
 namespace {

@@ -5,10 +5,10 @@
 #include "gyre/internal/cluster.pb.h"
 #include "services/common/log.h"
 #include "services/protocol/wire.h"
-#include "services/store/postgres/fold.h"
-#include "services/store/postgres/journal.h"
-#include "services/store/postgres/schema.h"
 #include "services/store/postgres/sessions.h"
+#include "services/store/postgres/tables/fold.h"
+#include "services/store/postgres/tables/journal.h"
+#include "services/store/postgres/tables/schema.h"
 
 namespace gyre::postgres {
 namespace {

@@ -1,7 +1,7 @@
 // Brings a store in PostgreSQL from format 1 to format 2.
 #pragma once
 
-#include "services/store/postgres/database.h"
+#include "services/store/postgres/client/database.h"
 
 namespace gyre::postgres {
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "absl/time/time.h"
-#include "services/store/postgres/database.h"
+#include "services/store/postgres/client/database.h"
 
 namespace gyre::postgres {
 

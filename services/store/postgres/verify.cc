@@ -1,8 +1,8 @@
 #include "services/store/postgres/verify.h"
 
-#include "services/store/postgres/journal.h"
-#include "services/store/postgres/schema.h"
-#include "services/store/postgres/snapshot.h"
+#include "services/store/postgres/tables/journal.h"
+#include "services/store/postgres/tables/schema.h"
+#include "services/store/postgres/tables/snapshot.h"
 
 namespace gyre {
 namespace postgres {

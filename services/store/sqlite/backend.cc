@@ -9,12 +9,12 @@
 #include "services/store/checkpoint/postdated_packs.h"
 #include "services/store/read/images.h"
 #include "services/store/read/reader.h"
-#include "services/store/sqlite/database.h"
-#include "services/store/sqlite/fold.h"
 #include "services/store/sqlite/format_file.h"
+#include "services/store/sqlite/io/database.h"
 #include "services/store/sqlite/journal.h"
-#include "services/store/sqlite/snapshot.h"
-#include "services/store/sqlite/table_writer.h"
+#include "services/store/sqlite/tables/fold.h"
+#include "services/store/sqlite/tables/snapshot.h"
+#include "services/store/sqlite/tables/table_writer.h"
 
 namespace gyre {
 namespace sqlite {

@@ -14,10 +14,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "services/common/text.h"
-#include "services/store/sqlite/database.h"
 #include "services/store/sqlite/format_file.h"
+#include "services/store/sqlite/io/database.h"
+#include "services/store/sqlite/io/position_file.h"
 #include "services/store/sqlite/journal.h"
-#include "services/store/sqlite/position_file.h"
 
 namespace gyre {
 namespace sqlite {

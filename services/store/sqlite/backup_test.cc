@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "services/store/sqlite/database.h"
+#include "services/store/sqlite/io/database.h"
 #include "services/store/sqlite/journal.h"
 #include "services/store/sqlite/maintenance.h"
 

@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/store/format.h"
-#include "services/store/sqlite/database.h"
+#include "services/store/sqlite/io/database.h"
+#include "services/store/sqlite/io/page_checksums.h"
+#include "services/store/sqlite/io/position_file.h"
 #include "services/store/sqlite/journal.h"
-#include "services/store/sqlite/page_checksums.h"
-#include "services/store/sqlite/position_file.h"
 
 namespace gyre::sqlite {
 namespace {

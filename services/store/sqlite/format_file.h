@@ -9,7 +9,7 @@
 
 #include <string>
 
-#include "services/store/sqlite/files.h"
+#include "services/store/sqlite/io/files.h"
 
 namespace gyre::sqlite {
 

@@ -12,8 +12,8 @@
 #include "services/store/format.h"
 #include "services/store/journal/net_effect.h"
 #include "services/store/journal/record.h"
-#include "services/store/sqlite/database.h"
-#include "services/store/sqlite/position_file.h"
+#include "services/store/sqlite/io/database.h"
+#include "services/store/sqlite/io/position_file.h"
 
 namespace gyre::sqlite {
 

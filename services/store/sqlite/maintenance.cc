@@ -2,12 +2,12 @@
 
 #include "services/common/log.h"
 #include "services/store/sqlite/format_file.h"
+#include "services/store/sqlite/io/page_checksums.h"
 #include "services/store/sqlite/journal.h"
 #include "services/store/sqlite/migration.h"
-#include "services/store/sqlite/page_checksums.h"
 #include "services/store/sqlite/schema.h"
-#include "services/store/sqlite/snapshot.h"
-#include "services/store/sqlite/table_writer.h"
+#include "services/store/sqlite/tables/snapshot.h"
+#include "services/store/sqlite/tables/table_writer.h"
 
 namespace gyre {
 namespace sqlite {

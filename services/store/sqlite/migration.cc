@@ -2,9 +2,9 @@
 
 #include "absl/time/clock.h"
 #include "services/common/log.h"
-#include "services/store/sqlite/fold.h"
 #include "services/store/sqlite/journal.h"
 #include "services/store/sqlite/schema.h"
+#include "services/store/sqlite/tables/fold.h"
 
 namespace gyre::sqlite {
 namespace {

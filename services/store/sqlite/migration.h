@@ -1,8 +1,8 @@
 // Brings a store in a folder from format 1 to format 2.
 #pragma once
 
-#include "services/store/sqlite/files.h"
 #include "services/store/sqlite/format_file.h"
+#include "services/store/sqlite/io/files.h"
 
 namespace gyre::sqlite {
 

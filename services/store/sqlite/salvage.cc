@@ -7,12 +7,12 @@
 #include "absl/time/clock.h"
 #include "services/common/log.h"
 #include "services/store/read/audit.h"
-#include "services/store/sqlite/fold.h"
 #include "services/store/sqlite/format_file.h"
 #include "services/store/sqlite/journal.h"
 #include "services/store/sqlite/migration.h"
 #include "services/store/sqlite/schema.h"
-#include "services/store/sqlite/snapshot.h"
+#include "services/store/sqlite/tables/fold.h"
+#include "services/store/sqlite/tables/snapshot.h"
 
 namespace gyre {
 namespace sqlite {

@@ -1,7 +1,7 @@
 // The tables that all incarnations share.
 #pragma once
 
-#include "services/store/sqlite/database.h"
+#include "services/store/sqlite/io/database.h"
 
 namespace gyre::sqlite {
 

@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "services/store/postgres/database.h"
+#include "services/store/postgres/client/database.h"
 #include "tools/bench/jobs/load.h"
 
 namespace gyre::bench {

@@ -5,7 +5,7 @@
 #include "services/store/backend.h"
 #include "services/store/checkpoint/postdated_packs.h"
 #include "services/store/journal/net_effect.h"
-#include "services/store/sqlite/database.h"
+#include "services/store/sqlite/io/database.h"
 
 namespace gyre::sqlite {
 

@@ -1,4 +1,4 @@
-#include "services/store/postgres/values.h"
+#include "services/store/postgres/client/values.h"
 
 #include <endian.h>
 #include <postgresql/libpq-fe.h>

@@ -1,4 +1,4 @@
-#include "services/store/sqlite/table_writer.h"
+#include "services/store/sqlite/tables/table_writer.h"
 
 namespace gyre::sqlite {
 

@@ -1,4 +1,4 @@
-#include "services/store/sqlite/fold.h"
+#include "services/store/sqlite/tables/fold.h"
 
 #include <algorithm>
 #include <array>

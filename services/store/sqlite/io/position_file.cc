@@ -1,4 +1,4 @@
-#include "services/store/sqlite/position_file.h"
+#include "services/store/sqlite/io/position_file.h"
 
 #include <string>
 

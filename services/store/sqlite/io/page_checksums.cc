@@ -1,4 +1,4 @@
-#include "services/store/sqlite/page_checksums.h"
+#include "services/store/sqlite/io/page_checksums.h"
 
 #include <arpa/inet.h>
 #include <endian.h>

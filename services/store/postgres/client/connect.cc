@@ -1,4 +1,4 @@
-#include "services/store/postgres/connect.h"
+#include "services/store/postgres/client/connect.h"
 
 #include <postgresql/libpq-fe.h>
 
@@ -17,7 +17,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "services/store/error.h"
-#include "services/store/postgres/password_file.h"
+#include "services/store/postgres/client/password_file.h"
 
 namespace gyre::postgres {
 namespace {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "absl/functional/function_ref.h"
-#include "services/store/sqlite/database.h"
-#include "services/store/sqlite/files.h"
-#include "services/store/sqlite/position_file.h"
+#include "services/store/sqlite/io/database.h"
+#include "services/store/sqlite/io/files.h"
+#include "services/store/sqlite/io/position_file.h"
 
 namespace gyre::sqlite {
 

@@ -11,7 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "google/protobuf/message_lite.h"
 #include "services/store/error.h"
-#include "services/store/sqlite/files.h"
+#include "services/store/sqlite/io/files.h"
 
 struct sqlite3;
 struct sqlite3_stmt;

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "services/store/lines.h"
-#include "services/store/postgres/database.h"
+#include "services/store/postgres/client/database.h"
 
 namespace gyre::postgres {
 

@@ -1,4 +1,4 @@
-#include "services/store/postgres/schema.h"
+#include "services/store/postgres/tables/schema.h"
 
 #include <openssl/rand.h>
 

@@ -11,8 +11,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
 #include "services/store/error.h"
-#include "services/store/postgres/connect.h"
-#include "services/store/postgres/values.h"
+#include "services/store/postgres/client/connect.h"
+#include "services/store/postgres/client/values.h"
 
 namespace gyre::postgres {
 

@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "absl/time/time.h"
-#include "services/store/sqlite/files.h"
+#include "services/store/sqlite/io/files.h"
 
 namespace gyre::sqlite {
 

@@ -1,4 +1,4 @@
-#include "services/store/postgres/journal.h"
+#include "services/store/postgres/tables/journal.h"
 
 #include <string>
 

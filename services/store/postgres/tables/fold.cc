@@ -1,4 +1,4 @@
-#include "services/store/postgres/fold.h"
+#include "services/store/postgres/tables/fold.h"
 
 #include <algorithm>
 #include <ranges>
@@ -10,7 +10,7 @@
 #include "services/protocol/records.h"
 #include "services/store/checkpoint/job_changes.h"
 #include "services/store/format.h"
-#include "services/store/postgres/schema.h"
+#include "services/store/postgres/tables/schema.h"
 
 namespace gyre::postgres {
 namespace {
@@ -295,9 +295,9 @@ PackRange ExpirePacks(Database& database, const Retention& retention, PostdatedP
         WITH gone AS (
           DELETE FROM packs WHERE id = ANY($1) AND EXISTS (SELECT FROM expiry FOR UPDATE SKIP LOCKED)
           RETURNING jobs)
-        UPDATE expiry SET (packs, packed) = (
-          SELECT packs + count(*), packed + coalesce(sum(jobs), 0) FROM gone)
-        WHERE EXISTS (SELECT FROM gone))sql",
+        UPDATE expiry SET packs = packs + lost.count, packed = packed + lost.jobs
+        FROM (SELECT count(*), coalesce(sum(jobs), 0) AS jobs FROM gone) AS lost
+        WHERE lost.count > 0)sql",
                   ids);
   }
   const Rows range = database.Row(

@@ -1,4 +1,4 @@
-#include "services/store/sqlite/files.h"
+#include "services/store/sqlite/io/files.h"
 
 #include <sys/file.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "services/store/sqlite/snapshot.h"
+#include "services/store/sqlite/tables/snapshot.h"
 
 #include "services/store/read/images.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "services/store/read/tables.h"
-#include "services/store/sqlite/database.h"
+#include "services/store/sqlite/io/database.h"
 
 namespace gyre::sqlite {
 

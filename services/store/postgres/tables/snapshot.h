@@ -1,7 +1,7 @@
 // The shared tables in PostgreSQL, as of one instant.
 #pragma once
 
-#include "services/store/postgres/database.h"
+#include "services/store/postgres/client/database.h"
 #include "services/store/read/tables.h"
 
 namespace gyre::postgres {

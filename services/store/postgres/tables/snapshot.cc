@@ -1,10 +1,10 @@
-#include "services/store/postgres/snapshot.h"
+#include "services/store/postgres/tables/snapshot.h"
 
 #include <algorithm>
 #include <string>
 #include <utility>
 
-#include "services/store/postgres/schema.h"
+#include "services/store/postgres/tables/schema.h"
 #include "services/store/read/images.h"
 
 namespace gyre::postgres {

@@ -5,7 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "services/store/journal/net_effect.h"
-#include "services/store/postgres/database.h"
+#include "services/store/postgres/client/database.h"
 
 namespace gyre::postgres {
 

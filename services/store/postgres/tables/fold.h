@@ -7,7 +7,7 @@
 #include "services/store/backend.h"
 #include "services/store/checkpoint/postdated_packs.h"
 #include "services/store/journal/net_effect.h"
-#include "services/store/postgres/database.h"
+#include "services/store/postgres/client/database.h"
 
 namespace gyre::postgres {
 

@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "services/store/sqlite/files.h"
+#include "services/store/sqlite/io/files.h"
 
 namespace gyre::sqlite {
 

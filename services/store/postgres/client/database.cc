@@ -1,4 +1,4 @@
-#include "services/store/postgres/database.h"
+#include "services/store/postgres/client/database.h"
 
 #include <poll.h>
 #include <postgresql/libpq-fe.h>

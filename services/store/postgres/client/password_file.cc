@@ -1,4 +1,4 @@
-#include "services/store/postgres/password_file.h"
+#include "services/store/postgres/client/password_file.h"
 
 #include <sys/mman.h>
 #include <sys/stat.h>

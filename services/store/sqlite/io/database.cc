@@ -1,4 +1,4 @@
-#include "services/store/sqlite/database.h"
+#include "services/store/sqlite/io/database.h"
 
 #include <sqlite3.h>
 
@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "services/store/sqlite/checksum_vfs.h"
-#include "services/store/sqlite/files.h"
+#include "services/store/sqlite/io/checksum_vfs.h"
+#include "services/store/sqlite/io/files.h"
 
 namespace gyre::sqlite {
 namespace {

@@ -1,4 +1,4 @@
-#include "services/store/sqlite/checksum_vfs.h"
+#include "services/store/sqlite/io/checksum_vfs.h"
 
 #include <sqlite3.h>
 
@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "services/store/error.h"
-#include "services/store/sqlite/page_checksums.h"
+#include "services/store/sqlite/io/page_checksums.h"
 
 namespace gyre::sqlite {
 namespace {
