@@ -50,6 +50,18 @@ def test_nodes_that_start_together_migrate_once_under_a_publication(gyre, postgr
     assert postgres.sql("SELECT DISTINCT reads_format FROM gyre.nodes") == "2"
 
 
+def test_packs_of_format_1_count_toward_keep_max(gyre, postgres):
+    gyre.serve("--kernels", 1, store=restore_postgres(FORMAT1, postgres)).stop()
+    old = "SELECT count(*) FROM gyre.packs WHERE jobs IS NULL"
+    assert postgres.sql(old) != "0"
+    server = gyre.serve("--kernels", 1, "--keep-max", 1, store=postgres.url)
+    server.result("echo", "last")
+    left = "SELECT count(*) = 1 AND sum(jobs) = 1 FROM gyre.packs"
+    wait_until(lambda: postgres.sql(left) == "t")
+    server.stop()
+    gyre.run("verify", postgres.url)
+
+
 def test_a_migrated_store_has_the_schema_of_a_new_one(gyre, postgres):
     gyre.serve("--kernels", 1, store=postgres.url).stop()
     new = dump(postgres, "--schema-only")
