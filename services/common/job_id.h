@@ -1,6 +1,7 @@
 // Job ids and the partitions they name. Both are stored, so neither may ever change.
 #pragma once
 
+#include <array>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
@@ -22,15 +23,18 @@ constexpr uint64_t TickOf(JobId id) { return id >> 8; }
 constexpr Partition PartitionOf(JobId id) { return id & 0xff; }
 
 // 16 hexadecimal digits, which sort as the ids do.
-inline void WriteJobId(JobId id, std::string& text) {
-  text.assign(16, '0');
-  for (size_t i = text.size(); id != 0; id >>= 4) text[--i] = "0123456789abcdef"[id & 0xf];
-}
-inline std::string FormatJobId(JobId id) {
-  std::string text;
-  WriteJobId(id, text);
-  return text;
-}
+class JobIdText {
+ public:
+  explicit JobIdText(JobId id) {
+    for (size_t i = digits_.size(); i > 0; id >>= 4) digits_[--i] = "0123456789abcdef"[id & 0xf];
+  }
+  std::string_view view() const { return {digits_.data(), digits_.size()}; }
+
+ private:
+  std::array<char, 16> digits_{};
+};
+inline void WriteJobId(JobId id, std::string& text) { text = JobIdText(id).view(); }
+inline std::string FormatJobId(JobId id) { return std::string(JobIdText(id).view()); }
 
 inline std::optional<JobId> ParseJobId(std::string_view text) {
   JobId id = 0;

@@ -36,12 +36,11 @@ Takeover TakeoverBy(uint64_t incarnation, const internal::Plan& plan) {
 
 }  // namespace
 
-Ownership::Ownership(Loop& loop, uint64_t incarnation, Store& store, Engine& engine,
+Ownership::Ownership(Context& context, uint64_t incarnation, Holder& holder,
                      absl::AnyInvocable<void(uint64_t)> on_settled)
-    : loop_(loop),
+    : context_(context),
       incarnation_(incarnation),
-      store_(store),
-      engine_(engine),
+      holder_(holder),
       on_settled_(std::move(on_settled)) {}
 
 void Ownership::SetPlan(std::shared_ptr<const internal::Plan> plan) {
@@ -75,23 +74,23 @@ Task<bool> Ownership::GiveUp() {
   for (Partition partition = 0; partition < kPartitionCount; ++partition) {
     // One that was paused goes even if it is wanted again, and is then claimed afresh.
     int64_t& paused_ns = paused_ns_[partition];
-    if (!engine_.Owns(partition) || (Wants(partition) && paused_ns == 0)) continue;
+    if (!holder_.Owns(partition) || (Wants(partition) && paused_ns == 0)) continue;
     if (paused_ns == 0) paused_ns = now_ns;
-    const bool may_go = engine_.Pause(partition) || now_ns - paused_ns >= plan_->grace_ns();
+    const bool may_go = holder_.Pause(partition) || now_ns - paused_ns >= plan_->grace_ns();
     if (!may_go || loop_.NowNs() - now_ns > kSliceNs) {
       all = false;
       continue;
     }
-    engine_.Drop(partition);
+    holder_.Drop(partition);
     paused_ns = 0;
     dropped.push_back(partition);
   }
   if (dropped.empty()) co_return all;
 
   Future<absl::Status> released;
-  engine_.WhenDurable([this, dropped, resolve = released.resolver()]() mutable {
-    store_.Release(std::move(dropped),
-                   [resolve = std::move(resolve)]() mutable { resolve(absl::OkStatus()); });
+  context_.committer.WhenDurable([this, dropped, resolve = released.resolver()]() mutable {
+    context_.store.Release(std::move(dropped),
+                           [resolve = std::move(resolve)]() mutable { resolve(absl::OkStatus()); });
   });
   const absl::Status status = co_await released;
   co_return all&& status.ok();
@@ -100,7 +99,7 @@ Task<bool> Ownership::GiveUp() {
 Task<bool> Ownership::TakeOver() {
   std::vector<Partition> missing;
   for (Partition partition = 0; partition < kPartitionCount; ++partition) {
-    if (Wants(partition) && !engine_.Owns(partition)) missing.push_back(partition);
+    if (Wants(partition) && !holder_.Owns(partition)) missing.push_back(partition);
   }
   if (missing.empty()) co_return true;
 
@@ -108,7 +107,7 @@ Task<bool> Ownership::TakeOver() {
   ClaimRequest request{missing, [plan = plan_](uint64_t other) { return IsDead(*plan, other); }};
   for (const Accusation& each : takeover.accusations) request.jobs_to_load.push_back(each.job);
   Future<absl::StatusOr<std::vector<PartitionImage>>> claimed;
-  store_.Claim(std::move(request), claimed.resolver());
+  context_.store.Claim(std::move(request), claimed.resolver());
   absl::StatusOr<std::vector<PartitionImage>> images = co_await claimed;
   if (!images.ok()) co_return false;
   takeover.Count(*images);
@@ -118,7 +117,7 @@ Task<bool> Ownership::TakeOver() {
       co_await Sleep(absl::ZeroDuration());
       slice_start_ns = loop_.NowNs();
     }
-    engine_.Adopt(std::move(image), takeover);
+    holder_.Adopt(std::move(image), takeover);
   }
   co_return images->size() == missing.size();
 }

@@ -1,8 +1,9 @@
-// Brings the partitions that a kernel owns in line with its supervisor's plan.
+// Brings the partitions that a kernel owns in queue with its supervisor's plan.
 //
 // The plan only says who should own what. The store decides who does: a partition is free once its
-// owner has stopped its jobs, flushed, folded and released it, or is dead and has had its journal
-// folded. So kernels may learn of a plan at different times, and no partition has two owners.
+// owner has stopped its jobs, flushed, checkpointed and released it, or is dead and has had its
+// journal checkpointed. So kernels may learn of a plan at different times, and no partition has two
+// owners.
 #pragma once
 
 #include <array>
@@ -12,16 +13,29 @@
 #include "absl/functional/any_invocable.h"
 #include "gyre/internal/control.pb.h"
 #include "kernel/task.h"
-#include "services/engine/engine.h"
-#include "services/store/store.h"
+#include "services/engine/commit/context.h"
+#include "services/engine/lifecycle/takeover.h"
 
 namespace gyre {
 
-// Used on the loop's thread. The store and the engine must outlive it.
+// A part of the engine.
 class Ownership {
  public:
-  // `on_settled` gets the version of a plan once the kernel owns exactly what that gives it.
-  Ownership(Loop& loop, uint64_t incarnation, Store& store, Engine& engine,
+  // The rest of the engine.
+  class Holder {
+   public:
+    virtual ~Holder() = default;
+    virtual bool Owns(Partition partition) const = 0;
+    // Starts to serve a partition that the store has given to this incarnation. The image has the
+    // jobs of those accusations that concern it.
+    virtual void Adopt(PartitionImage image, const Takeover& takeover) = 0;
+    // Starts no more of an owned partition's jobs. Returns whether none is running in this kernel.
+    virtual bool Pause(Partition partition) = 0;
+    // Stops serving an owned partition. It may be released once its changes are durable.
+    virtual void Drop(Partition partition) = 0;
+  };
+
+  Ownership(Context& context, uint64_t incarnation, Holder& holder,
             absl::AnyInvocable<void(uint64_t)> on_settled);
 
   void SetPlan(std::shared_ptr<const internal::Plan> plan);
@@ -33,10 +47,10 @@ class Ownership {
   Task<bool> GiveUp();
   Task<bool> TakeOver();
 
-  Loop& loop_;
+  Context& context_;
+  Loop& loop_ = context_.loop;
   const uint64_t incarnation_;
-  Store& store_;
-  Engine& engine_;
+  Holder& holder_;
   absl::AnyInvocable<void(uint64_t)> on_settled_;
   std::shared_ptr<const internal::Plan> plan_;
   // When each partition that is being given up was paused; 0 for the others.

@@ -107,6 +107,7 @@ JsonObject StallAsJson(const v1::Stall& stall) {
       .Bool("ongoing", stall.ongoing())
       .Text("started", FormatTime(stall.started()))
       .Text("phase", stall.phase())
+      .Text("service", stall.service())
       .Text("line", GuiltyFrame(stall))
       .Texts("stack", {stall.stack().begin(), stall.stack().end()});
 }

@@ -74,6 +74,15 @@ void AddSlot(Page& page, uint32_t number, const SlotFigures& slot) {
     page.Counter("gyre_loop_phase_seconds_total", "Time that the loop spent working, by phase.",
                  {kernel, {"phase", std::string(kPhaseNames[i])}}, Seconds(slot.phase_ns[i]));
   }
+  for (size_t i = 0; i < kServiceNames.size(); ++i) {
+    const Labels labels = {kernel, {"service", std::string(kServiceNames[i])}};
+    page.Counter("gyre_service_busy_seconds_total",
+                 "Time that the loop spent in a service, or in handlers.", labels,
+                 Seconds(slot.service_busy_ns[i]));
+    if (static_cast<ServiceId>(i) == ServiceId::kHandlers) continue;
+    page.Gauge("gyre_service_mailbox", "Batches that wait for a service.", labels,
+               slot.service_mailbox[i]);
+  }
   for (const auto& [kind, count] : slot.stalls) {
     page.Counter("gyre_loop_stalls_total", "Callbacks that held the loop past --stall-after.",
                  {kernel, {"kind", kind}}, count);

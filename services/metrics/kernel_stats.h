@@ -11,6 +11,7 @@
 
 #include "kernel/stats.h"
 #include "services/common/job_id.h"
+#include "services/runtime/service_stats.h"
 
 namespace gyre {
 
@@ -139,6 +140,7 @@ struct KernelStats {
   static constexpr size_t kMaxPoolThreads = 1024;
 
   LoopStats loop;
+  ServiceTable services;
   Histogram lag;
   PoolStats pool;
   Histogram commit;

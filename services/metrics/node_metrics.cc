@@ -23,6 +23,9 @@ void AddCounters(const KernelStats& stats, SlotFigures& slot) {
   for (size_t i = 0; i < slot.phase_ns.size(); ++i) {
     slot.phase_ns[i] += Count(stats.loop.phase_ns[i]);
   }
+  for (size_t i = 0; i < kServiceNames.size(); ++i) {
+    slot.service_busy_ns[i] += Count(stats.services.services[i].busy_ns);
+  }
   slot.lag.Add(stats.lag);
   slot.pool_wait.Add(stats.pool.wait);
   slot.commit.Add(stats.commit);
@@ -30,6 +33,9 @@ void AddCounters(const KernelStats& stats, SlotFigures& slot) {
 
 void AddGauges(const KernelStats& stats, SlotFigures& slot) {
   slot.blocked_ns = std::max(slot.blocked_ns, stats.loop.BlockedNs(CoarseMonotonicNs()));
+  for (size_t i = 0; i < kServiceNames.size(); ++i) {
+    slot.service_mailbox[i] += Count(stats.services.services[i].mailbox);
+  }
   slot.pool_busy_threads += Count(stats.pool.busy_threads);
   slot.pool_queued_tasks += Count(stats.pool.queued_tasks);
 }

@@ -26,6 +26,7 @@ struct HistogramTotal {
 struct SlotFigures {
   uint64_t iterations = 0;
   std::array<uint64_t, kPhaseNames.size()> phase_ns{};
+  std::array<uint64_t, kServiceNames.size()> service_busy_ns{};
   HistogramTotal lag;
   HistogramTotal pool_wait;
   HistogramTotal commit;
@@ -33,6 +34,7 @@ struct SlotFigures {
   std::map<std::string, uint64_t> stalls = {{"", 0}};
 
   int64_t blocked_ns = 0;
+  std::array<uint64_t, kServiceNames.size()> service_mailbox{};
   uint64_t pool_busy_threads = 0;
   uint64_t pool_queued_tasks = 0;
 };

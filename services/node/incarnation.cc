@@ -21,8 +21,7 @@
 #include "services/common/log.h"
 #include "services/common/text.h"
 #include "services/engine/engine.h"
-#include "services/engine/ownership.h"
-#include "services/gateway/rpc/front.h"
+#include "services/gateway/rpc/gateway.h"
 #include "services/gateway/workers/broker.h"
 #include "services/metrics/shared_stats.h"
 #include "services/node/configuration.h"
@@ -69,7 +68,8 @@ std::vector<Handler> HandlersFor(Control& control, std::vector<Handler> linked) 
 }
 
 WorkerTerms TermsFor(const internal::KernelConfig& config, const std::vector<Handler>& handlers) {
-  WorkerTerms terms{.max_payload_bytes = config.max_payload_bytes(),
+  WorkerTerms terms{.incarnation = config.incarnation(),
+                    .max_payload_bytes = config.max_payload_bytes(),
                     .timeout = absl::Nanoseconds(config.worker_timeout_ns())};
   for (const Handler& handler : handlers) terms.handled_kinds.insert(handler.kind);
   return terms;
@@ -101,36 +101,35 @@ class Incarnation {
         pool_(OrFail(control,
                      Pool::Create({.threads = config_.pool_threads(), .stats = &stats_->pool}))),
         loop_(OrFail(control, Loop::Create({.pool = pool_.get(), .stats = &stats_->loop}))),
-        store_(
-            *loop_, OrFail(control, OpenBackend(config_)), stats_->commit,
-            [&control](const absl::Status& error) { Fail(control, error); },
-            {.lease_until_ns = IsPostgresUrl(config_.store()) ? &stats_->lease_until_ns : nullptr}),
-        peers_(*loop_, config_.incarnation()),
-        broker_(*loop_, peers_.router(), kinds_, TermsFor(config_, handlers)),
-        engine_({*loop_, store_, peers_.router(), *stats_, kinds_, settings_}, std::move(handlers)),
-        ownership_(*loop_, config_.incarnation(), store_, engine_,
-                   [this](uint64_t version) { ReportSettled(version); }),
-        front_(OrFail(
-            control,
-            Front::Start(
-                *loop_, peers_.router(), broker_, settings_.limits, config_.secrets(),
-                [&control](internal::AdminCall call) { return control.Ask(std::move(call)); },
-                BackupMakerFor(config_.store())))) {}
+        host_{*loop_, stats_->services},
+        peers_(host_, config_.incarnation()),
+        broker_(host_, peers_.router(), kinds_, TermsFor(config_, handlers)),
+        engine_(host_, config_.incarnation(),
+                Surroundings{peers_.router(), *stats_, kinds_, settings_}, OpenStore(),
+                std::move(handlers), [this](uint64_t version) { ReportSettled(version); }),
+        gateway_(OrFail(control, Gateway::Start(
+                                     peers_.router(), *broker_, settings_.limits, config_.secrets(),
+                                     [&control](internal::AdminCall call) {
+                                       return control.Ask(std::move(call));
+                                     },
+                                     BackupMakerFor(config_.store())))) {}
 
   void Run() {
     ToSupervisor ready;
     ready.mutable_ready()->set_address(OrFail(
-        control_,
-        peers_.Listen(
-            [this](auto request, const auto& replier) { return engine_.Handle(request, replier); },
-            [this] { engine_.OnDisconnected(); })));
+        control_, peers_.Listen(
+                      [this](auto requests, auto replier) {
+                        engine_->Send(&Engine::Handle, std::move(requests), std::move(replier));
+                      },
+                      [this] { engine_->Send(&Engine::OnDisconnected); })));
     const Watchdog watchdog(*stats_, absl::Nanoseconds(config_.stall_after_ns()),
                             [this](internal::StallReport stall) { ReportStall(std::move(stall)); });
     control_.SetHandler([this](internal::ToKernel message, Fd connection) {
       if (message.has_connection() && connection.valid())
-        return front_->Serve(std::move(connection));
-      if (message.has_secrets()) return front_->SetSecrets(message.secrets());
-      if (message.has_node_ready()) return front_->SetNodeReady(message.node_ready());
+        return gateway_->Serve(std::move(connection));
+      if (message.has_secrets()) return gateway_->SetSecrets(message.secrets());
+      if (message.has_move_clients()) return gateway_->MoveClients();
+      if (message.has_node_ready()) return gateway_->SetNodeReady(message.node_ready());
       loop_->inbox()->Post(
           [this, message = std::move(message), link = std::move(connection)]() mutable {
             link.valid() ? peers_.AcceptLink(std::move(link)) : Obey(message);
@@ -141,7 +140,7 @@ class Incarnation {
     loop_->Run();
 
     control_.SetHandler(nullptr);
-    if (const absl::Status closed = store_.Close(); !closed.ok()) Fail(control_, closed);
+    if (const absl::Status closed = engine_->store().Close(); !closed.ok()) Fail(control_, closed);
     // Work of abandoned attempts would make an orderly exit wait, to no purpose.
     if (stats_->pool.busy_threads.Get() > 0) {
       FlushLog();
@@ -150,12 +149,18 @@ class Incarnation {
   }
 
  private:
+  StoreAccess OpenStore() {
+    return {OrFail(control_, OpenBackend(config_)),
+            [this](const absl::Status& error) { Fail(control_, error); },
+            {.lease_until_ns = IsPostgresUrl(config_.store()) ? &stats_->lease_until_ns : nullptr}};
+  }
+
   void Obey(const internal::ToKernel& message) {
     if (message.has_plan()) {
       peers_.SetPlan(message.plan());
-      ownership_.SetPlan(std::make_shared<const internal::Plan>(message.plan()));
+      engine_->Send(&Engine::SetPlan, std::make_shared<const internal::Plan>(message.plan()));
     } else if (message.has_exit() && !stopping_.valid()) {
-      stopping_ = front_->Stop(absl::Nanoseconds(message.exit().grace_ns()));
+      stopping_ = gateway_->Stop(absl::Nanoseconds(message.exit().grace_ns()));
       stopping_.Start(*loop_, [this] { loop_->Stop(); });
     }
   }
@@ -179,12 +184,11 @@ class Incarnation {
   KindRegistry kinds_;
   const std::unique_ptr<Pool> pool_;
   const std::unique_ptr<Loop> loop_;
-  Store store_;
+  const ServiceHost host_;
   Peers peers_;
-  Broker broker_;
-  Engine engine_;
-  Ownership ownership_;
-  const std::unique_ptr<Front> front_;
+  const Spawned<Broker> broker_;
+  const Spawned<Engine> engine_;
+  const std::unique_ptr<Gateway> gateway_;
   Task<> stopping_;
 };
 

@@ -57,16 +57,17 @@ void CommitWriter::Append(int field, std::initializer_list<std::string_view> par
 
 void CommitWriter::Accept(JobId id, int64_t created_us, const SpecView& spec,
                           std::span<const std::string> callers, v1::JobStatus status,
-                          uint64_t rank) {
+                          uint64_t sort_key) {
   if (!spec.key().empty() || !spec.idempotency_key().empty() || !callers.empty() ||
-      status != v1::JOB_STATUS_QUEUED || rank != TickOf(id) ||
+      status != v1::JOB_STATUS_QUEUED || sort_key != TickOf(id) ||
       spec.payload().size() > kMaxBytesToJoin) {
     CloseAccepted();
-    return AcceptAlone(id, created_us, spec, callers, status, rank);
+    return AcceptAlone(id, created_us, spec, callers, status, sort_key);
   }
   if (!ContinuesAccepted(id, created_us, spec)) {
     CloseAccepted();
-    accepted_ = {.first = id, .count = 0, .status = status, .ranks_ascend = true, .rank = rank};
+    accepted_ = {
+        .first = id, .count = 0, .status = status, .sort_keys_ascend = true, .sort_key = sort_key};
     created_us_ = created_us;
     shared_spec_.clear();
     ForEachSharedPart(spec.encoded(), [this](std::string_view part) { shared_spec_.append(part); });
@@ -102,7 +103,7 @@ void CommitWriter::CloseAccepted() {
 
 void CommitWriter::AcceptAlone(JobId id, int64_t created_us, const SpecView& spec,
                                std::span<const std::string> callers, v1::JobStatus status,
-                               uint64_t rank) {
+                               uint64_t sort_key) {
   using Record = internal::JobRecord;
   ShortMessage head, progress, tail;
   head.Fixed64(Record::kIdFieldNumber, id)
@@ -110,7 +111,8 @@ void CommitWriter::AcceptAlone(JobId id, int64_t created_us, const SpecView& spe
       .Length(Record::kSpecFieldNumber, spec.encoded().size());
   std::string chain;
   for (const std::string& caller : callers) AppendField(chain, Record::kCallersFieldNumber, caller);
-  progress.Varint(Progress::kStatusFieldNumber, status).Varint(Progress::kRankFieldNumber, rank);
+  progress.Varint(Progress::kStatusFieldNumber, status)
+      .Varint(Progress::kSortKeyFieldNumber, sort_key);
   tail.Message(Record::kProgressFieldNumber, progress);
   Append(Commit::kAcceptedFieldNumber, {head.encoded(), spec.encoded(), chain, tail.encoded()});
 }
@@ -126,7 +128,7 @@ void CommitWriter::Change(JobId id, const Progress& progress) {
     return AppendSized(encoded_.append(job.encoded()), progress);
   }
   if (ContinuesChanged(id, progress)) {
-    changed_.ranks_ascend = progress.rank() != changed_.rank;
+    changed_.sort_keys_ascend = progress.sort_key() != changed_.sort_key;
     saved_bytes_ += kChangedBytes;
   } else {
     CloseChanged();
@@ -134,7 +136,7 @@ void CommitWriter::Change(JobId id, const Progress& progress) {
                 .count = 0,
                 .status = progress.status(),
                 .attempts = progress.attempts(),
-                .rank = progress.rank()};
+                .sort_key = progress.sort_key()};
   }
   if (!progress.result().empty() || !results_.empty()) {
     // The jobs before the first that has a result have empty ones.
@@ -149,9 +151,9 @@ bool CommitWriter::ContinuesChanged(JobId id, const Progress& progress) const {
       progress.attempts() != changed_.attempts || results_.size() >= kMaxRunBytes) {
     return false;
   }
-  // The second job decides whether the ranks ascend.
-  return changed_.count == 1 ? progress.rank() - changed_.rank <= 1
-                             : progress.rank() == changed_.RankAt(changed_.count);
+  // The second job decides whether the sort keys ascend.
+  return changed_.count == 1 ? progress.sort_key() - changed_.sort_key <= 1
+                             : progress.sort_key() == changed_.SortKeyAt(changed_.count);
 }
 
 void CommitWriter::CloseChanged() {
@@ -216,8 +218,8 @@ void CommitWriter::SetState(std::string_view kind, std::string_view key, uint64_
           state});
 }
 
-void CommitWriter::AddLetter(std::string_view letter) {
-  Append(Commit::kLettersFieldNumber, {letter});
+void CommitWriter::AddOutboxMessage(std::string_view message) {
+  Append(Commit::kOutboxMessagesFieldNumber, {message});
 }
 
 void CommitWriter::SetSchedule(const v1::Schedule& schedule) {

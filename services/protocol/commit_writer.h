@@ -20,16 +20,16 @@ namespace gyre {
 // It keeps nothing that it is given by reference. Not thread-safe.
 class CommitWriter {
  public:
-  // A new job, whose progress has only this status and rank. Ids must ascend.
+  // A new job, whose progress has only this status and sort key. Ids must ascend.
   void Accept(JobId id, int64_t created_us, const SpecView& spec,
-              std::span<const std::string> callers, v1::JobStatus status, uint64_t rank);
+              std::span<const std::string> callers, v1::JobStatus status, uint64_t sort_key);
   void Change(JobId id, const internal::Progress& progress);
   // See Remember.
   void KeepReceipt(const Token& token, JobId job);
   void SetState(std::string_view kind, std::string_view key, uint64_t version,
                 std::string_view state);
-  // An encoded Letter.
-  void AddLetter(std::string_view letter);
+  // An encoded Message.
+  void AddOutboxMessage(std::string_view message);
   void SetSchedule(const v1::Schedule& schedule);
 
   // Roughly the size that the commit so far would have with a record for each job. A job in a run
@@ -43,7 +43,7 @@ class CommitWriter {
  private:
   void Append(int field, std::initializer_list<std::string_view> parts);
   void AcceptAlone(JobId id, int64_t created_us, const SpecView& spec,
-                   std::span<const std::string> callers, v1::JobStatus status, uint64_t rank);
+                   std::span<const std::string> callers, v1::JobStatus status, uint64_t sort_key);
   bool ContinuesAccepted(JobId id, int64_t created_us, const SpecView& spec) const;
   bool ContinuesChanged(JobId id, const internal::Progress& progress) const;
 

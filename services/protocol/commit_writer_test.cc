@@ -24,11 +24,11 @@ void Accept(CommitWriter& writer, uint64_t place, const std::string& payload) {
   writer.KeepReceipt({.sender = 3, .sequence = 40 + place}, id);
 }
 
-void Change(CommitWriter& writer, uint64_t place, v1::JobStatus status, uint64_t rank,
+void Change(CommitWriter& writer, uint64_t place, v1::JobStatus status, uint64_t sort_key,
             const std::string& result = "") {
   internal::Progress progress;
   progress.set_status(status);
-  progress.set_rank(rank);
+  progress.set_sort_key(sort_key);
   progress.set_result(result);
   writer.Change(IdInRun(kFirst, place), progress);
 }
@@ -52,7 +52,7 @@ TEST(CommitWriterTest, ARunIsOneRecordForEachStep) {
   ASSERT_EQ(commit.receipt_runs_size(), 1);
   EXPECT_THAT(commit.receipt_runs(0).runs(), ElementsAre(40, kFirst, 3));
   ASSERT_EQ(commit.run_progress_size(), 2);
-  EXPECT_TRUE(commit.run_progress(0).ranks_ascend());
+  EXPECT_TRUE(commit.run_progress(0).sort_keys_ascend());
   EXPECT_EQ(commit.run_progress(1).results(), "\0\1r\0"s);
 }
 

@@ -36,16 +36,16 @@ struct EncodedProgress {
       numbers.Fixed64(RunProgress::kFirstJobFieldNumber, run.first)
           .Varint(RunProgress::kJobsFieldNumber, run.count)
           .Varint(RunProgress::kStatusFieldNumber, run.status)
-          .Varint(RunProgress::kRankFieldNumber, run.rank)
+          .Varint(RunProgress::kSortKeyFieldNumber, run.sort_key)
           .Varint(RunProgress::kAttemptsFieldNumber, run.attempts)
-          .Varint(RunProgress::kRanksAscendFieldNumber, run.ranks_ascend ? 1 : 0)
+          .Varint(RunProgress::kSortKeysAscendFieldNumber, run.sort_keys_ascend ? 1 : 0)
           .Length(RunProgress::kResultsFieldNumber, run.results.size());
       bytes = run.results;
     } else if (!run.whole.empty()) {
       bytes = run.whole;
     } else {
       numbers.Varint(Progress::kStatusFieldNumber, run.status)
-          .Varint(Progress::kRankFieldNumber, run.rank);
+          .Varint(Progress::kSortKeyFieldNumber, run.sort_key);
       if (run.attempts != 0) numbers.Varint(Progress::kAttemptsFieldNumber, run.attempts);
       std::string_view results = run.results;
       bytes = PopBytes(results);
@@ -109,8 +109,8 @@ bool ProgressRun::ReadOne(std::string_view encoded) {
       case Progress::kStatusFieldNumber:
         status = static_cast<v1::JobStatus>(fields.number());
         break;
-      case Progress::kRankFieldNumber:
-        rank = fields.number();
+      case Progress::kSortKeyFieldNumber:
+        sort_key = fields.number();
         break;
       case Progress::kAttemptsFieldNumber:
         attempts = fields.number();
@@ -138,14 +138,14 @@ bool ProgressRun::ReadRun(std::string_view encoded) {
       case RunProgress::kStatusFieldNumber:
         status = static_cast<v1::JobStatus>(fields.number());
         break;
-      case RunProgress::kRankFieldNumber:
-        rank = fields.number();
+      case RunProgress::kSortKeyFieldNumber:
+        sort_key = fields.number();
         break;
       case RunProgress::kAttemptsFieldNumber:
         attempts = fields.number();
         break;
-      case RunProgress::kRanksAscendFieldNumber:
-        ranks_ascend = fields.number() != 0;
+      case RunProgress::kSortKeysAscendFieldNumber:
+        sort_keys_ascend = fields.number() != 0;
         break;
       case RunProgress::kResultsFieldNumber:
         results = fields.bytes();
@@ -171,7 +171,7 @@ ProgressRun ProgressRun::TakeFront(uint32_t jobs) {
   front.count = jobs;
   front.results = jobs == count ? std::exchange(results, {}) : PopList(results, jobs);
   first = IdInRun(first, jobs);
-  rank = RankAt(jobs);
+  sort_key = SortKeyAt(jobs);
   count -= jobs;
   return front;
 }
@@ -224,8 +224,9 @@ void JobRun::AppendToCommit(std::string& commit) const {
   AppendRecord(*this, commit, Commit::kAcceptedFieldNumber, Commit::kAcceptedRunsFieldNumber);
 }
 
-void JobRun::AppendToPack(std::string& pack) const {
-  AppendRecord(*this, pack, internal::Pack::kJobsFieldNumber, internal::Pack::kRunsFieldNumber);
+void JobRun::AppendToBlock(std::string& block) const {
+  AppendRecord(*this, block, internal::ArchiveBlock::kJobsFieldNumber,
+               internal::ArchiveBlock::kRunsFieldNumber);
 }
 
 JobRun JobRun::TakeFront(uint32_t jobs) {

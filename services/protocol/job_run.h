@@ -31,16 +31,18 @@ struct ProgressRun {
   bool Holds(JobId id) const {
     return PartitionOf(id) == PartitionOf(first) && TickOf(id) - TickOf(first) < count;
   }
-  uint64_t RankAt(uint32_t place) const { return ranks_ascend ? rank + place : rank; }
+  uint64_t SortKeyAt(uint32_t place) const {
+    return sort_keys_ascend ? sort_key + place : sort_key;
+  }
 
   JobId first = 0;
   uint32_t count = 1;
   v1::JobStatus status = v1::JOB_STATUS_UNSPECIFIED;
   uint32_t attempts = 0;
-  bool ranks_ascend = false;
+  bool sort_keys_ascend = false;
   // Whether `whole` says more than the fields here and a result.
   bool has_details = false;
-  uint64_t rank = 0;
+  uint64_t sort_key = 0;
   // A list as in packed.h, or empty if no job has one.
   std::string_view results;
   // If it was read from a Progress: that, less its job. It then stands in for `results`.
@@ -53,9 +55,9 @@ struct JobRun {
 
   // As a JobRecord if it is one job, and as a RunRecord otherwise.
   std::string Record() const;
-  // The same, as a field of an encoded Commit or Pack.
+  // The same, as a field of an encoded Commit or Archive block.
   void AppendToCommit(std::string& commit) const;
-  void AppendToPack(std::string& pack) const;
+  void AppendToBlock(std::string& block) const;
 
   // Takes the first jobs off it: at least one, and no more than it has.
   JobRun TakeFront(uint32_t jobs);

@@ -12,6 +12,8 @@ namespace gyre {
 
 using LeaseKey = std::pair<JobId, uint64_t>;
 
+inline constexpr char kLeaseEnded[] = "the lease has ended";
+
 // Nothing if the lease names no job.
 inline std::optional<LeaseKey> KeyOf(const v1::Lease& lease) {
   const std::optional<JobId> job = ParseJobId(lease.job());

@@ -12,21 +12,11 @@ uint64_t HashToken(uint64_t sender, uint64_t sequence) {
   return XXH3_64bits_withSeed(&little_endian, sizeof(little_endian), sender);
 }
 
-uint64_t Hash(const internal::Submission& submission, uint64_t random) {
-  const v1::JobSpec& job = submission.job();
-  if (!job.key().empty()) return HashActor(job.kind(), job.key());
-  if (!job.idempotency_key().empty()) return Fingerprint(job.kind(), "", job.idempotency_key());
-  if (!submission.has_token()) return HashToken(0, random);
-  return HashToken(submission.token().sender(), submission.token().sequence());
-}
-
 // One that is malformed names no job, which any owner can say.
 JobId JobOf(const v1::Lease& lease) { return ParseJobId(lease.job()).value_or(0); }
 
-uint64_t Hash(const internal::Request& request, uint64_t random) {
+uint64_t Hash(const internal::Request& request) {
   switch (request.ask_case()) {
-    case internal::Request::kSubmit:
-      return Hash(request.submit(), random);
     case internal::Request::kGet:
       return request.get();
     case internal::Request::kWait:
@@ -43,23 +33,44 @@ uint64_t Hash(const internal::Request& request, uint64_t random) {
       return JobOf(request.hold());
     case internal::Request::kLoss:
       return JobOf(request.loss().lease());
-    case internal::Request::kComplete:
-      return JobOf(request.complete().lease());
+    case internal::Request::kLocate:
+      return request.locate().partition();
     case internal::Request::kCall:
       return JobOf(request.call().lease());
     case internal::Request::kPutSchedule:
       return PartitionOfSchedule(request.put_schedule().name());
     case internal::Request::kDeleteSchedule:
       return PartitionOfSchedule(request.delete_schedule());
-    default:
+    case internal::Request::kSync:
       return request.sync();
+    // None of these has a partition of its own.
+    case internal::Request::kSubmit:
+    case internal::Request::kList:
+    case internal::Request::kListSchedules:
+    case internal::Request::kOffer:
+    case internal::Request::kPull:
+    case internal::Request::kRecall:
+    case internal::Request::kVacateUs:
+    case internal::Request::ASK_NOT_SET:
+      break;
   }
+  return 0;
 }
 
 }  // namespace
 
-Partition PartitionFor(const internal::Request& request, uint64_t random) {
-  return Hash(request, random) % kPartitionCount;
+std::optional<Partition> PartitionFor(const internal::Request& request) {
+  if (request.has_list() || request.has_list_schedules()) return {};
+  return Hash(request) % kPartitionCount;
+}
+
+std::optional<Partition> PartitionFor(const SubmittedJob& job, const Token& token) {
+  if (job.partition.has_value()) return job.partition;
+  const Spec& spec = job.spec;
+  if (!spec.key().empty()) return HashActor(spec.kind(), spec.key()) % kPartitionCount;
+  if (!spec.idempotency_key().empty()) return Fingerprint(spec) % kPartitionCount;
+  if (token.sender == 0 || token.stream != 0) return {};
+  return HashToken(token.sender, job.sequence) % kPartitionCount;
 }
 
 }  // namespace gyre

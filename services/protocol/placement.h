@@ -1,15 +1,19 @@
-// Which partition a request belongs to. Any thread may call this.
+// Which partition a request belongs to. Any thread may call these.
 #pragma once
 
-#include <cstdint>
+#include <optional>
 
-#include "gyre/internal/peer.pb.h"
 #include "services/common/job_id.h"
+#include "services/protocol/messages.h"
 
 namespace gyre {
 
-// A job goes by its actor or else by whatever would recognise a second copy of it: its idempotency
-// key, or its token. One with none of these may go anywhere, and goes by `random`.
-Partition PartitionFor(const internal::Request& request, uint64_t random);
+// For any request but a submission. Nothing is returned for one that any owner can answer.
+std::optional<Partition> PartitionFor(const internal::Request& request);
+
+// A job goes by its actor, or else by whatever would recognise a second copy of it: its idempotency
+// key, or its token. Nothing is returned for one that may go anywhere, since its router or its
+// sender will know to look for it.
+std::optional<Partition> PartitionFor(const SubmittedJob& job, const Token& token);
 
 }  // namespace gyre

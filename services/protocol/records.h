@@ -19,8 +19,8 @@ namespace gyre {
 // How long a sender's receipts outlive its last submission: twice as long as it may resend.
 inline constexpr absl::Duration kKeepReceipts = absl::Minutes(10);
 
-// The ids in a pack differ by less than this, which is 10 s. Readers count on it.
-inline constexpr JobId kMaxIdsPerPack = MakeJobId(10'000'000, 0);
+// The ids in an archive block differ by less than this, which is 10 s. Readers count on it.
+inline constexpr JobId kMaxIdsPerBlock = MakeJobId(10'000'000, 0);
 
 // A run is at most this many jobs of one partition, with consecutive ticks. Readers count on it.
 inline constexpr uint32_t kMaxJobsPerRun = 256;
@@ -61,7 +61,7 @@ inline bool HoldsKey(v1::JobStatus status) {
 }
 
 // Whether it counts toward its actor's backlog.
-inline bool IsInLine(v1::JobStatus status) {
+inline bool IsInBacklog(v1::JobStatus status) {
   return HoldsKey(status) || status == v1::JOB_STATUS_BLOCKED;
 }
 

@@ -16,10 +16,10 @@ void DescribeProgress(const internal::Progress& progress, v1::JobStatus status, 
       [[fallthrough]];
     case v1::JOB_STATUS_FAILED:
     case v1::JOB_STATUS_CANCELLED:
-      return SetTime(*job.mutable_finished(), progress.rank());
+      return SetTime(*job.mutable_finished(), progress.sort_key());
     case v1::JOB_STATUS_SCHEDULED:
     case v1::JOB_STATUS_RETRYING:
-      return SetTime(*job.mutable_next_attempt(), progress.rank());
+      return SetTime(*job.mutable_next_attempt(), progress.sort_key());
     default:
       return;
   }

@@ -14,6 +14,8 @@ namespace gyre {
 SharedReply::SharedReply(internal::Reply&& reply) : reply_(std::move(reply)) {
   reply_.clear_number();
   reply_.clear_numbers();
+  reply_.clear_index();
+  reply_.clear_indexes();
 }
 
 const std::string& SharedReply::digest() const {

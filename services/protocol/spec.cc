@@ -11,7 +11,7 @@ using v1::JobSpec;
 bool SpecView::Read(std::string_view encoded) {
   *this = {};
   bytes_ = encoded.data();
-  size_ = encoded.size();
+  size_ = payload_field_.start = encoded.size();
   Fields fields(encoded);
   while (fields.Next()) {
     const auto size = static_cast<uint32_t>(fields.bytes().size());
@@ -25,6 +25,8 @@ bool SpecView::Read(std::string_view encoded) {
         break;
       case JobSpec::kPayloadFieldNumber:
         payload_ = span;
+        payload_field_ = {static_cast<uint32_t>(fields.start()),
+                          static_cast<uint32_t>(fields.end() - fields.start())};
         break;
       case JobSpec::kIdempotencyKeyFieldNumber:
         idempotency_key_ = span;
@@ -89,6 +91,35 @@ JobSpec SpecView::Decoded() const {
 }
 
 Spec::Spec(const JobSpec& job) { std::ignore = Read(job.SerializeAsString()); }
+
+Spec::Spec(const SpecView& shared, std::string_view payload, std::string_view key,
+           std::string_view idempotency_key)
+    : SpecView(shared) {
+  // A tag and a length, for each of the three.
+  constexpr size_t kHeadsBytes = 6 + 3 + 3;
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  owned_ = std::make_shared_for_overwrite<char[]>(size_ + payload.size() + key.size() +
+                                                  idempotency_key.size() + kHeadsBytes);
+  shared.encoded().copy(owned_.get(), size_);
+  bytes_ = owned_.get();
+  key_ = Append(JobSpec::kKeyFieldNumber, key);
+  idempotency_key_ = Append(JobSpec::kIdempotencyKeyFieldNumber, idempotency_key);
+  payload_field_.start = size_;
+  payload_ = Append(JobSpec::kPayloadFieldNumber, payload);
+  payload_field_.size = size_ - payload_field_.start;
+}
+
+SpecView::Span Spec::Append(int field, std::string_view value) {
+  if (value.empty()) return {};
+  auto* next = reinterpret_cast<uint8_t*>(owned_.get() + size_);
+  next = WireFormat::WriteTagToArray(field, WireFormat::WIRETYPE_LENGTH_DELIMITED, next);
+  next = WireFormat::WriteUInt32NoTagToArray(value.size(), next);
+  const Span span{static_cast<uint32_t>(reinterpret_cast<char*>(next) - bytes_),
+                  static_cast<uint32_t>(value.size())};
+  value.copy(reinterpret_cast<char*>(next), value.size());
+  size_ = span.start + span.size;
+  return span;
+}
 
 bool Spec::Read(std::string_view encoded) {
   // NOLINTNEXTLINE(modernize-avoid-c-arrays)

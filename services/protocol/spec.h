@@ -28,6 +28,11 @@ class SpecView {
   bool has_start() const { return has_start_; }
   bool has_timeout() const { return has_timeout_; }
   bool has_metadata() const { return has_metadata_; }
+  // What is encoded on either side of the payload's field.
+  std::string_view before_payload() const { return {bytes_, payload_field_.start}; }
+  std::string_view after_payload() const {
+    return encoded().substr(payload_field_.start + payload_field_.size);
+  }
 
   // The rest walk the bytes again.
   google::protobuf::Duration timeout() const;
@@ -38,6 +43,8 @@ class SpecView {
   v1::JobSpec Decoded() const;
 
  private:
+  friend class Spec;
+
   struct Span {
     uint32_t start = 0;
     uint32_t size = 0;
@@ -50,6 +57,7 @@ class SpecView {
   Span kind_;
   Span key_;
   Span payload_;
+  Span payload_field_;
   Span idempotency_key_;
   uint32_t max_attempts_ = 0;
   int8_t priority_ = 0;
@@ -63,10 +71,16 @@ class Spec : public SpecView {
  public:
   Spec() = default;
   explicit Spec(const v1::JobSpec& job);
+  // `shared` has none of the other three, and each key is within its limit.
+  Spec(const SpecView& shared, std::string_view payload, std::string_view key = {},
+       std::string_view idempotency_key = {});
 
   [[nodiscard]] bool Read(std::string_view encoded);
 
  private:
+  // Writes the field at the end, unless it is empty, and returns where its value is.
+  Span Append(int field, std::string_view value);
+
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): the bytes and their count are one allocation.
   std::shared_ptr<char[]> owned_;
 };

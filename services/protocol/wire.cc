@@ -9,6 +9,12 @@ bool Fields::SkipValue(uint32_t tag) {
   return true;
 }
 
+void NestedField::WriteLongSize(size_t size) {
+  std::array<uint8_t, 10> length{};
+  const uint8_t* end = WireFormat::WriteUInt64NoTagToArray(size, length.data());
+  encoded_.replace(start_ - 1, 1, reinterpret_cast<char*>(length.data()), end - length.data());
+}
+
 void AppendSized(std::string& encoded, const google::protobuf::MessageLite& message) {
   const size_t start = encoded.size();
   encoded.resize(start + message.GetCachedSize());

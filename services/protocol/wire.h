@@ -1,7 +1,7 @@
 // Reads and extends encoded Protobuf messages one field at a time.
 //
 // A decoded message is a dozen small objects, and each is a cache miss once it has waited for a
-// commit. So whatever waits in bulk stays encoded, and is decoded, if at all, just before its use.
+// commit. So what comes in bulk is read straight into plain types, and written straight from them.
 #pragma once
 
 #include <algorithm>
@@ -94,6 +94,9 @@ class Fields {
 // Encodes a few numbers on the stack. Going past its room aborts.
 class ShortMessage {
  public:
+  // NOLINTNEXTLINE(modernize-use-equals-default): with the default, ShortMessage() would clear it.
+  ShortMessage() {}
+
   ShortMessage& Varint(int field, uint64_t value) {
     return Ends(WireFormat::WriteUInt64ToArray(field, value, Room(kMaxFieldBytes)));
   }
@@ -126,7 +129,7 @@ class ShortMessage {
   }
 
   size_t size_ = 0;
-  std::array<uint8_t, 80> bytes_{};
+  std::array<uint8_t, 80> bytes_;  // Unset past size_: clearing it would cost more than its use.
 };
 
 // Each adds a field to an encoded message. A repeated field gains an element, and a message that
@@ -138,6 +141,27 @@ inline void AppendField(std::string& encoded, int field, std::string_view value)
 inline void AppendVarint(std::string& encoded, int field, uint64_t value) {
   encoded.append(ShortMessage().Varint(field, value).encoded());
 }
+
+// A field whose value is all that is appended to `encoded` while this lives.
+class NestedField {
+ public:
+  NestedField(std::string& encoded, int field)
+      : encoded_(encoded.append(ShortMessage().Length(field, 0).encoded())),
+        start_(encoded.size()) {}
+  NestedField(const NestedField&) = delete;
+  NestedField& operator=(const NestedField&) = delete;
+  ~NestedField() {
+    const size_t size = encoded_.size() - start_;
+    encoded_[start_ - 1] = static_cast<char>(size);
+    if (size >= 0x80) WriteLongSize(size);
+  }
+
+ private:
+  void WriteLongSize(size_t size);
+
+  std::string& encoded_;
+  const size_t start_;
+};
 
 // Appends the fields of a message whose ByteSizeLong has been called since it last changed.
 void AppendSized(std::string& encoded, const google::protobuf::MessageLite& message);

@@ -11,17 +11,13 @@
 #include "absl/strings/str_format.h"
 #include "kernel/io/then.h"
 #include "services/common/log.h"
+#include "services/protocol/batches.h"
 #include "services/protocol/channel.h"
-#include "services/protocol/wire.h"
 
 namespace gyre {
 namespace {
 
-using internal::Reply;
-using internal::ReplyBatch;
-using internal::RequestBatch;
-
-constexpr size_t kReplyBatchBytes = size_t{4} << 20;
+constexpr size_t kFrameBytes = size_t{4} << 20;
 // Of the replies that other routers have not read, over all links.
 constexpr size_t kMaxUnreadBytes = size_t{128} << 20;
 // Room for every kernel of a large cluster to dial at once.
@@ -33,21 +29,20 @@ bool IsSameUser(const Stream& stream) {
   return peer.ok() && peer->uid == geteuid();
 }
 
-// Calls `take` with each element of an encoded batch. Either returns false at what is malformed.
-template <typename Take>
-bool ForEachIn(std::string_view batch, Take take) {
-  Fields elements(batch);
-  while (elements.Next()) {
-    if (!take(elements.bytes())) return false;
+// Encodes a batch, and gives it to `send` in frames. It stops if that returns false.
+template <typename Message>
+bool SendInFrames(const std::vector<Message>& batch, absl::FunctionRef<bool(std::string&)> send) {
+  // It keeps its memory from batch to batch.
+  thread_local std::string frame;
+  bool sent = true;
+  for (size_t i = 0; sent && i < batch.size(); ++i) {
+    AppendTo(frame, batch[i]);
+    if (frame.size() < kFrameBytes && i + 1 < batch.size()) continue;
+    sent = send(frame);
+    frame.clear();
   }
-  return elements.ok();
-}
-
-bool Deliver(Router& router, std::string_view encoded) {
-  Reply reply;
-  if (!Decode(encoded, reply)) return false;
-  router.OnReply(std::move(reply));
-  return true;
+  if (frame.capacity() > kFrameBytes) frame.shrink_to_fit();
+  return sent;
 }
 
 }  // namespace
@@ -55,7 +50,9 @@ bool Deliver(Router& router, std::string_view encoded) {
 class Peers::LocalReplier final : public Replier {
  public:
   explicit LocalReplier(Router& router) : router_(router) {}
-  void Send(std::string_view reply) override { Deliver(router_, reply); }
+  void Send(std::vector<Reply> replies) override {
+    router_.Send(&Router::OnReplies, std::move(replies));
+  }
   bool connected() const override { return true; }
 
  private:
@@ -63,76 +60,89 @@ class Peers::LocalReplier final : public Replier {
 };
 
 // This router's link to another kernel's engine. Losing it destroys it.
-class Peers::Outgoing final : private Runnable {
+class Peers::Outgoing final {
  public:
   Outgoing(Peers& peers, uint64_t incarnation, const Address& address)
-      : peers_(peers), incarnation_(incarnation) {
+      : peers_(peers),
+        incarnation_(incarnation),
+        loss_(peers.router(), [&peers, incarnation] { peers.Lose(incarnation); }) {
     dialling_ = Then(peers.loop_, peers.Dial(address, incarnation), [this](auto stream) {
-      if (!stream.ok()) return peers_.Lose(incarnation_);
+      if (!stream.ok()) return Lose();
       channel_.emplace(*std::move(stream));
-      channel_->StartEncoded(
-          [&router = peers_.router_](std::string_view batch) {
-            return ForEachIn(batch, [&](std::string_view reply) { return Deliver(router, reply); });
-          },
-          [this](const absl::Status&) { peers_.Lose(incarnation_); });
-      Run();
+      channel_->StartEncoded([this](std::string_view frame) { return Take(frame); },
+                             [this](const absl::Status&) { Lose(); });
+      Send(std::exchange(unsent_, {}));
     });
   }
 
-  void Send(std::string_view request) {
-    AppendField(batch_, RequestBatch::kRequestsFieldNumber, request);
-    if (channel_.has_value()) peers_.loop_.NextTick(*this);
+  void Send(std::vector<Request> requests) {
+    if (broken_) return;
+    if (!channel_.has_value()) {
+      unsent_.insert(unsent_.end(), requests.begin(), requests.end());
+      return;
+    }
+    broken_ = !SendInFrames(
+        requests, [this](std::string& frame) { return channel_->SendEncoded(frame).ok(); });
+    if (broken_) loss_.Soon();
   }
 
  private:
-  void Run() override {
-    if (!channel_->SendEncoded(std::exchange(batch_, {})).ok()) peers_.Lose(incarnation_);
+  bool Take(std::string_view frame) {
+    const Busy busy(peers_.host_, ServiceId::kRouter);
+    std::vector<Reply> replies;
+    if (!DecodeBatch(frame, replies)) return false;
+    peers_.router_->OnReplies(std::move(replies));
+    return true;
   }
+
+  void Lose() { peers_.Lose(incarnation_); }
 
   Peers& peers_;
   const uint64_t incarnation_;
   std::optional<Channel> channel_;
-  std::string batch_;  // An encoded RequestBatch.
+  std::vector<Request> unsent_;  // While it dials.
+  bool broken_ = false;
+  Part loss_;
   Task<> dialling_;
 };
 
 // Another router's link to this kernel's engine, which may hold on to it after it has ended.
-class Peers::Incoming final : public Replier,
-                              public std::enable_shared_from_this<Incoming>,
-                              private Runnable {
+class Peers::Incoming final : public Replier, public std::enable_shared_from_this<Incoming> {
  public:
   Incoming(Peers& peers, std::unique_ptr<Stream> stream, uint32_t node)
       : peers_(peers), node_(node), channel_(std::in_place, std::move(stream)) {
-    channel_->StartEncoded(
-        [this](std::string_view batch) {
-          const std::shared_ptr<Replier> self = shared_from_this();
-          return ForEachIn(batch, [&](auto request) { return peers_.handler_(request, self); });
-        },
-        [this](const absl::Status&) { End(); });
+    channel_->StartEncoded([this](std::string_view frame) { return Take(frame); },
+                           [this](const absl::Status&) { End(); });
   }
 
   // The node at the other end, if that is another; otherwise 0.
   uint32_t node() const { return node_; }
 
-  void Send(std::string_view reply) override {
+  // A router that has stopped reading loses the link, and asks again when it wakes.
+  void Send(std::vector<Reply> replies) override {
     if (!connected()) return;
-    AppendField(batch_, ReplyBatch::kRepliesFieldNumber, reply);
-    if (batch_.size() >= kReplyBatchBytes) return Run();
-    peers_.loop_.NextTick(*this);
+    const Busy busy(peers_.host_, ServiceId::kRouter);
+    SendInFrames(replies, [this](std::string& frame) {
+      if (channel_->stream().queued_bytes() == 0) largest_frame_bytes_ = 0;
+      largest_frame_bytes_ = std::max(largest_frame_bytes_, frame.size());
+      if (!channel_->SendEncoded(frame).ok()) {
+        End();
+      } else if (unread_bytes() > 0) {
+        peers_.LimitUnread();
+      }
+      return connected();
+    });
   }
 
   bool connected() const override { return channel_.has_value(); }
 
-  // Leaves out its largest batch, so that a reply of any size gets through.
+  // Leaves out its largest frame, so that a reply of any size gets through.
   size_t unread_bytes() {
     const size_t queued = channel_->stream().queued_bytes();
-    return queued - std::min(queued, largest_batch_bytes_);
+    return queued - std::min(queued, largest_frame_bytes_);
   }
 
-  void Disconnect() {
-    channel_.reset();
-    Dequeue();
-  }
+  void Disconnect() { channel_.reset(); }
 
   void End() {
     const std::shared_ptr<Incoming> self = shared_from_this();
@@ -142,29 +152,29 @@ class Peers::Incoming final : public Replier,
   }
 
  private:
-  // A router that has stopped reading loses the link, and asks again when it wakes.
-  void Run() override {
-    if (channel_->stream().queued_bytes() == 0) largest_batch_bytes_ = 0;
-    largest_batch_bytes_ = std::max(largest_batch_bytes_, batch_.size());
-    if (!channel_->SendEncoded(std::exchange(batch_, {})).ok()) return End();
-    if (unread_bytes() > 0) peers_.LimitUnread();
+  bool Take(std::string_view frame) {
+    const Busy busy(peers_.host_, ServiceId::kRouter);
+    std::vector<Request> requests;
+    if (!DecodeBatch(frame, requests)) return false;
+    peers_.handler_(std::move(requests), shared_from_this());
+    return true;
   }
 
   Peers& peers_;
   const uint32_t node_;
   std::optional<Channel> channel_;
-  std::string batch_;               // An encoded ReplyBatch.
-  size_t largest_batch_bytes_ = 0;  // Since nothing was last queued.
+  size_t largest_frame_bytes_ = 0;  // Since nothing was last queued.
 };
 
-Peers::Peers(Loop& loop, uint64_t incarnation)
-    : loop_(loop),
+Peers::Peers(const ServiceHost& host, uint64_t incarnation)
+    : host_(host),
+      loop_(host.loop),
       incarnation_(incarnation),
-      router_(loop, *this),
-      local_(std::make_shared<LocalReplier>(router_)),
-      listener_(loop),
-      node_links_(loop),
-      handshakes_(loop) {}
+      router_(host, static_cast<Transport&>(*this)),
+      local_(std::make_shared<LocalReplier>(*router_)),
+      listener_(loop_),
+      node_links_(loop_),
+      handshakes_(loop_) {}
 
 Peers::~Peers() {
   for (const std::shared_ptr<Incoming>& link : incoming_) link->Disconnect();
@@ -218,8 +228,10 @@ void Peers::SetPlan(const internal::Plan& plan) {
   node_links_.SetIdentity(plan.next_incarnation() >> 32, plan.cluster_key());
   addresses_.clear();
   absl::flat_hash_set<uint32_t> listed;
+  absl::flat_hash_set<uint64_t> blocked;
   for (const internal::Member& member : plan.members()) {
     listed.insert(member.incarnation() >> 32);
+    if (member.blocked()) blocked.insert(member.incarnation());
     if (!member.address().empty()) addresses_[member.incarnation()] = member.address();
   }
   std::vector<uint64_t> gone;
@@ -236,25 +248,22 @@ void Peers::SetPlan(const internal::Plan& plan) {
   for (int i = 0; i < std::min<int>(plan.owners_size(), kPartitionCount); ++i) {
     if (addresses_.contains(plan.owners(i))) owners[i] = plan.owners(i);
   }
-  router_.SetOwners(owners, plan.stopping());
+  router_->SetOwners(owners, plan.stopping());
 
   absl::flat_hash_set<uint64_t> members;
   for (const auto& [incarnation, address] : addresses_) members.insert(incarnation);
-  router_.SetMembers(std::move(members));
+  router_->SetMembers(std::move(members), std::move(blocked));
 }
 
-void Peers::Send(uint64_t incarnation, std::string_view request) {
-  if (incarnation == incarnation_) {
-    handler_(request, local_);
-    return;
-  }
+void Peers::Send(uint64_t incarnation, std::vector<Request> requests) {
+  if (incarnation == incarnation_) return handler_(std::move(requests), local_);
   std::unique_ptr<Outgoing>& link = outgoing_[incarnation];
   if (link == nullptr) {
     // An address that does not parse fails to connect, like any other that leads nowhere.
     link = std::make_unique<Outgoing>(*this, incarnation,
                                       Address::Parse(addresses_[incarnation]).value_or(Address()));
   }
-  link->Send(request);
+  link->Send(std::move(requests));
 }
 
 void Peers::LimitUnread() {
@@ -272,7 +281,7 @@ void Peers::LimitUnread() {
 
 void Peers::Lose(uint64_t incarnation) {
   outgoing_.erase(incarnation);
-  router_.OnLost(incarnation);
+  router_->OnLost(incarnation);
 }
 
 }  // namespace gyre

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -19,18 +19,16 @@
 namespace gyre {
 
 // Gives this kernel's engine the requests of every router, and this kernel's router the replies of
-// every engine. Used on the loop's thread.
+// every engine. It is a part of the router's service, and is used on the loop's thread.
 class Peers final : private Transport {
  public:
-  // Is given an encoded request, and returns false if that is malformed.
-  using RequestHandler =
-      absl::AnyInvocable<bool(std::string_view, const std::shared_ptr<Replier>&)>;
+  using RequestHandler = absl::AnyInvocable<void(std::vector<Request>, std::shared_ptr<Replier>)>;
 
   // A supervisor, which only asks, is incarnation 0 and does not listen.
-  Peers(Loop& loop, uint64_t incarnation);
+  Peers(const ServiceHost& host, uint64_t incarnation);
   ~Peers() override;
 
-  Router& router() { return router_; }
+  Router& router() { return *router_; }
 
   // Starts to take requests from processes of the same user, and returns the address for them.
   // `on_disconnected` is called when a replier has stopped being connected, perhaps inside its
@@ -47,7 +45,7 @@ class Peers final : private Transport {
   class Outgoing;
   class Incoming;
 
-  void Send(uint64_t incarnation, std::string_view request) override;
+  void Send(uint64_t incarnation, std::vector<Request> requests) override;
   Task<absl::StatusOr<std::unique_ptr<Stream>>> Dial(Address address, uint64_t incarnation);
   void AcceptLocal(Fd connection);
   Task<> Authenticate(Fd socket);
@@ -56,11 +54,12 @@ class Peers final : private Transport {
   void LimitUnread();
   void Lose(uint64_t incarnation);
 
+  const ServiceHost host_;
   Loop& loop_;
   const uint64_t incarnation_;
   RequestHandler handler_;
   Callback on_disconnected_;
-  Router router_;
+  const Spawned<Router> router_;
   const std::shared_ptr<Replier> local_;
   Listener listener_;
   NodeLinks node_links_;

@@ -1,32 +1,35 @@
-// Where the answers to requests go.
+// Where the replies to requests go.
 #pragma once
 
 #include <cstdint>
 #include <memory>
-#include <string_view>
+#include <vector>
+
+#include "services/protocol/messages.h"
 
 namespace gyre {
 
-// This kernel's router, or a link to another's. Called on the loop's thread, never inside the
-// request that it answers.
+// This kernel's router, or a link to another's. Called on the loop's thread.
 class Replier {
  public:
   virtual ~Replier() = default;
-  // An encoded Reply.
-  virtual void Send(std::string_view reply) = 0;
+  virtual void Send(std::vector<Reply> replies) = 0;
   // False once nobody listens any more.
   virtual bool connected() const = 0;
 };
 
-// One request of one replier.
+// One request of one replier, or one job of a submission.
 struct Asker {
+  // The jobs of a submission count as one.
   bool operator==(const Asker& other) const {
     return replier == other.replier && number == other.number;
   }
+
   std::shared_ptr<Replier> replier;
   uint64_t number = 0;
+  uint32_t index = 0;
   // These two are as in its request.
-  bool encode = false;
+  Submission::Form form = Submission::Form::kReports;
   bool defer_large = false;
 };
 

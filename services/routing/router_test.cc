@@ -12,53 +12,69 @@
 #include "absl/strings/str_cat.h"
 #include "kernel/testing.h"
 #include "services/protocol/reports.h"
-#include "services/protocol/wire.h"
+#include "services/routing/requester.h"
 
 namespace gyre {
 namespace {
 
-using internal::Reply;
-using internal::Request;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
+// A request, or one job of a submission.
 struct Sent {
   uint64_t to = 0;
-  Request request;
+  uint64_t number = 0;
+  uint32_t index = 0;
+  Partition partition = 0;
+  bool withdraw = false;
+  internal::Request request;
 };
 
 struct Recorder : Transport {
-  void Send(uint64_t to, std::string_view request) override {
-    sent.push_back({to});
-    EXPECT_TRUE(Decode(request, sent.back().request));
+  void Send(uint64_t to, std::vector<Request> requests) override {
+    for (const Request& each : requests) {
+      Sent one{to, each.number, 0, each.partition, each.withdraw};
+      const auto* submission = std::get_if<Submission>(each.body.get());
+      if (submission == nullptr) {
+        one.request = std::get<internal::Request>(*each.body);
+        sent.push_back(one);
+        continue;
+      }
+      for (const SubmittedJob& job : submission->jobs) {
+        *one.request.mutable_submit()->mutable_job() = job.spec.Decoded();
+        internal::Token& token = *one.request.mutable_submit()->mutable_token();
+        token.set_sender(submission->token.sender);
+        token.set_sequence(job.sequence);
+        token.set_answered_below(submission->token.answered_below);
+        sent.push_back(one);
+        ++one.index;
+      }
+    }
   }
   std::vector<Sent> sent;
 };
 
-struct Client : Router::Caller {
-  using Caller::Caller;
-  using Caller::Close;
-  using Caller::idle;
-  using Caller::Send;
-  using Caller::SendTo;
-  using Caller::submitting_bytes;
-
-  void OnReply(uint64_t tag, Reply& reply, bool last) override {
-    tags.push_back(tag);
-    replies.push_back(reply);
-    lasts += last ? 1 : 0;
-  }
-  void OnAbort(const absl::Status& reason) override { aborted = reason; }
+struct Client : Requester {
+  explicit Client(Router& router)
+      : Requester(router, router, [this](const Answer& answer) {
+          if (answer.aborted) {
+            aborted = StatusOf(answer.head().report());
+            return;
+          }
+          tags.push_back(answer.tag);
+          replies.push_back(answer.head());
+          lasts += answer.last ? 1 : 0;
+        }) {}
 
   std::vector<uint64_t> tags;
-  std::vector<Reply> replies;
+  std::vector<internal::Reply> replies;
   int lasts = 0;
   absl::Status aborted;
 };
 
-Request Submit(const std::string& key, const std::string& payload, bool wait = false) {
-  Request request;
+internal::Request Submit(const std::string& key, const std::string& payload, bool wait = false) {
+  internal::Request request;
   request.mutable_submit()->mutable_job()->set_kind("kind");
   request.mutable_submit()->mutable_job()->set_key(key);
   request.mutable_submit()->mutable_job()->set_payload(payload);
@@ -66,18 +82,18 @@ Request Submit(const std::string& key, const std::string& payload, bool wait = f
   return request;
 }
 
-Request Offer() {
-  Request request;
+internal::Request Offer() {
+  internal::Request request;
   request.mutable_offer()->set_kind("kind");
   return request;
 }
 
-Reply ReplyTo(const Sent& sent, bool more = false) {
-  Reply reply;
-  reply.set_number(sent.request.number());
+internal::Reply ReplyTo(const Sent& sent, bool more = false) {
+  internal::Reply reply;
+  reply.set_number(sent.number);
+  reply.set_index(sent.index);
   reply.set_more(more);
-  reply.mutable_report()->mutable_job()->set_id(
-      FormatJobId(MakeJobId(1, sent.request.partition())));
+  reply.mutable_report()->mutable_job()->set_id(FormatJobId(MakeJobId(1, sent.partition)));
   return reply;
 }
 
@@ -116,24 +132,51 @@ class RouterTest : public ::testing::Test {
     return sent.empty() ? Sent() : sent[0];
   }
 
-  void Bounce(const Sent& sent) { router_.OnReply(RetryReply(sent.request.number())); }
+  void Give(const internal::Reply& reply) {
+    router_.OnReplies({{reply}});
+    sim_.loop().Run(RunMode::kNoWait);
+  }
+
+  // Without keys. Returns how many went to each partition, by kernel.
+  std::map<uint64_t, std::multiset<size_t>> Deal(size_t count) {
+    Submission submission;
+    submission.jobs.resize(count, {.spec = Spec(Submit("", "").submit().job())});
+    client_.Submit(std::move(submission));
+    std::map<std::pair<uint64_t, Partition>, size_t> counts;
+    for (const Sent& sent : Pass()) ++counts[{sent.to, sent.partition}];
+    std::map<uint64_t, std::multiset<size_t>> runs;
+    for (const auto& [place, jobs] : counts) runs[place.first].insert(jobs);
+    return runs;
+  }
+
+  void ShareBetweenTwo() {
+    std::array<uint64_t, kPartitionCount> owners{};
+    for (size_t i = 0; i < owners.size(); ++i) owners[i] = 1 + i % 2;
+    router_.SetOwners(owners, /*stopping=*/false);
+  }
+
+  void Bounce(const Sent& sent) { Give(RetryReply(sent.number)); }
 
   SimulatedLoop sim_;
   Recorder transport_;
-  Router router_{sim_.loop(), transport_};
+  ServiceTable services_;
+  const Spawned<Router> service_{{sim_.loop(), services_}, transport_};
+  Router& router_ = *service_;
   Client client_{router_};
 };
 
-TEST_F(RouterTest, APartitionHasOneBatchInFlight) {
+TEST_F(RouterTest, ARequesterHasOneSubmissionInFlightToAPartition) {
   client_.Send(0, Submit("k", "a"));
   client_.Send(1, Submit("k", "b"));
   const std::vector<Sent> first = Pass();
   ASSERT_THAT(Payloads(first), ElementsAre("a", "b"));
   client_.Send(2, Submit("k", "c"));
   client_.Send(3, Submit("other", "d"));
-  router_.OnReply(ReplyTo(first[0]));
-  EXPECT_THAT(Payloads(Pass()), ElementsAre("d"));
-  router_.OnReply(ReplyTo(first[1]));
+  Client other(router_);
+  other.Send(0, Submit("k", "e"));
+  Give(ReplyTo(first[0]));
+  EXPECT_THAT(Payloads(Pass()), ElementsAre("d", "e"));
+  Give(ReplyTo(first[1]));
   EXPECT_THAT(Payloads(Pass()), ElementsAre("c"));
   EXPECT_THAT(client_.tags, ElementsAre(0, 1));
 }
@@ -142,15 +185,34 @@ TEST_F(RouterTest, BouncedSubmissionsStayAheadOfLaterOnes) {
   for (const char* payload : {"a", "b", "c"}) client_.Send(0, Submit("k", payload));
   const std::vector<Sent> first = Pass();
   client_.Send(0, Submit("k", "d"));
-  router_.OnReply(ReplyTo(first[0]));
+  Give(ReplyTo(first[0]));
   Bounce(first[1]);
   Bounce(first[2]);
   GiveAllTo(2);
-  const Sent probe = Only();
-  EXPECT_EQ(probe.to, 2);
-  EXPECT_EQ(probe.request.submit().job().payload(), "b");
-  router_.OnReply(ReplyTo(probe));
-  EXPECT_THAT(Payloads(Pass()), ElementsAre("c", "d"));
+  const std::vector<Sent> again = Pass();
+  ASSERT_THAT(Payloads(again), ElementsAre("b", "c"));
+  EXPECT_EQ(again[0].to, 2);
+  Give(ReplyTo(first[1]));
+  Give(ReplyTo(again[1]));
+  EXPECT_THAT(Pass(), IsEmpty());
+  Give(ReplyTo(again[0]));
+  EXPECT_THAT(Payloads(Pass()), ElementsAre("d"));
+}
+
+TEST_F(RouterTest, KeylessJobsGoInRunsAndEvenAFewReachEveryKernel) {
+  ShareBetweenTwo();
+  using Runs = std::map<uint64_t, std::multiset<size_t>>;
+  EXPECT_EQ(Deal(6), (Runs{{1, {3}}, {2, {3}}}));
+  EXPECT_EQ(Deal(1000), (Runs{{1, {256, 256}}, {2, {232, 256}}}));
+}
+
+TEST_F(RouterTest, KeylessJobsGoRoundAKernelThatIsBlockedOrSlow) {
+  ShareBetweenTwo();
+  router_.SetMembers({1, 2}, /*blocked=*/{2});
+  EXPECT_FALSE(Deal(1000).contains(2));
+  router_.SetMembers({1, 2});
+  Pass(absl::Milliseconds(100));
+  EXPECT_FALSE(Deal(1000).contains(1));
 }
 
 TEST_F(RouterTest, AfterALostLinkASubmissionGoesAgainWithItsToken) {
@@ -162,7 +224,7 @@ TEST_F(RouterTest, AfterALostLinkASubmissionGoesAgainWithItsToken) {
   const Sent second = Only();
   EXPECT_EQ(second.request.SerializeAsString(), first.request.SerializeAsString());
   EXPECT_GT(client_.submitting_bytes(), 0);
-  router_.OnReply(ReplyTo(second));
+  Give(ReplyTo(second));
   EXPECT_EQ(client_.submitting_bytes(), 0);
 
   client_.Send(0, Submit("k", "b"));
@@ -172,14 +234,14 @@ TEST_F(RouterTest, AfterALostLinkASubmissionGoesAgainWithItsToken) {
 }
 
 TEST_F(RouterTest, ASendersOwnTokenIsKeptAndPlacesAKeylessJob) {
-  Request request = Submit("", "a");
+  internal::Request request = Submit("", "a");
   request.mutable_submit()->mutable_token()->set_sender(7);
   request.mutable_submit()->mutable_token()->set_sequence(9);
   client_.Send(0, request);
   client_.Send(1, request);
   const std::vector<Sent> sent = Pass();
   ASSERT_EQ(sent.size(), 2);
-  EXPECT_EQ(sent[0].request.partition(), sent[1].request.partition());
+  EXPECT_EQ(sent[0].partition, sent[1].partition);
   EXPECT_EQ(sent[1].request.submit().SerializeAsString(), request.submit().SerializeAsString());
 }
 
@@ -207,7 +269,7 @@ TEST_F(RouterTest, NothingWaitsForAnOwnerWhileTheServerStops) {
 
 TEST_F(RouterTest, ARefusalForWantOfRoomSticksToTheCallerAndTheActor) {
   client_.Send(0, Submit("k", "a"));
-  router_.OnReply(ErrorReply(Only().request.number(), absl::ResourceExhaustedError("full")));
+  Give(ErrorReply(Only().number, absl::ResourceExhaustedError("full")));
   Client other(router_);
   client_.Send(1, Submit("k", "same actor"));
   client_.Send(2, Submit("j", "other actor"));
@@ -219,20 +281,20 @@ TEST_F(RouterTest, ARefusalForWantOfRoomSticksToTheCallerAndTheActor) {
 
 TEST_F(RouterTest, AnAcceptedSubmissionStandsAsAWaitAndFollowsItsJob) {
   client_.Send(0, Submit("k", "a", /*wait=*/true));
-  router_.OnReply(ReplyTo(Only(), /*more=*/true));
+  Give(ReplyTo(Only(), /*more=*/true));
   EXPECT_EQ(client_.submitting_bytes(), 0);
   GiveAllTo(2);
   router_.OnLost(1);
   const Sent wait = Only();
   EXPECT_EQ(wait.to, 2);
   EXPECT_EQ(FormatJobId(wait.request.wait()), client_.replies.at(0).report().job().id());
-  router_.OnReply(ReplyTo(wait, /*more=*/true));
+  Give(ReplyTo(wait, /*more=*/true));
 
   GiveAllTo(1);
   Bounce(wait);
   const Sent again = Only();
   EXPECT_EQ(again.to, 1);
-  router_.OnReply(ReplyTo(again));
+  Give(ReplyTo(again));
   EXPECT_EQ(client_.replies.size(), 2);
   EXPECT_EQ(client_.lasts, 1);
   EXPECT_TRUE(client_.idle());
@@ -241,29 +303,29 @@ TEST_F(RouterTest, AnAcceptedSubmissionStandsAsAWaitAndFollowsItsJob) {
 TEST_F(RouterTest, ClosingDropsWhatWaitsAndWithdrawsWhatStandsOrComesToStand) {
   client_.Send(0, Submit("k", "stands", /*wait=*/true));
   const Sent standing = Only();
-  router_.OnReply(ReplyTo(standing, /*more=*/true));
+  Give(ReplyTo(standing, /*more=*/true));
   client_.Send(1, Submit("k", "in flight", /*wait=*/true));
   const Sent in_flight = Only();
   client_.Send(2, Submit("k", "waits"));
   client_.Close();
   const Sent first = Only();
-  EXPECT_TRUE(first.request.withdraw());
-  EXPECT_EQ(first.request.number(), standing.request.number());
-  router_.OnReply(ReplyTo(in_flight, /*more=*/true));
+  EXPECT_TRUE(first.withdraw);
+  EXPECT_EQ(first.number, standing.number);
+  Give(ReplyTo(in_flight, /*more=*/true));
   const Sent second = Only();
-  EXPECT_TRUE(second.request.withdraw());
-  EXPECT_EQ(second.request.number(), in_flight.request.number());
+  EXPECT_TRUE(second.withdraw);
+  EXPECT_EQ(second.number, in_flight.number);
   EXPECT_THAT(client_.tags, ElementsAre(0));
 }
 
-TEST_F(RouterTest, AddressedRequestsTakeNoLaneAndEndWithTheirLink) {
+TEST_F(RouterTest, AddressedRequestsNeedNoOwnerAndEndWithTheirLink) {
   GiveAllTo(0);
   client_.SendTo(2, 0, Offer());
   const Sent standing = Only();
   EXPECT_EQ(standing.to, 2);
   client_.SendTo(2, 1, Offer());
   Only();
-  router_.OnReply(ReplyTo(standing, /*more=*/true));
+  Give(ReplyTo(standing, /*more=*/true));
   router_.OnLost(1);
   EXPECT_EQ(client_.lasts, 0);
   router_.OnLost(2);
@@ -278,10 +340,10 @@ TEST_F(RouterTest, AnAddressedRequestIsWithdrawnWhereItStands) {
   const Sent offer = Only();
   client_.Close();
   EXPECT_THAT(Pass(), IsEmpty());
-  router_.OnReply(ReplyTo(offer, /*more=*/true));
+  Give(ReplyTo(offer, /*more=*/true));
   const Sent withdrawal = Only();
   EXPECT_EQ(withdrawal.to, 2);
-  EXPECT_TRUE(withdrawal.request.withdraw());
+  EXPECT_TRUE(withdrawal.withdraw);
 }
 
 TEST_F(RouterTest, OnlyAChangeOfMembersIsAnnounced) {
@@ -296,9 +358,10 @@ TEST_F(RouterTest, OnlyAChangeOfMembersIsAnnounced) {
 
 // What all owners have made durable. Like the engine, it forgets tokens that it is told to.
 struct Ledger {
-  void Accept(const Request& request) {
+  void Accept(const Sent& sent) {
+    const internal::Request& request = sent.request;
     const internal::Token& token = request.submit().token();
-    std::set<uint64_t>& seen = sequences[request.partition()];
+    std::set<uint64_t>& seen = sequences[sent.partition];
     seen.erase(seen.begin(), seen.lower_bound(token.answered_below()));
     if (!seen.insert(token.sequence()).second) return;
     accepted[request.submit().job().key()].push_back(request.submit().job().payload());
@@ -335,11 +398,11 @@ TEST_P(RouterPropertyTest, NothingIsReorderedDoubledOrLost) {
       if (one_in(30)) deaf.insert(sent.to);
       if (deaf.contains(sent.to) && one_in(3)) cut.insert(sent.to);
       if (cut.contains(sent.to)) continue;
-      if (sent.to != owner || one_in(20)) bouncing.insert(sent.request.partition());
-      const bool bounced = bouncing.contains(sent.request.partition());
-      if (!bounced) ledger.Accept(sent.request);
+      if (sent.to != owner || one_in(20)) bouncing.insert(sent.partition);
+      const bool bounced = bouncing.contains(sent.partition);
+      if (!bounced) ledger.Accept(sent);
       if (deaf.contains(sent.to)) continue;
-      router_.OnReply(bounced ? RetryReply(sent.request.number()) : ReplyTo(sent));
+      Give(bounced ? RetryReply(sent.number) : ReplyTo(sent));
     }
     for (const uint64_t link : deaf) router_.OnLost(link);
   }

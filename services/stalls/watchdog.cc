@@ -96,6 +96,8 @@ Watchdog::Report Watchdog::Describe(int64_t started_ns) {
     stall.set_kind(AsUtf8(job->kind));
     stall.set_key(AsUtf8(job->key));
     stall.set_job(FormatJobId(job->id));
+  } else {
+    stall.set_service(std::string(stats_.services.RunningName()));
   }
   const int64_t blocked_ns = CoarseMonotonicNs() - started_ns;
   *stall.mutable_started() =

@@ -1,8 +1,8 @@
 // The narrow interface that a database must offer to be a store.
 //
-// An incarnation appends its commits to a journal of its own. Folding writes their net effect to
-// tables that all incarnations share. Reads see the tables only: what is not folded yet is in its
-// owner's memory.
+// An incarnation appends its commits to a journal of its own. Checkpointing writes their net effect
+// to tables that all incarnations share. Reads see the tables only: what is not checkpointed yet is
+// in its owner's memory.
 #pragma once
 
 #include <cstddef>
@@ -28,9 +28,9 @@ struct Retention {
   uint64_t keep_max = 3'000'000;
 };
 
-// Succeeded jobs are stored in packs, which have ascending numbers above 0 and expire in that
-// order. Numbers may be left out.
-struct PackRange {
+// Succeeded jobs are stored in archive blocks, which have ascending numbers above 0 and expire in
+// that order. Numbers may be left out.
+struct BlockRange {
   uint64_t last_expired = 0;
   uint64_t last = 0;
 };
@@ -38,8 +38,8 @@ struct PackRange {
 // The job that has an idempotency key.
 struct FingerprintOwner {
   JobId job = 0;
-  // It has expired when this pack has; 0 until it has succeeded.
-  uint64_t pack = 0;
+  // It has expired when this archive block has; 0 until it has succeeded.
+  uint64_t block = 0;
 };
 
 // What a new owner must hold in memory to serve a partition. The backlog is not part of it.
@@ -47,7 +47,7 @@ struct PartitionImage {
   struct Tally {
     std::string kind;
     v1::JobStatus status;
-    int tier;  // 0 unless queued.
+    int priority;  // 0 unless queued.
     int64_t jobs;
   };
 
@@ -59,12 +59,12 @@ struct PartitionImage {
   // The jobs that are stored as running, and those that the claim asked for.
   Found loaded;
   // In order.
-  std::vector<internal::Letter> outbox;
+  std::vector<internal::OutboxMessage> outbox;
   std::vector<v1::Schedule> schedules;
   absl::flat_hash_map<uint64_t, FingerprintOwner> fingerprints;
   absl::flat_hash_map<uint64_t, internal::ReceiptWindow> senders;
   // By sender, the last sequence accepted from each other partition's outbox.
-  absl::flat_hash_map<uint64_t, uint64_t> marks;
+  absl::flat_hash_map<uint64_t, uint64_t> high_water_marks;
 };
 
 struct ClaimRequest {
@@ -81,15 +81,18 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  // Makes an encoded Commit durable. Positions count up from 1. Records through `folded` may go.
-  virtual absl::Status Append(uint64_t position, std::string_view commit, uint64_t folded) = 0;
+  // Makes an encoded Commit durable. Positions count up from 1. Records through `checkpointed` may
+  // go.
+  virtual absl::Status Append(uint64_t position, std::string_view commit,
+                              uint64_t checkpointed) = 0;
 
-  // Folds the journal through `position`, which has been appended, and deletes what has expired.
-  virtual absl::StatusOr<PackRange> Fold(uint64_t position) = 0;
-  // Folds the journals of dead incarnations and frees their partitions, then takes those of the
-  // wanted partitions that are free.
+  // Checkpoints the journal through `position`, which has been appended, and deletes what has
+  // expired.
+  virtual absl::StatusOr<BlockRange> Checkpoint(uint64_t position) = 0;
+  // Checkpoints the journals of dead incarnations and frees their partitions, then takes those of
+  // the wanted partitions that are free.
   virtual absl::StatusOr<std::vector<PartitionImage>> Claim(const ClaimRequest& request) = 0;
-  // Frees partitions, all of whose changes have been folded.
+  // Frees partitions, all of whose changes have been checkpointed.
   virtual absl::Status Release(std::span<const Partition> partitions) = 0;
 
   // Answers the lookups in order, stopping after the one that takes it past `max_bytes`, or before
@@ -97,7 +100,7 @@ class Backend {
   virtual absl::StatusOr<std::vector<Found>> Find(std::span<const Lookup> lookups,
                                                   size_t max_bytes) = 0;
 
-  // Folds what is left and removes the incarnation. No other call may overlap or follow it.
+  // Checkpoints what is left and removes the incarnation. No other call may overlap or follow it.
   virtual absl::Status Close() = 0;
 };
 

@@ -11,7 +11,7 @@
 
 #include "gyre/internal/store.pb.h"
 #include "services/common/job_id.h"
-#include "services/store/lines.h"
+#include "services/store/queues.h"
 
 namespace gyre {
 
@@ -34,11 +34,11 @@ struct ActorLookup {
   bool any_size = false;
 };
 
-// All of a line's jobs from `from` until the answer's `next`. That is about `limit` of them: a run
+// All of a queue's jobs from `from` until the answer's `next`. That is about `limit` of them: a run
 // is not cut short for it.
-struct LineLookup {
+struct QueueLookup {
   std::string name;
-  Rank from;
+  SortKey from;
   PartitionSet partitions;
   size_t limit = 0;
 };
@@ -58,16 +58,16 @@ struct SchedulesLookup {
 };
 
 using Lookup =
-    std::variant<NoLookup, JobLookup, ActorLookup, LineLookup, ListLookup, SchedulesLookup>;
+    std::variant<NoLookup, JobLookup, ActorLookup, QueueLookup, ListLookup, SchedulesLookup>;
 
-// Jobs of one partition with consecutive ticks and ranks, which differ only in their payloads. They
-// have no keys, idempotency keys or callers, and their progress has nothing but what is here.
+// Jobs of one partition with consecutive ticks and sort keys, which differ only in their payloads.
+// They have no keys, idempotency keys or callers, and their progress has nothing but what is here.
 struct FoundRun {
   JobId first = 0;
   uint32_t count = 0;
   int64_t created_us = 0;
   v1::JobStatus status = v1::JOB_STATUS_QUEUED;
-  uint64_t first_rank = 0;
+  uint64_t first_sort_key = 0;
   uint32_t attempts = 0;
   // An encoded JobSpec without a payload.
   std::string spec;
@@ -77,13 +77,13 @@ struct FoundRun {
 
 struct Found {
   std::vector<internal::JobRecord> jobs;
-  // Only a line has these. They and `jobs` are each in order, and together make up the answer.
+  // Only a queue has these. They and `jobs` are each in order, and together make up the answer.
   std::vector<FoundRun> runs;
   // Also those of `jobs` that have not succeeded.
   std::vector<internal::ActorRecord> actors;
   std::vector<v1::Schedule> schedules;
-  // Where a line goes on; for a list, its `job` is the id to go on from.
-  Rank next = kEndOfLine;
+  // Where a queue goes on; for a list, its `job` is the id to go on from.
+  SortKey next = kEndOfQueue;
   // The name that the schedules go on from, if they do.
   std::string next_schedule;
 };

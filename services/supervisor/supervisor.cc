@@ -68,7 +68,7 @@ class Supervisor {
       : loop_(loop),
         options_(options),
         on_serving_(std::move(on_serving)),
-        peers_(loop, /*incarnation=*/0),
+        peers_({loop, services_}, /*incarnation=*/0),
         http_(loop, HttpOptionsFor(options)),
         door_(loop, std::bind_front(&Supervisor::HandOver, this)),
         fleet_(loop, options, store_lock, std::move(files),
@@ -191,7 +191,8 @@ class Supervisor {
   OnServing on_serving_;
   absl::Status outcome_;
   std::list<Signal> signals_;
-  // These two are for the JSON routes.
+  // These three are for the JSON routes.
+  ServiceTable services_;
   Peers peers_;
   std::string outage_;
   HttpServer http_;

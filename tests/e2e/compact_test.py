@@ -273,6 +273,14 @@ def test_tables_count_toward_the_limit_of_a_batch(shared_server, kind):
     assert [report.code for report in submit(shared_server, tables=tables)] == [0] * 10_000
 
 
+def test_sequences_that_would_wrap_are_refused(shared_server, kind):
+    with Stream(shared_server, id=new_sender(), stream=1) as stream:
+        stream.send(2**64 - 2, 2**64 - 2, tables=[table(kind, range(3))])
+        with pytest.raises(grpc.RpcError, match="must be less than 2"):
+            stream.finish()
+    assert stored_ids(shared_server, kind) == []
+
+
 def send_in_cuts(stream, kind, *cuts):
     """Sends the jobs from the first cut to the last, as tables and as plain jobs in turn."""
     for index, (first, end) in enumerate(zip(cuts, cuts[1:])):
@@ -470,6 +478,15 @@ def test_a_stale_lease_in_a_table_is_refused_alone(shared_server, client, kind):
         assert named(stale) not in leases_in(worker.received.recorded)
     statuses = [client.get(each.lease.job).status for each in given]
     assert statuses == ["succeeded", "succeeded", "cancelled", "succeeded", "succeeded"]
+
+
+def test_a_flood_of_empty_tables_is_refused(shared_server, kind):
+    # Field 5, with a length of 0.
+    flood = pb.WorkRequest(hello=dict(kinds=[kind])).SerializeToString() + b"\x2a\x00" * 1_000_000
+    with open_channel(shared_server) as channel:
+        call = channel.stream_stream("/gyre.v1.Workers/Work")(iter([flood]), timeout=PATIENCE)
+        with pytest.raises(grpc.RpcError, match="over the limit of 50000"):
+            list(call)
 
 
 def test_a_worker_that_did_not_announce_the_form_never_gets_it(shared_server, kind):

@@ -28,6 +28,8 @@ METRICS = {
     "gyre_pool_busy_threads": "gauge",
     "gyre_pool_queued_tasks": "gauge",
     "gyre_pool_wait_seconds": "histogram",
+    "gyre_service_busy_seconds_total": "counter",
+    "gyre_service_mailbox": "gauge",
     "gyre_store_commit_seconds": "histogram",
     "gyre_worker_slots": "gauge",
 }
@@ -108,6 +110,20 @@ def test_one_stall_shows_as_every_probe_that_it_swallowed(gyre):
     # Of a minute's 6,000 probes these are over 0.5%, so the 99.5th percentile is past 100 ms.
     wait_until(lambda: late(scrape(server)) - late(before) >= 38)
     wait_until(lambda: total(scrape(server), "gyre_loop_busy_seconds_total") >= 0.5)
+
+
+def test_the_loops_time_is_divided_among_services_and_handlers(gyre):
+    server = gyre.serve("--kernels", 1, "--enable", "spin")
+    server.result("spin", "300ms")
+
+    def busy(service):
+        return total(scrape(server), "gyre_service_busy_seconds_total", f'service="{service}"')
+
+    wait_until(lambda: busy("handlers") >= 0.3)
+    for service in "gateway", "router", "engine", "journal", "checkpointer":
+        wait_until(lambda service=service: busy(service) > 0)
+    for service in "gateway", "broker", "router", "engine", "journal", "checkpointer":
+        assert f'gyre_service_mailbox{{kernel="0",service="{service}"}}' in scrape(server)
 
 
 def test_no_counter_falls(gyre):

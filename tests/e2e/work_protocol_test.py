@@ -49,13 +49,13 @@ def test_a_one_slot_worker_drains_four_kernels_and_two_share_them(gyre):
         return list(client.submit_many(jobs))
 
     with client_of(server) as client:
-        jobs = backlog("alone", 600)
+        jobs = backlog("alone", 1000)
         # An id ends with its partition, and three of the kernels own only this many.
         assert len({job.id[-2:] for job in jobs}) > 192
         with one_slot("only"):
             for job in jobs:
                 client.wait(job, PATIENCE)
-        assert ran == {"only": 600}
+        assert ran == {"only": 1000}
 
         ran.clear()
         jobs = backlog("paired", 100)

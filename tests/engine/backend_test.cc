@@ -26,11 +26,11 @@ TEST_F(BackendTest, APartitionHasOneOwnerUntilThatReleasesItOrIsDead) {
   EXPECT_EQ(Claim(*first, true)->size(), 1);
 }
 
-TEST_F(BackendTest, AClaimFoldsWhatTheDeadLeftExactlyOnce) {
+TEST_F(BackendTest, AClaimCheckpointsWhatTheDeadLeftExactlyOnce) {
   auto dead = Open(1);
   ASSERT_TRUE(Claim(*dead, false).ok());
   ASSERT_TRUE(dead->Append(1, Accepted(1, 3, v1::JOB_STATUS_QUEUED), 0).ok());
-  ASSERT_TRUE(dead->Fold(1).ok());
+  ASSERT_TRUE(dead->Checkpoint(1).ok());
   ASSERT_TRUE(dead->Append(2, Accepted(4, 2, v1::JOB_STATUS_QUEUED), 0).ok());
   dead.reset();
 
@@ -44,7 +44,7 @@ TEST_F(BackendTest, AClaimFoldsWhatTheDeadLeftExactlyOnce) {
 TEST_F(BackendTest, AnAdoptedJobThatIsYoungerThanAnAcceptedOneCanBeFound) {
   const auto giver = Open(1);
   ASSERT_TRUE(giver->Append(1, Accepted(2, 1, v1::JOB_STATUS_QUEUED), 0).ok());
-  ASSERT_TRUE(giver->Fold(1).ok());
+  ASSERT_TRUE(giver->Checkpoint(1).ok());
 
   internal::Commit finish;
   internal::Progress& progress = *finish.add_progress();
@@ -53,25 +53,27 @@ TEST_F(BackendTest, AnAdoptedJobThatIsYoungerThanAnAcceptedOneCanBeFound) {
   const auto taker = Open(2);
   ASSERT_TRUE(taker->Append(1, Accepted(1, 1, v1::JOB_STATUS_SUCCEEDED), 0).ok());
   ASSERT_TRUE(taker->Append(2, finish.SerializeAsString(), 0).ok());
-  ASSERT_TRUE(taker->Fold(2).ok());
+  ASSERT_TRUE(taker->Checkpoint(2).ok());
   EXPECT_EQ(Find(*taker, JobLookup{MakeJobId(1, 0)}).jobs.size(), 1);
   EXPECT_EQ(Find(*taker, JobLookup{MakeJobId(2, 0)}).jobs.size(), 1);
 }
 
-TEST_F(BackendTest, ALineIsReadInPiecesThoughItsRanksAreEqual) {
+TEST_F(BackendTest, AQueueIsReadInPiecesThoughItsSortKeysAreEqual) {
   const auto backend = Open(1);
   ASSERT_TRUE(backend->Append(1, Accepted(1, 100, v1::JOB_STATUS_SCHEDULED), 0).ok());
-  ASSERT_TRUE(backend->Fold(1).ok());
+  ASSERT_TRUE(backend->Checkpoint(1).ok());
   std::vector<uint64_t> ticks;
-  for (Rank from; from != kEndOfLine;) {
-    const Found found = Find(*backend, LineLookup{kTimedLine, from, PartitionSet().set(0), 7});
+  for (SortKey from; from != kEndOfQueue;) {
+    const Found found =
+        Find(*backend, QueueLookup{TimedQueue("kind"), from, PartitionSet().set(0), 7});
     for (const internal::JobRecord& job : found.jobs) ticks.push_back(TickOf(job.id()));
     from = found.next;
   }
   std::vector<uint64_t> all(100);
   std::iota(all.begin(), all.end(), 1);
   EXPECT_EQ(ticks, all);
-  EXPECT_TRUE(Find(*backend, LineLookup{kTimedLine, {}, PartitionSet().set(1), 7}).jobs.empty());
+  EXPECT_TRUE(
+      Find(*backend, QueueLookup{TimedQueue("kind"), {}, PartitionSet().set(1), 7}).jobs.empty());
 }
 
 TEST_F(BackendTest, TheOldestSucceededJobsExpire) {
@@ -81,7 +83,7 @@ TEST_F(BackendTest, TheOldestSucceededJobsExpire) {
     ASSERT_TRUE(
         backend->Append(position, Accepted(first, 200, v1::JOB_STATUS_SUCCEEDED), position - 1)
             .ok());
-    ASSERT_TRUE(backend->Fold(position).ok());
+    ASSERT_TRUE(backend->Checkpoint(position).ok());
     EXPECT_EQ(Find(*backend, JobLookup{MakeJobId(first, 0)}).jobs.size(), 1);
     EXPECT_EQ(Find(*backend, JobLookup{MakeJobId(first - 1000, 0)}).jobs.size(), 0);
   }

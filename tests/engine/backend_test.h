@@ -33,7 +33,7 @@ class BackendTest : public testing::Test {
       job.mutable_spec()->set_payload(std::string(500, 'x'));
       job.mutable_spec()->set_idempotency_key(std::to_string(tick));
       job.mutable_progress()->set_status(status);
-      job.mutable_progress()->set_rank(absl::ToUnixMicros(absl::Now()) / 1'000'000 * 1'000'000);
+      job.mutable_progress()->set_sort_key(absl::ToUnixMicros(absl::Now()) / 1'000'000 * 1'000'000);
     }
     commit.set_last_tick(first + count - 1);
     return commit.SerializeAsString();

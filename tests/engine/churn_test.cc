@@ -93,7 +93,7 @@ class ChurnTest : public testing::TestWithParam<int> {
 
 TEST_P(ChurnTest, EveryEffectHappensOnceAndInOrder) {
   cluster_.settings.cache_bytes = GetParam() % 2 == 0 ? 0 : 64 << 10;
-  cluster_.store_options.fold_every = absl::Milliseconds(1 + Below(10));
+  cluster_.store_options.checkpoint_every = absl::Milliseconds(1 + Below(10));
   cluster_.Start();
   for (int round = 0; round < 10; ++round) {
     SubmitBatch();

@@ -15,13 +15,16 @@ class FaultyBackend final : public Backend {
  public:
   FaultyBackend(std::unique_ptr<Backend> real, Disk& disk) : real_(std::move(real)), disk_(disk) {}
 
-  absl::Status Append(uint64_t position, std::string_view commit, uint64_t folded) override {
+  absl::Status Append(uint64_t position, std::string_view commit, uint64_t checkpointed) override {
     ++disk_.appends;
     while (disk_.stuck) std::this_thread::yield();
     if (disk_.full) return absl::InternalError("the disk is full");
-    return real_->Append(position, commit, folded);
+    return real_->Append(position, commit, checkpointed);
   }
-  absl::StatusOr<PackRange> Fold(uint64_t position) override { return real_->Fold(position); }
+  absl::StatusOr<BlockRange> Checkpoint(uint64_t position) override {
+    while (disk_.checkpoints_stuck) std::this_thread::yield();
+    return real_->Checkpoint(position);
+  }
   absl::StatusOr<std::vector<PartitionImage>> Claim(const ClaimRequest& request) override {
     return real_->Claim(request);
   }
@@ -43,20 +46,33 @@ class FaultyBackend final : public Backend {
 
 }  // namespace
 
+Client::Client(Router& router)
+    : requester_(router, router, [this](const Answer& answer) {
+        if (answer.aborted) ADD_FAILURE() << answer.head().report().message();
+        replies[answer.tag].push_back(answer.head());
+        leased.insert(leased.end(), answer.reply.leased.begin(), answer.reply.leased.end());
+      }) {}
+
 uint64_t Client::Send(const internal::Request& request) {
   replies.emplace_back();
-  Caller::Send(replies.size() - 1, request);
+  requester_.Send(replies.size() - 1, request);
   return replies.size() - 1;
+}
+
+void Client::Submit(const v1::JobSpec& job, size_t copies) {
+  struct Submission submission;
+  const class Spec spec(job);
+  for (size_t i = 0; i < copies; ++i) {
+    submission.jobs.push_back({.tag = replies.size(), .spec = spec});
+    replies.emplace_back();
+  }
+  requester_.Submit(std::move(submission));
 }
 
 void Client::SendTo(uint64_t incarnation, const internal::Request& request) {
   replies.emplace_back();
-  Caller::SendTo(incarnation, replies.size() - 1, request);
+  requester_.SendTo(incarnation, replies.size() - 1, request);
 }
-
-void Client::OnReply(uint64_t tag, internal::Reply& reply, bool) { replies[tag].push_back(reply); }
-
-void Client::OnAbort(const absl::Status& reason) { ADD_FAILURE() << reason; }
 
 Cluster::Cluster()
     : pool_(Pool::Create().value()), loop_(Loop::Create({.pool = pool_.get()}).value()) {
@@ -64,7 +80,7 @@ Cluster::Cluster()
 }
 
 Cluster::~Cluster() {
-  disk.stuck = false;
+  disk.stuck = disk.checkpoints_stuck = false;
   pool_->WaitUntilIdle();
   Turn();
   kernels_.clear();
@@ -74,23 +90,20 @@ uint64_t Cluster::Start() {
   const uint64_t id = plan_.next_incarnation();
   plan_.set_next_incarnation(id + 1);
   TestKernel& kernel = *(kernels_[id] = std::make_unique<TestKernel>());
-  kernel.store = std::make_unique<Store>(
-      *loop_, std::make_unique<FaultyBackend>(store_.Open(id, retention).value(), disk),
-      kernel.stats->commit, [&kernel](const absl::Status& error) { kernel.failure = error; },
-      store_options);
-  kernel.peers = std::make_unique<Peers>(*loop_, id);
-  kernel.engine = std::make_unique<Engine>(
-      Surroundings{*loop_, *kernel.store, kernel.peers->router(), *kernel.stats, kernel.kinds,
-                   settings, [this] { return absl::Now() + clock_offset; }},
-      handlers);
-  kernel.ownership =
-      std::make_unique<Ownership>(*loop_, id, *kernel.store, *kernel.engine,
-                                  [&kernel](uint64_t plan) { kernel.settled = plan; });
-  const auto handle = [&kernel](std::string_view request, const auto& replier) {
-    return kernel.engine->Handle(request, replier);
+  const ServiceHost host{*loop_, kernel.stats->services};
+  kernel.peers = std::make_unique<Peers>(host, id);
+  Engine& engine = *kernel.engine.emplace(
+      host, id,
+      Surroundings{kernel.peers->router(), *kernel.stats, kernel.kinds, settings,
+                   [this] { return absl::Now() + clock_offset; }},
+      StoreAccess{std::make_unique<FaultyBackend>(store_.Open(id, retention).value(), disk),
+                  [&kernel](const absl::Status& error) { kernel.failure = error; }, store_options},
+      handlers, [&kernel](uint64_t plan) { kernel.settled = plan; });
+  const auto handle = [&engine](std::vector<Request> requests, std::shared_ptr<Replier> replier) {
+    engine.Send(&Engine::Handle, std::move(requests), std::move(replier));
   };
   kernel.address =
-      kernel.peers->Listen(handle, [&kernel] { kernel.engine->OnDisconnected(); }).value();
+      kernel.peers->Listen(handle, [&engine] { engine.Send(&Engine::OnDisconnected); }).value();
   Plan();
   return id;
 }
@@ -106,7 +119,7 @@ void Cluster::Crash(uint64_t incarnation, const std::vector<internal::Suspect>& 
 
 void Cluster::Retire(uint64_t incarnation) {
   Plan(/*without=*/incarnation);
-  EXPECT_EQ(kernel(incarnation).store->Close(), absl::OkStatus());
+  EXPECT_EQ(kernel(incarnation).store().Close(), absl::OkStatus());
   kernels_.erase(incarnation);
   Plan();
 }
@@ -132,7 +145,7 @@ void Cluster::Plan(uint64_t without) {
   }
   for (const auto& [id, kernel] : kernels_) {
     kernel->peers->SetPlan(plan_);
-    kernel->ownership->SetPlan(std::make_shared<const internal::Plan>(plan_));
+    (*kernel->engine)->Send(&Engine::SetPlan, std::make_shared<const internal::Plan>(plan_));
   }
   for (const auto& entry : kernels_) {
     RunUntil([&] { return entry.second->settled == plan_.version(); });

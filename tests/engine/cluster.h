@@ -7,12 +7,12 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "gyre/internal/control.pb.h"
 #include "services/engine/engine.h"
-#include "services/engine/ownership.h"
 #include "services/routing/peers.h"
 #include "tests/engine/scratch_store.h"
 
@@ -21,6 +21,7 @@ namespace gyre {
 // What a test can do to a kernel's commits, from any thread.
 struct Disk {
   std::atomic<bool> stuck = false;
+  std::atomic<bool> checkpoints_stuck = false;
   std::atomic<bool> full = false;
   std::atomic<int> appends = 0;  // Begun.
   std::atomic<int> actors_read = 0;
@@ -32,17 +33,19 @@ struct TestKernel {
   absl::Status failure;
   std::unique_ptr<KernelStats> stats = std::make_unique<KernelStats>();
   KindRegistry kinds{*stats};
-  std::unique_ptr<Store> store;
   std::unique_ptr<Peers> peers;
-  std::unique_ptr<Engine> engine;
-  std::unique_ptr<Ownership> ownership;
+  std::optional<Spawned<Engine>> engine;
+
+  Store& store() const { return (*engine)->store(); }
 };
 
 // A client of one kernel. It must go before that kernel does.
-class Client final : public Router::Caller {
+class Client {
  public:
-  using Caller::Caller;
-  using Caller::idle;
+  explicit Client(Router& router);
+
+  void Submit(const v1::JobSpec& job, size_t copies);
+  bool idle() const { return requester_.idle(); }
 
   // Returns the request's tag.
   uint64_t Send(const internal::Request& request);
@@ -50,10 +53,10 @@ class Client final : public Router::Caller {
 
   // By tag.
   std::vector<std::vector<internal::Reply>> replies;
+  std::vector<Leased> leased;
 
  private:
-  void OnReply(uint64_t tag, internal::Reply& reply, bool last) override;
-  void OnAbort(const absl::Status& reason) override;
+  Requester requester_;
 };
 
 class Cluster {
@@ -64,7 +67,7 @@ class Cluster {
   // These apply to the kernels that start afterwards.
   Settings settings;
   Retention retention;
-  StoreOptions store_options{.fold_every = absl::Milliseconds(5)};
+  StoreOptions store_options{.checkpoint_every = absl::Milliseconds(5)};
   std::vector<Handler> handlers;
 
   Disk disk;

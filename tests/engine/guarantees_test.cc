@@ -61,7 +61,7 @@ class EngineTest : public testing::Test {
       cluster_.Ask(Submission(Spec("note", std::to_string(key), "state"), /*wait=*/true));
     }
     bool swept = false;
-    Store& store = *cluster_.first().store;
+    Store& store = cluster_.first().store();
     store.Sync([&] { store.AfterLookups([&] { swept = true; }); });
     cluster_.RunUntil([&] { return swept; });
     return cluster_.disk.actors_read.exchange(0);
@@ -332,7 +332,90 @@ TEST_F(EngineTest, ALeaseDoesNotRunOutWhileItsOwnCommitIsStuck) {
 
   cluster_.disk.stuck = false;
   cluster_.RunUntil([&] { return cluster_.Sum("remote", &KindStats::attempts_lost) == 1; });
-  EXPECT_EQ(FormatJobId(client.replies[0].at(0).leased(0).job()), id);
+  EXPECT_EQ(FormatJobId(client.leased.at(0).lease.first), id);
+}
+
+TEST_F(EngineTest, AJobIsAcceptedAndLeasedInOneCommitAndItsOutcomeLeasesTheNext) {
+  const uint64_t kernel = cluster_.Start();
+  Client client(cluster_.router());
+  const auto pull = [&](uint64_t ticket) {
+    internal::Request request;
+    request.mutable_pull()->set_kind("remote");
+    request.mutable_pull()->set_slots(1);
+    request.mutable_pull()->set_ticket(ticket);
+    client.SendTo(kernel, request);
+  };
+  pull(1);
+  TurnAWhile();
+  cluster_.Submit(Spec("remote", "k"));
+  cluster_.RunUntil([&] { return client.idle(); });
+  EXPECT_EQ(cluster_.disk.appends.exchange(0), 1);
+
+  const std::string next = cluster_.Submit(Spec("remote", "k")).id();
+  cluster_.disk.appends = 0;
+  Requester worker(cluster_.router(), cluster_.router(), [](const Answer&) {});
+  worker.Complete(0, {{{.lease = client.leased.at(0).lease}}});
+  pull(2);
+  cluster_.RunUntil([&] { return client.idle() && worker.idle(); });
+  EXPECT_EQ(FormatJobId(client.leased.at(1).lease.first), next);
+  EXPECT_EQ(cluster_.disk.appends, 1);
+}
+
+TEST_F(EngineTest, RunsAreReadBackFromDiskInOrderRoundAJobThatWasCancelled) {
+  auto handlers = std::exchange(cluster_.handlers, {});
+  cluster_.Start();
+  std::string cancelled;
+  {
+    Client client(cluster_.router());
+    for (const char* payload : {"a", "b"}) client.Submit(Spec("note", "", payload), 300);
+    cluster_.RunUntil([&] { return client.idle(); });
+    cancelled = client.replies.at(100).at(0).report().job().id();
+  }
+  cluster_.Restart();
+  EXPECT_EQ(cluster_.Cancel(cancelled).job().status(), v1::JOB_STATUS_CANCELLED);
+  cluster_.handlers = std::move(handlers);
+  cluster_.Restart();
+  cluster_.RunUntil([&] { return cluster_.Sum("note", &KindStats::succeeded) == 599; });
+  std::vector<std::string> expected(599, "b");
+  std::fill_n(expected.begin(), 299, "a");
+  EXPECT_EQ(ran_, expected);
+  EXPECT_EQ(cluster_.List().size(), 600);
+}
+
+TEST_F(EngineTest, WhenCheckpointsFallBehindOnlyTheFloodWaits) {
+  cluster_.Start();
+  cluster_.disk.checkpoints_stuck = true;
+  Client flood(cluster_.router());
+  flood.Submit(Spec("idle", "", std::string(4000, 'x')), 10'000);
+  cluster_.RunUntil([&] { return cluster_.Sum("idle", &KindStats::submitted) > 4000; });
+  EXPECT_EQ(cluster_.Wait(cluster_.Submit(Spec("note")).id()).result(), "noted");
+  EXPECT_LT(cluster_.Sum("idle", &KindStats::queued), 6000);
+
+  cluster_.disk.checkpoints_stuck = false;
+  cluster_.RunUntil([&] { return flood.idle(); });
+  EXPECT_EQ(cluster_.Sum("idle", &KindStats::queued), 10'000);
+}
+
+TEST_F(EngineTest, AFloodThatFallsDueDoesNotHoldUpAnotherKind) {
+  cluster_.Start();
+  v1::JobSpec many = Spec("idle", "", std::string(16'000, 'x'));
+  SetDuration(*many.mutable_delay(), kDay);
+  {
+    Client flood(cluster_.router());
+    flood.Submit(many, 7000);
+    cluster_.RunUntil([&] { return flood.idle(); });
+  }
+  v1::JobSpec one = Spec("note");
+  SetDuration(*one.mutable_delay(), 2 * kDay);
+  const std::string id = cluster_.Submit(one).id();
+  cluster_.Restart();
+
+  cluster_.disk.checkpoints_stuck = true;
+  cluster_.clock_offset = 3 * kDay;
+  EXPECT_EQ(cluster_.Wait(id).result(), "noted");
+  EXPECT_GT(cluster_.Sum("idle", &KindStats::scheduled), 0);
+  cluster_.disk.checkpoints_stuck = false;
+  cluster_.RunUntil([&] { return cluster_.Sum("idle", &KindStats::queued) == 7000; });
 }
 
 TEST_F(EngineTest, AFailedJobExpiresAndFreesItsIdempotencyKey) {

@@ -30,7 +30,7 @@ Rows Select(const fs::path& file, const std::string& sql) {
   while (sqlite3_step(statement) == SQLITE_ROW) {
     std::vector<std::string>& row = rows.emplace_back();
     for (int i = 0; i < sqlite3_column_count(statement); ++i) {
-      // The time of the fold.
+      // The time of the checkpoint.
       if (std::string(sqlite3_column_name(statement, i)) == "used_us") continue;
       const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement, i));
       row.emplace_back(bytes, bytes + sqlite3_column_bytes(statement, i));

@@ -68,7 +68,7 @@ TEST_F(PostgresTest, AnOwnerThatWakesAfterATakeoverChangesNothing) {
   EXPECT_TRUE(paused->Release(std::vector<Partition>{0}).ok());
   EXPECT_EQ(Claim(*Open(3), false)->size(), 0);
   EXPECT_FALSE(paused->Claim({{1}, [](uint64_t) { return false; }}).ok());
-  EXPECT_FALSE(paused->Fold(1).ok());
+  EXPECT_FALSE(paused->Checkpoint(1).ok());
   EXPECT_EQ(Queued(Claim(*Open(4), true).value().at(0)), 3);
 }
 
@@ -90,34 +90,34 @@ TEST_F(PostgresTest, ATakeoverThatRacesWithCommitsHasExactlyThoseThatSucceeded) 
   }
 }
 
-TEST_F(PostgresTest, AFoldWaitsForNoRowThatKernelsShare) {
+TEST_F(PostgresTest, ACheckpointWaitsForNoRowThatKernelsShare) {
   const auto backend = Open(1, {.keep_max = 100});
   const auto other = Open(2);
   postgres::Database holder(store_.place(), 0);
   holder.Send("BEGIN");
   holder.Query("SELECT FROM totals, expiry, journals WHERE incarnation = 2 FOR UPDATE");
   ASSERT_TRUE(backend->Append(1, Accepted(1, 200, v1::JOB_STATUS_SUCCEEDED), 0).ok());
-  ASSERT_EQ(backend->Fold(1).status(), absl::OkStatus());
+  ASSERT_EQ(backend->Checkpoint(1).status(), absl::OkStatus());
   EXPECT_EQ(VerifiedJobs(store_).value(), 200);
 
   holder.Query("COMMIT");
   ASSERT_EQ(backend->Close(), absl::OkStatus());
-  ASSERT_EQ(Open(3, {.keep_max = 100})->Fold(0).status(), absl::OkStatus());
+  ASSERT_EQ(Open(3, {.keep_max = 100})->Checkpoint(0).status(), absl::OkStatus());
   EXPECT_THAT(VerifiedJobs(store_).value(), testing::AllOf(testing::Gt(90), testing::Le(100)));
 }
 
-TEST_F(PostgresTest, AnIdempotencyKeyIsKeptThoughItsPackAppearsLate) {
+TEST_F(PostgresTest, AnIdempotencyKeyIsKeptThoughItsBlockAppearsLate) {
   const auto giver = Open(1);
   ASSERT_TRUE(giver->Append(1, Accepted(1, 1, v1::JOB_STATUS_SUCCEEDED), 0).ok());
-  ASSERT_TRUE(giver->Fold(1).ok());
+  ASSERT_TRUE(giver->Checkpoint(1).ok());
   postgres::Database database(store_.place(), 0);
   database.Query("CREATE TEMPORARY TABLE late AS SELECT * FROM packs");
   database.Query("DELETE FROM packs");
   const auto taker = Open(2);
-  const PackRange before = taker->Fold(0).value();
+  const BlockRange before = taker->Checkpoint(0).value();
   database.Query("INSERT INTO packs SELECT * FROM late");
   const PartitionImage image = Claim(*taker, true).value().at(0);
-  EXPECT_GT(image.fingerprints.at(Fingerprint("kind", "", "1")).pack, before.last_expired);
+  EXPECT_GT(image.fingerprints.at(Fingerprint("kind", "", "1")).block, before.last_expired);
 }
 
 TEST_F(PostgresTest, CommitsAreSynchronousWhateverTheUrlSays) {

@@ -18,7 +18,7 @@ class PowerLossTest : public BackendTest {
     return image.tallies.empty() ? 0 : image.tallies.at(0).jobs;
   }
 
-  // An incarnation commits and folds. It stops at the first error, as a kernel does.
+  // An incarnation commits and checkpoints. It stops at the first error, as a kernel does.
   bool Live(Platter& disk, uint64_t incarnation, bool close) {
     if (!PrepareSqliteStore(folder_).ok()) return false;
     const auto backend = store_.Open(incarnation);
@@ -32,7 +32,7 @@ class PowerLossTest : public BackendTest {
       const std::string commit = Accepted(disk.acknowledged + 1, kBatch, v1::JOB_STATUS_QUEUED);
       if (!(*backend)->Append(position, commit, (position - 1) / 2 * 2).ok()) return false;
       disk.acknowledged += kBatch;
-      if (position % 2 == 0 && !(*backend)->Fold(position).ok()) return false;
+      if (position % 2 == 0 && !(*backend)->Checkpoint(position).ok()) return false;
     }
     return !close || (*backend)->Close().ok();
   }

@@ -45,7 +45,7 @@ TEST_F(SqliteTest, SteadyTrafficStopsGrowingTheStore) {
       const uint64_t first = incarnation * 100'000 + position * 200;
       const std::string commit = Accepted(first, 200, v1::JOB_STATUS_SUCCEEDED);
       EXPECT_TRUE(backend->Append(position, commit, position - 1).ok());
-      EXPECT_TRUE(backend->Fold(position).ok());
+      EXPECT_TRUE(backend->Checkpoint(position).ok());
     }
     EXPECT_TRUE(backend->Close().ok());
   };

@@ -1,4 +1,5 @@
-// Seeded histories go through CommitWriter, folds and every kind of read, beside a plain model.
+// Seeded histories go through CommitWriter, checkpoints and every kind of read, beside a plain
+// model.
 
 #include <algorithm>
 #include <array>
@@ -30,12 +31,12 @@ JobRecord JobAt(const FoundRun& run, uint32_t place, std::string_view payload) {
   EXPECT_TRUE(job.mutable_spec()->ParseFromString(run.spec));
   job.mutable_spec()->set_payload(std::string(payload));
   job.mutable_progress()->set_status(run.status);
-  job.mutable_progress()->set_rank(run.first_rank + place);
+  job.mutable_progress()->set_sort_key(run.first_sort_key + place);
   job.mutable_progress()->set_attempts(run.attempts);
   return job;
 }
 
-// In the order of their line.
+// In the order of their queue.
 std::vector<JobRecord> JobsOf(const Found& found) {
   std::vector<JobRecord> jobs = found.jobs;
   for (const FoundRun& run : found.runs) {
@@ -43,7 +44,7 @@ std::vector<JobRecord> JobsOf(const Found& found) {
     std::string_view payloads = run.payloads;
     for (uint32_t i = 0; i < run.count; ++i) jobs.push_back(JobAt(run, i, PopBytes(payloads)));
   }
-  std::ranges::sort(jobs, {}, RankOf<JobRecord>);
+  std::ranges::sort(jobs, {}, SortKeyOf<JobRecord>);
   return jobs;
 }
 
@@ -83,7 +84,7 @@ class StoreModelTest : public BackendTest, public testing::WithParamInterface<in
       job.mutable_spec()->set_payload(Bytes());
       job.clear_callers();
       if (oddity == 5) job.add_callers("caller");
-      job.mutable_progress()->set_rank(kernel.tick);
+      job.mutable_progress()->set_sort_key(kernel.tick);
       const std::vector<std::string> callers(job.callers().begin(), job.callers().end());
       kernel.writer.Accept(job.id(), job.created_us(), Spec(job.spec()), callers,
                            v1::JOB_STATUS_QUEUED, kernel.tick);
@@ -114,7 +115,7 @@ class StoreModelTest : public BackendTest, public testing::WithParamInterface<in
       const size_t oddity = Below(300);
       internal::Progress progress;
       progress.set_status(status);
-      progress.set_rank(ascending || oddity == 0 ? ++kernel.tick : kernel.tick);
+      progress.set_sort_key(ascending || oddity == 0 ? ++kernel.tick : kernel.tick);
       progress.set_attempts(oddity == 1 ? 2 : 1);
       if (oddity == 2) progress.add_errors();
       if (oddity == 3) progress.mutable_blame()->set_isolated(true);
@@ -155,20 +156,20 @@ class StoreModelTest : public BackendTest, public testing::WithParamInterface<in
     }
   }
 
-  void CheckLines(Backend& backend) {
+  void CheckQueues(Backend& backend) {
     const PartitionSet partitions(Below(2) == 0 ? 0b1111 : 1 + Below(15));
-    std::map<std::string, std::map<Rank, std::string>> lines;
+    std::map<std::string, std::map<SortKey, std::string>> queues;
     for (const auto& [id, job] : jobs_) {
       if (job.progress().status() == v1::JOB_STATUS_SUCCEEDED) continue;
-      std::map<Rank, std::string>& line = lines[LineOf(job)];
-      if (partitions[PartitionOf(id)]) line[RankOf(job)] = job.SerializeAsString();
+      std::map<SortKey, std::string>& queue = queues[QueueOf(job)];
+      if (partitions[PartitionOf(id)]) queue[SortKeyOf(job)] = job.SerializeAsString();
     }
-    for (const auto& [name, line] : lines) {
-      for (Rank from{Below(2) * Below(kernels_[0].tick), 0}; from != kEndOfLine;) {
-        const Found found = Find(backend, LineLookup{name, from, partitions, RunLength()});
+    for (const auto& [name, queue] : queues) {
+      for (SortKey from{Below(2) * Below(kernels_[0].tick), 0}; from != kEndOfQueue;) {
+        const Found found = Find(backend, QueueLookup{name, from, partitions, RunLength()});
         ASSERT_GT(found.next, from);
         Encoded expected, read;
-        for (auto job = line.lower_bound(from); job != line.lower_bound(found.next); ++job) {
+        for (auto job = queue.lower_bound(from); job != queue.lower_bound(found.next); ++job) {
           expected.push_back(job->second);
         }
         for (const JobRecord& job : JobsOf(found)) read.push_back(job.SerializeAsString());
@@ -199,7 +200,7 @@ class StoreModelTest : public BackendTest, public testing::WithParamInterface<in
       const Found found = Find(backend, lookup);
       ASSERT_LE(found.jobs.size(), lookup.limit);
       for (const JobRecord& job : found.jobs) read.push_back(job.SerializeAsString());
-      if (found.next == kEndOfLine) break;
+      if (found.next == kEndOfQueue) break;
       ASSERT_GT(found.next.job, lookup.from);
       lookup.from = found.next.job;
     }
@@ -212,12 +213,13 @@ class StoreModelTest : public BackendTest, public testing::WithParamInterface<in
     for (const auto& [id, job] : jobs_) {
       const v1::JobStatus status = job.progress().status();
       if (PartitionOf(id) != image.partition || status == v1::JOB_STATUS_SUCCEEDED) continue;
-      ++expected[{job.spec().kind(), status, status == v1::JOB_STATUS_QUEUED ? TierOf(job) : 0}];
+      ++expected[{job.spec().kind(), status,
+                  status == v1::JOB_STATUS_QUEUED ? PriorityOf(job) : 0}];
       if (status == v1::JOB_STATUS_RUNNING || id == asked_for)
         wanted.push_back(job.SerializeAsString());
     }
     for (const auto& tally : image.tallies)
-      tallies[{tally.kind, tally.status, tally.tier}] = tally.jobs;
+      tallies[{tally.kind, tally.status, tally.priority}] = tally.jobs;
     EXPECT_EQ(tallies, expected);
     for (const JobRecord& job : image.loaded.jobs) loaded.push_back(job.SerializeAsString());
     std::ranges::sort(wanted);
@@ -250,21 +252,22 @@ class StoreModelTest : public BackendTest, public testing::WithParamInterface<in
 };
 
 TEST_P(StoreModelTest, EveryReadAgreesWithTheModel) {
-  // The second writes packs that are smaller than a run.
+  // The second writes archive blocks that are smaller than a run.
   kernels_[0].backend = Open(1, kForever);
   kernels_[1].backend = Open(2, {.keep = kForever.keep, .keep_max = 7000});
   for (int round = 0; round < 6; ++round) {
     for (const Partition owner : {0, 1}) {
       for (size_t commits = 1 + Below(3); commits > 0; --commits) CommitSome(owner);
-      ASSERT_EQ(kernels_[owner].backend->Fold(kernels_[owner].position).status(), absl::OkStatus());
+      ASSERT_EQ(kernels_[owner].backend->Checkpoint(kernels_[owner].position).status(),
+                absl::OkStatus());
     }
     CheckLookups(*kernels_[0].backend);
-    CheckLines(*kernels_[0].backend);
+    CheckQueues(*kernels_[0].backend);
     ASSERT_FALSE(HasFailure()) << "in round " << round;
   }
   EXPECT_GT(runs_read_, 0);
 
-  // Their heir folds these.
+  // Their heir checkpoints these.
   for (const Partition owner : {0, 1}) {
     CommitSome(owner);
     kernels_[owner].backend.reset();

@@ -98,9 +98,13 @@ worker.run()
 def test_grpcs_fork_handlers_do_not_run(start):
     """They hang now and then. That they ran shows in the child, whose executors they restart."""
     program = """
+def name_of(task):
+    try:
+        return open(f"/proc/self/task/{task}/comm").read()
+    except (FileNotFoundError, ProcessLookupError):
+        return "a thread that has just ended"
 def executors():
-    names = [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
-    return sum("-execut" in name for name in names)
+    return sum("-execut" in name_of(task) for task in os.listdir("/proc/self/task"))
 for _ in range(10):
     with gyre.Client() as client:
         client.state("counter", "forks")

@@ -11,8 +11,10 @@
 #include "services/http/site_check.h"
 #include "services/json/job_fields.h"
 #include "services/json/job_line.h"
+#include "services/protocol/batches.h"
 #include "services/protocol/channel.h"
 #include "services/protocol/spec.h"
+#include "services/protocol/submit_stream.h"
 #include "services/schedules/cron.h"
 #include "services/security/tokens.h"
 #include "services/store/checkpoint/job_changes.h"
@@ -90,12 +92,12 @@ void JournalRecord(const std::string& input) {
   NetEffect effect;
   if (!effect.Add(input)) return;
   const auto no_rows = [](std::span<const IdRange>) { return std::vector<std::string_view>(); };
-  // Whatever a fold writes can be read again.
+  // Whatever a checkpoint writes can be read again.
   CatchStoreErrors([&] {
     const JobChanges changes(effect, no_rows);
     for (const JobRow& row : changes.rows) Require(JobRun().Read(row.jobs.Record()));
-    changes.ForEachPack({.keep_max = 64}, [](const PackRow& row) {
-      for (Fields fields(row.pack); fields.Next();) Require(JobRun().Read(fields.bytes()));
+    changes.ForEachBlock({.keep_max = 64}, [](const BlockRow& row) {
+      for (Fields fields(row.block); fields.Next();) Require(JobRun().Read(fields.bytes()));
     });
   }).IgnoreError();
 }
@@ -132,6 +134,59 @@ void EncodedSpec(const std::string& input) {
           spec.has_start() == (job.start_case() != v1::JobSpec::START_NOT_SET) &&
           found.metadata_size() == job.metadata_size());
   for (const auto& [name, value] : job.metadata()) Require(found.metadata().at(name) == value);
+}
+
+// It takes what Protobuf takes, and whatever it lets through passes the check.
+void SubmittedBatch(const std::string& input) {
+  const google::protobuf::LogSilencer quiet;
+  const Limits limits{.max_payload_bytes = 64};
+  const absl::StatusOr<SubmitBatch> batch = ReadSubmitBatch(input, limits);
+  v1::SubmitStreamRequest request;
+  if (request.ParseFromString(input) && request.tables().empty() && request.jobs_size() < 100) {
+    Require(batch.ok() && batch->size() == static_cast<size_t>(request.jobs_size()));
+  }
+  if (!Accepted(batch.status())) return;
+  for (const auto& [index, reason] : batch->refusals) Require(!Accepted(reason));
+  for (const SubmittedJob& job : batch->jobs) {
+    v1::JobSpec decoded;
+    Require(Decode(job.spec.encoded(), decoded) && CheckJob(decoded, limits).ok());
+    Require(decoded.payload() == job.spec.payload() && decoded.key() == job.spec.key());
+  }
+}
+
+std::string ExampleSubmittedBatch() {
+  v1::SubmitStreamRequest request;
+  Require(ParseJobLine(kExampleJob, *request.add_jobs()).ok());
+  v1::JobTable& table = *request.add_tables();
+  table.mutable_shared()->set_kind("a");
+  table.add_payloads("payload");
+  table.add_keys("key");
+  return request.SerializeAsString();
+}
+
+template <typename Message>
+void PeerBatchOf(const std::string& input) {
+  std::vector<Message> batch, again;
+  if (!DecodeBatch(input, batch)) return;
+  std::string encoded;
+  for (const Message& message : batch) AppendTo(encoded, message);
+  Require(DecodeBatch(encoded, again) && again.size() == batch.size());
+}
+
+void PeerBatch(const std::string& input) {
+  const google::protobuf::LogSilencer quiet;
+  PeerBatchOf<Request>(input);
+  PeerBatchOf<Reply>(input);
+}
+
+std::string ExamplePeerBatch() {
+  Submission submission{.token = {.sender = 1}};
+  submission.jobs = ReadSubmitBatch(ExampleSubmittedBatch(), {}).value().jobs;
+  std::string batch;
+  AppendTo(batch, Request{1, 2, false, std::make_shared<RequestBody>(submission)});
+  AppendTo(batch,
+           Request{1, 2, false, std::make_shared<RequestBody>(Completion{{{.result = "r"}}})});
+  return batch;
 }
 
 // A socket from which `input` can be read, and then its end. The other side is returned too.
@@ -196,17 +251,17 @@ internal::RunRecord ExampleRun() {
   run.mutable_progress()->set_first_job(MakeJobId(5, 0));
   run.mutable_progress()->set_jobs(3);
   run.mutable_progress()->set_status(v1::JOB_STATUS_QUEUED);
-  run.mutable_progress()->set_ranks_ascend(true);
+  run.mutable_progress()->set_sort_keys_ascend(true);
   return run;
 }
 
 std::string ExampleCommit() {
   internal::Commit commit;
   commit.add_accepted()->set_id(1);
-  commit.mutable_accepted(0)->mutable_progress()->set_rank(1);
+  commit.mutable_accepted(0)->mutable_progress()->set_sort_key(1);
   commit.add_states()->set_key("a");
   commit.add_progress()->set_job(1);
-  commit.add_letters()->set_id(2);
+  commit.add_outbox_messages()->set_id(2);
   commit.add_receipts()->mutable_token()->set_sender(3);
   *commit.add_accepted_runs() = ExampleRun();
   internal::RunProgress& finished = *commit.add_run_progress();
@@ -243,9 +298,11 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
       {"idempotency-key", {IdempotencyHeader, R"("order \"7\"")"}},
       {"job", {JobLine, kExampleJob}},
       {"journal", {JournalRecord, ExampleCommit()}},
+      {"peer-batch", {PeerBatch, ExamplePeerBatch()}},
       {"postgres-url", {PostgresUrl, "me:p%40ss@one:5432,[::1]/jobs?sslmode=require"}},
       {"spec", {EncodedSpec, ExampleSpec()}},
       {"stored-jobs", {StoredJobs, ExampleRun().SerializeAsString()}},
+      {"submitted-batch", {SubmittedBatch, ExampleSubmittedBatch()}},
       {"text", {Text, "caf\xc3\xa9\x1b[0m\xc2\x9b\xff"}},
       {"time", {Time, "2030-01-31T10:00:00.5+01:00"}},
       {"tokens", {TokenFile, "\xef\xbb\xbf# old\r\n first \r\n\r\nsecond"}},

@@ -7,33 +7,32 @@
 
 namespace gyre::simulation {
 
-class Client::Call final : private Router::Caller {
+class Client::Call {
  public:
   Call(Router& router, Stream<Call>::Reply reply, bool& aborted)
-      : Caller(router), reply_(std::move(reply)), aborted_(aborted) {}
+      : requester_(router, router,
+                   [this, reply = std::move(reply), &aborted](const Answer& answer) {
+                     if (answer.aborted) return reply([&aborted] { aborted = true; });
+                     reply([then = thens_[answer.tag], head = answer.head()] { then(head); });
+                   }) {}
 
   void Ask(const internal::Request& request, std::function<void(const internal::Reply&)> then) {
     thens_.push_back(std::move(then));
-    Send(thens_.size() - 1, request);
+    requester_.Send(thens_.size() - 1, request);
   }
 
  private:
-  void OnReply(uint64_t tag, internal::Reply& reply, bool) override {
-    reply_([then = thens_[tag], reply] { then(reply); });
-  }
-  void OnAbort(const absl::Status&) override {
-    reply_([&aborted = aborted_] { aborted = true; });
-  }
-
-  const Stream<Call>::Reply reply_;
-  bool& aborted_;
   std::vector<std::function<void(const internal::Reply&)>> thens_;
+  Requester requester_;
 };
 
 void Client::Step() {
   if (!stream_.has_value() || !stream_->kernel_lives() || aborted_ || world_.Fault(400)) Connect();
   if (!stream_.has_value() || world_.calm) return;
-  if (world_.OneIn(80)) {
+  // Its kind's backlog must never be full.
+  const auto unfinished =
+      std::ranges::count_if(actor_.jobs, [](const SentJob& job) { return !job.outcome; });
+  if (world_.OneIn(80) && unfinished < kMaxBacklog / 5) {
     for (int64_t count = 1 + world_.Below(2); count > 0; --count) Submit(ChooseNature());
   }
   if (world_.OneIn(200)) Repeat();

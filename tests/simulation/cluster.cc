@@ -74,6 +74,7 @@ void Cluster::Disturb() {
     case 2:
       note(" is paused");
       victim.paused_until_ns = world_.now_ns() + world_.Below(3 * kLeaseNs);
+      if (world_.OneIn(2)) Plan();
       return;
     case 3:
       note("'s clock steps");
@@ -105,7 +106,7 @@ void Cluster::Supervise() {
   if (leases_.size() < wanted_ && world_.OneIn(10)) {
     const uint64_t id = next_id_++;
     Trace(absl::StrCat("kernel ", id, " starts"));
-    kernels_[id] = std::make_unique<Kernel>(disk_, kernels_, id, handlers_);
+    kernels_[id] = std::make_unique<Kernel>(disk_, kernels_, id, handlers_, has_expiry());
     if (world_.calm) kernels_[id]->clock_offset = 2 * kLongestClockStep;
     leases_[id] = now_ns + kLeaseNs;
     changed = true;
@@ -121,6 +122,9 @@ void Cluster::Supervise() {
   for (auto& [id, until_ns] : leases_) {
     Kernel* const kernel = Find(id);
     if (kernel == nullptr || now_ns < kernel->paused_until_ns) continue;
+    changed |= std::ranges::any_of(plan_.members(), [id = id](const internal::Member& member) {
+      return member.incarnation() == id && member.blocked();
+    });
     until_ns = now_ns + kLeaseNs;
     kernel->lease_until_ns.Set(clocks_may_stop_ ? INT64_MAX : until_ns);
   }
@@ -130,7 +134,11 @@ void Cluster::Supervise() {
 void Cluster::Plan() {
   plan_.set_version(plan_.version() + 1);
   plan_.clear_members();
-  for (const auto& [id, until_ns] : leases_) plan_.add_members()->set_incarnation(id);
+  for (const auto& [id, until_ns] : leases_) {
+    internal::Member& member = *plan_.add_members();
+    member.set_incarnation(id);
+    member.set_blocked(Find(id) != nullptr && world_.now_ns() < Find(id)->paused_until_ns);
+  }
   for (uint64_t& owner : *plan_.mutable_owners()) {
     if (leases_.contains(owner)) continue;
     owner =

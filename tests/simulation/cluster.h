@@ -37,6 +37,8 @@ class Cluster {
   bool clocks_may_stop() const { return clocks_may_stop_; }
   // In some runs there are jobs that kill whatever runs them, calm or not.
   bool has_poison() const { return has_poison_; }
+  // In the others, jobs that were cancelled soon expire.
+  bool has_expiry() const { return !has_poison_; }
 
  private:
   void Disturb();

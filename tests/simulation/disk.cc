@@ -14,13 +14,13 @@ class SharedBackend final : public Backend {
         incarnation_(incarnation),
         real_(OpenSqliteBackend(disk.folder, incarnation, {}).value()) {}
 
-  absl::Status Append(uint64_t position, std::string_view commit, uint64_t folded) override {
+  absl::Status Append(uint64_t position, std::string_view commit, uint64_t checkpointed) override {
     if (Retired() && !disk_.fenced) return absl::OkStatus();
-    return Write([&] { return real_->Append(position, commit, folded); });
+    return Write([&] { return real_->Append(position, commit, checkpointed); });
   }
 
-  absl::StatusOr<PackRange> Fold(uint64_t position) override {
-    return Write([&] { return real_->Fold(position); });
+  absl::StatusOr<BlockRange> Checkpoint(uint64_t position) override {
+    return Write([&] { return real_->Checkpoint(position); });
   }
 
   absl::StatusOr<std::vector<PartitionImage>> Claim(const ClaimRequest& request) override {

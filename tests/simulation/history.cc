@@ -36,20 +36,38 @@ void History::Saw(SeenActor& actor, SentJob& job, const v1::Job& answer) {
   actor.committed_bytes = std::max(actor.committed_bytes, StateIn(answer).size());
 }
 
+void History::Saw(KeylessJob& job, const v1::Job& answer) {
+  const std::string& name = job.spec.payload();
+  const JobId id = ParseJobId(answer.id()).value_or(0);
+  Require(job.id == 0 || job.id == id, 4, name + " was accepted twice");
+  job.id = id;
+  if (!IsFinished(answer.status())) return;
+  Require(!job.finished() || (job.status == answer.status() && job.result == answer.result()), 3,
+          name + " had two outcomes");
+  job.status = answer.status();
+  job.result = answer.result();
+}
+
+void History::Ran(const std::string& payload, const std::string& id) {
+  Require(ran_as.try_emplace(payload, id).first->second == id, 4, payload + " ran as two jobs");
+}
+
 SeenActor& History::ActorOf(const std::string& kind, const std::string& key) {
   return *std::ranges::find_if(
       actors, [&](const SeenActor& actor) { return actor.kind == kind && actor.key == key; });
 }
 
 bool History::AllFinished() const {
+  if (!std::ranges::all_of(keyless, &KeylessJob::finished)) return false;
   return std::ranges::all_of(actors, [](const SeenActor& actor) {
     return std::ranges::all_of(actor.jobs,
                                [](const SentJob& job) { return job.outcome.has_value(); });
   });
 }
 
-void History::Check(const std::function<internal::Reply(const internal::Request&)>& ask) const {
+void History::Check(const Ask& ask) const {
   std::set<std::string> ids;
+  for (const auto& [payload, id] : ran_as) ids.insert(id);
   for (const SeenActor& actor : actors) {
     std::string state;
     for (const SentJob& job : actor.jobs) {
@@ -84,6 +102,35 @@ void History::Check(const std::function<internal::Reply(const internal::Request&
   for (const auto& [job, lease] : last_lease) {
     Require(ids.contains(job), 1, "a worker ran " + job + ", which no client was told of");
   }
+}
+
+void History::CheckKeyless(const Ask& ask, bool expiry, const KindStats& unserved) const {
+  for (const KeylessJob& job : keyless) {
+    if (job.refused) continue;
+    const std::string& name = job.spec.payload();
+    const std::string id = FormatJobId(job.id);
+    Require(!ran_as.contains(name) || ran_as.at(name) == id, 4, name + " ran as another job");
+    internal::Request get;
+    get.set_get(job.id);
+    const v1::Job stored = ask(get).report().job();
+    if (job.status == v1::JOB_STATUS_CANCELLED) {
+      Require(job.cancelling, 3, name + " was cancelled by nobody");
+      if (expiry) {
+        if (!stored.id().empty()) Violation(name + " did not expire");
+        continue;
+      }
+    } else {
+      const uint64_t lease = last_lease.contains(id) ? last_lease.at(id) : 0;
+      Require(job.status == v1::JOB_STATUS_SUCCEEDED, 6, name + " was healthy and failed");
+      Require(job.result == absl::StrCat(lease, ":", name), 3,
+              name + " was finished by an attempt that had been superseded");
+    }
+    Require(stored.payload() == name, 1, name + " was acknowledged and is gone");
+    Require(stored.status() == job.status && stored.result() == job.result, 1,
+            name + " had an outcome that did not last");
+  }
+  const int64_t left = unserved.queued.Get() + unserved.scheduled.Get();
+  Require(left == 0, 4, absl::StrCat(left, " jobs were accepted that no client was told of"));
 }
 
 }  // namespace gyre::simulation

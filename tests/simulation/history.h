@@ -17,6 +17,8 @@
 #include <vector>
 
 #include "gyre/internal/peer.pb.h"
+#include "services/metrics/kernel_stats.h"
+#include "services/protocol/records.h"
 #include "tests/simulation/world.h"
 
 namespace gyre::simulation {
@@ -61,15 +63,40 @@ struct SeenActor {
   int64_t busy_until_ns = 0;
 };
 
+// The kinds of the jobs without keys. Such a job's result is the number of its lease, a colon, and
+// its payload.
+inline constexpr const char* kWorkersKind = "task";
+inline constexpr const char* kHandlersKind = "chore";
+inline constexpr const char* kUnservedKind = "unserved";
+
+struct KeylessJob {
+  bool finished() const { return refused || IsFinished(status); }
+
+  v1::JobSpec spec;
+  bool refused = false;
+  JobId id = 0;  // Once it has been acknowledged.
+  bool cancelling = false;
+  v1::JobStatus status = v1::JOB_STATUS_UNSPECIFIED;
+  std::string result;
+};
+
 struct History {
+  using Ask = std::function<internal::Reply(const internal::Request&)>;
+
   // An acknowledgement or an outcome, which must agree with any earlier one.
   static void Saw(SeenActor& actor, SentJob& job, const v1::Job& answer);
+  static void Saw(KeylessJob& job, const v1::Job& answer);
+  // An attempt at a keyless job has begun.
+  void Ran(const std::string& payload, const std::string& id);
   SeenActor& ActorOf(const std::string& kind, const std::string& key);
   bool AllFinished() const;
   // `ask` gives a kernel's last reply.
-  void Check(const std::function<internal::Reply(const internal::Request&)>& ask) const;
+  void Check(const Ask& ask) const;
+  void CheckKeyless(const Ask& ask, bool expiry, const KindStats& unserved) const;
 
   std::deque<SeenActor> actors;
+  std::deque<KeylessJob> keyless;             // By sequence.
+  std::map<std::string, std::string> ran_as;  // By payload, the id of a keyless job.
   // By job, the highest number of a lease that reached a worker.
   std::map<std::string, uint64_t> last_lease;
 };

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "services/protocol/batches.h"
+#include "tests/simulation/history.h"
 
 namespace gyre::simulation {
 namespace {
@@ -27,6 +29,16 @@ class WorldPort final : public Port {
   World& world_;
 };
 
+// Through its encoding, as between processes.
+template <typename Message>
+std::vector<Message> Carry(const std::vector<Message>& batch) {
+  std::string encoded;
+  for (const Message& message : batch) AppendTo(encoded, message);
+  std::vector<Message> carried;
+  if (!DecodeBatch(encoded, carried)) Violation("a batch is malformed");
+  return carried;
+}
+
 }  // namespace
 
 // Like a TCP connection. Once it is cut, what is sent is lost, what was on its way arrives, and
@@ -42,26 +54,18 @@ class Kernel::Link final : public Replier, public std::enable_shared_from_this<L
         asker_inbox_(asker.inbox()),
         owner_inbox_(owner != nullptr ? owner->inbox() : nullptr) {}
 
-  void Add(std::string_view request) { batch_.emplace_back(request); }
-
-  void Flush() {
-    std::vector<std::string> batch = std::exchange(batch_, {});
-    if (cut_ || batch.empty()) return;
-    Post(world_, forth_, owner_inbox_, [self = shared_from_this(), batch = std::move(batch)] {
-      for (const std::string& request : batch) {
-        if (!self->owner_->engine_.Handle(request, self)) Violation("a request is malformed");
-      }
+  void Send(const std::vector<Request>& requests) {
+    if (cut_) return;
+    Post(world_, forth_, owner_inbox_, [self = shared_from_this(), batch = Carry(requests)] {
+      self->owner_->engine_->Send(&Engine::Handle, batch, std::shared_ptr<Replier>(self));
     });
   }
 
-  void Send(std::string_view encoded) override {
+  void Send(std::vector<Reply> replies) override {
     if (cut_) return;
-    internal::Reply reply;
-    if (!Decode(encoded, reply)) Violation("a reply is malformed");
-    Post(world_, back_, asker_inbox_,
-         [self = shared_from_this(), reply = std::move(reply)]() mutable {
-           if (self->IsCurrent()) self->asker_.router_.OnReply(std::move(reply));
-         });
+    Post(world_, back_, asker_inbox_, [self = shared_from_this(), batch = Carry(replies)] {
+      if (self->IsCurrent()) self->asker_.router_->OnReplies(batch);
+    });
   }
 
   bool connected() const override { return connected_; }
@@ -76,7 +80,7 @@ class Kernel::Link final : public Replier, public std::enable_shared_from_this<L
     if (owner_ == nullptr) return;
     Post(world_, forth_, owner_inbox_, [self = shared_from_this()] {
       self->connected_ = false;
-      self->owner_->engine_.OnDisconnected();
+      self->owner_->engine_->Send(&Engine::OnDisconnected);
     });
   }
 
@@ -95,31 +99,25 @@ class Kernel::Link final : public Replier, public std::enable_shared_from_this<L
   const std::shared_ptr<Inbox> owner_inbox_;
   Pipe forth_;
   Pipe back_;
-  std::vector<std::string> batch_;
   bool cut_ = false;
   bool connected_ = true;
 };
 
-Kernel::Kernel(Disk& disk, const Kernels& others, uint64_t id, std::vector<Handler> handlers)
+Kernel::Kernel(Disk& disk, const Kernels& others, uint64_t id, std::vector<Handler> handlers,
+               bool expiry)
     : world_(disk.world),
       others_(others),
       id_(id),
       loop_(std::make_unique<WorldPort>(world_), {}),
-      store_(
-          loop_, disk.Open(id), stats_->commit,
-          [this](const absl::Status& error) {
-            if (!absl::IsUnavailable(error)) Violation(error.ToString());
-            Trace(absl::StrCat("kernel ", id_, " fails: ", error.message()));
-            failed = true;
-          },
-          OptionsForStore()),
-      router_(loop_, *this, /*sender=*/id << 32),
-      broker_(loop_, router_, kinds_,
-              {.timeout = absl::Milliseconds(100), .isolation = kIsolation}),
-      engine_({loop_, store_, router_, *stats_, kinds_, SettingsForEngine(),
-               [this] { return kYear2100 + absl::Nanoseconds(world_.now_ns()) + clock_offset; }},
-              std::move(handlers)),
-      ownership_(loop_, id, store_, engine_, [](uint64_t) {}) {
+      router_(host_, static_cast<Transport&>(*this), /*sender=*/id << 32),
+      broker_(host_, *router_, kinds_,
+              WorkerTerms{
+                  .incarnation = id, .timeout = absl::Milliseconds(100), .isolation = kIsolation}),
+      engine_(host_, id,
+              Surroundings{
+                  *router_, *stats_, kinds_, SettingsForEngine(expiry),
+                  [this] { return kYear2100 + absl::Nanoseconds(world_.now_ns()) + clock_offset; }},
+              OpenStore(disk), std::move(handlers), [](uint64_t) {}) {
   anchor_.Start(absl::Hours(24), [] {});
 }
 
@@ -128,20 +126,32 @@ Kernel::~Kernel() {
   for (const std::shared_ptr<Link>& link : incoming_) link->Cut();
 }
 
-StoreOptions Kernel::OptionsForStore() {
-  return {.fold_every = absl::Milliseconds(20 + world_.Below(200)),
-          .lease_until_ns = &lease_until_ns,
-          .executor = [this](const char* name, Callback work) {
-            Post(world_, threads_[name], inbox(), std::move(work));
-          }};
+StoreAccess Kernel::OpenStore(Disk& disk) {
+  const auto on_failure = [this](const absl::Status& error) {
+    if (!absl::IsUnavailable(error)) Violation(error.ToString());
+    Trace(absl::StrCat("kernel ", id_, " fails: ", error.message()));
+    failed = true;
+  };
+  return {disk.Open(id_),
+          on_failure,
+          {.checkpoint_every = absl::Milliseconds(20 + world_.Below(200)),
+           .lease_until_ns = &lease_until_ns,
+           .executor = [this](const char* name, Callback work) {
+             Post(world_, threads_[name], inbox(), std::move(work));
+           }}};
 }
 
-Settings Kernel::SettingsForEngine() {
+Settings Kernel::SettingsForEngine(bool expiry) {
   const Policy policy{.max_attempts = kUnlimitedAttempts,
                       .backoff = absl::Milliseconds(2),
                       .max_backoff = absl::Milliseconds(10)};
   // With no cache, every job goes to the disk and comes back.
-  return {.policies = {{"work", policy}, {"relay", policy}},
+  return {.limits = {.max_backlog = kMaxBacklog},
+          .policies = {{"work", policy},
+                       {"relay", policy},
+                       {kWorkersKind, policy},
+                       {kHandlersKind, policy}},
+          .keep_failed = expiry ? absl::Milliseconds(50) : absl::Hours(24),
           .lease_grace = absl::Milliseconds(50),
           .stop_grace = absl::Milliseconds(200),
           .isolation = kIsolation,
@@ -161,15 +171,19 @@ void Kernel::Turn() {
 void Kernel::SendPlan(const internal::Plan& plan) {
   Post(world_, plans_, inbox(), [this, plan] {
     absl::flat_hash_set<uint64_t> members;
-    for (const internal::Member& member : plan.members()) members.insert(member.incarnation());
+    absl::flat_hash_set<uint64_t> blocked;
+    for (const internal::Member& member : plan.members()) {
+      members.insert(member.incarnation());
+      if (member.blocked()) blocked.insert(member.incarnation());
+    }
     for (const uint64_t other : plan.dead()) {
       if (outgoing_.contains(other)) Lose(other);
     }
     std::array<uint64_t, kPartitionCount> owners{};
     std::ranges::copy(plan.owners(), owners.begin());
-    router_.SetOwners(owners, /*stopping=*/false);
-    router_.SetMembers(std::move(members));
-    ownership_.SetPlan(std::make_shared<const internal::Plan>(plan));
+    router_->SetOwners(owners, /*stopping=*/false);
+    router_->SetMembers(std::move(members), std::move(blocked));
+    engine_->Send(&Engine::SetPlan, std::make_shared<const internal::Plan>(plan));
   });
 }
 
@@ -178,24 +192,19 @@ void Kernel::CutLink() {
   std::next(outgoing_.begin(), world_.Below(std::ssize(outgoing_)))->second->Cut();
 }
 
-void Kernel::Send(uint64_t incarnation, std::string_view request) {
+void Kernel::Send(uint64_t incarnation, std::vector<Request> requests) {
   std::shared_ptr<Link>& link = outgoing_[incarnation];
   if (link == nullptr) {
     Kernel* const owner = others_.contains(incarnation) ? others_.at(incarnation).get() : nullptr;
     link = std::make_shared<Link>(*this, incarnation, owner);
     owner != nullptr ? owner->incoming_.push_back(link) : link->Cut();
   }
-  link->Add(request);
-  loop_.NextTick(*this);
-}
-
-void Kernel::Run() {
-  for (const auto& [other, link] : outgoing_) link->Flush();
+  link->Send(requests);
 }
 
 void Kernel::Lose(uint64_t incarnation) {
   outgoing_.extract(incarnation).mapped()->Cut();
-  router_.OnLost(incarnation);
+  router_->OnLost(incarnation);
 }
 
 }  // namespace gyre::simulation

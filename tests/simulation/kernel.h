@@ -7,24 +7,29 @@
 #include <string>
 #include <vector>
 
-#include "services/engine/ownership.h"
+#include "services/engine/engine.h"
 #include "services/gateway/workers/broker.h"
 #include "tests/simulation/disk.h"
 
 namespace gyre::simulation {
 
+// Of a kind, in one kernel.
+inline constexpr int64_t kMaxBacklog = 48;
+
 class Kernel;
 using Kernels = std::map<uint64_t, std::unique_ptr<Kernel>>;
 
 // Destroying it is a crash.
-class Kernel final : private Transport, private Runnable {
+class Kernel final : private Transport {
  public:
-  Kernel(Disk& disk, const Kernels& others, uint64_t id, std::vector<Handler> handlers);
+  Kernel(Disk& disk, const Kernels& others, uint64_t id, std::vector<Handler> handlers,
+         bool expiry);
   ~Kernel() override;
 
   uint64_t id() const { return id_; }
-  Router& router() { return router_; }
-  Broker& broker() { return broker_; }
+  Router& router() { return *router_; }
+  Broker& broker() { return *broker_; }
+  const KindStats& StatsFor(std::string_view kind) const { return kinds_.StatsFor(kind); }
 
   // Has `work` run on the loop, after the pipe's delay, unless the kernel has died by then.
   static void Post(World& world, Pipe& pipe, const std::shared_ptr<Inbox>& inbox, Callback work);
@@ -47,12 +52,10 @@ class Kernel final : private Transport, private Runnable {
  private:
   class Link;
 
-  void Send(uint64_t incarnation, std::string_view request) override;
-  // Sends what has gathered for each link.
-  void Run() override;
+  void Send(uint64_t incarnation, std::vector<Request> requests) override;
   void Lose(uint64_t incarnation);
-  StoreOptions OptionsForStore();
-  Settings SettingsForEngine();
+  StoreAccess OpenStore(Disk& disk);
+  Settings SettingsForEngine(bool expiry);
 
   World& world_;
   const Kernels& others_;
@@ -67,11 +70,10 @@ class Kernel final : private Transport, private Runnable {
   Loop loop_;
   // As a real kernel's listener does, it keeps the loop alive.
   Timer anchor_{loop_};
-  Store store_;
-  Router router_;
-  Broker broker_;
-  Engine engine_;
-  Ownership ownership_;
+  const ServiceHost host_{loop_, stats_->services};
+  const Spawned<Router> router_;
+  const Spawned<Broker> broker_;
+  const Spawned<Engine> engine_;
   std::map<const void*, std::shared_ptr<void>> guests_;
 };
 

@@ -42,6 +42,7 @@ void LogInfo(std::string_view message, const LogFields&) {
 }
 void LogWarning(std::string_view message, const LogFields& fields) { LogInfo(message, fields); }
 void LogError(std::string_view message, const LogFields& fields) { LogInfo(message, fields); }
+void FlushLog() {}
 
 }  // namespace gyre
 

@@ -4,9 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernel/sleep.h"
+#include "services/engine/time/alarms.h"
 #include "services/protocol/records.h"
-#include "services/routing/inquiry.h"
 #include "tests/simulation/client.h"
+#include "tests/simulation/run_client.h"
 #include "tests/simulation/worker.h"
 
 namespace gyre::simulation {
@@ -46,12 +47,20 @@ Task<Result> Relay(Job& job, Cluster& cluster, History& history) {
   co_return "0:" + state;
 }
 
+Task<Result> Chore(Job& job, World& world, History& history) {
+  history.Ran(std::string(job.payload()), job.id());
+  if (world.Fault(3)) co_await Sleep(absl::Milliseconds(world.Below(30)));
+  if (world.Fault(8)) co_return absl::InternalError("not this time");
+  co_return absl::StrCat("0:", std::string(job.payload()));
+}
+
 class Scenario {
  public:
   Scenario(uint64_t seed, const std::string& folder, bool fenced)
       : world_(seed),
         disk_{world_, folder, fenced},
         cluster_(disk_, {{"log", Log},
+                         {kHandlersKind, [this](Job& job) { return Chore(job, world_, history_); }},
                          {"relay", [this](Job& job) { return Relay(job, cluster_, history_); }}}) {
     for (const char* kind : {"work", "work", "relay"}) AddActor(kind);
     if (cluster_.has_poison()) {
@@ -69,7 +78,10 @@ class Scenario {
     RunUntil([this] { return cluster_.Any() != nullptr; });
     // Long enough for every follow-up to arrive, and to arrive again if it were going to.
     RunFor(400 * kMs);
-    history_.Check([this](const internal::Request& request) { return Ask(request); });
+    if (cluster_.has_expiry()) AwaitExpiry();
+    const auto ask = [this](const internal::Request& request) { return Ask(request); };
+    history_.Check(ask);
+    history_.CheckKeyless(ask, cluster_.has_expiry(), cluster_.Any()->StatsFor(kUnservedKind));
   }
 
  private:
@@ -86,12 +98,24 @@ class Scenario {
     if (!RunUntil([this] { return history_.AllFinished(); })) ReportUnfinished();
   }
 
+  // A job that was too young to expire at the restart waits for the next look at the clock.
+  void AwaitExpiry() {
+    for (const KeylessJob& job : history_.keyless) {
+      if (job.refused || job.status != v1::JOB_STATUS_CANCELLED) continue;
+      internal::Request get;
+      get.set_get(job.id);
+      if (Ask(get).report().has_job())
+        return RunFor(absl::ToInt64Nanoseconds(kCheckWallClockEvery));
+    }
+  }
+
   // Returns false if that takes too long.
   bool RunUntil(const std::function<bool()>& condition) {
     for (const int64_t limit_ns = world_.now_ns() + kPatienceNs; !condition();) {
       if (world_.now_ns() > limit_ns) return false;
       cluster_.Step();
       for (Client& client : clients_) client.Step();
+      run_client_.Step();
       for (WorkerProcess& worker : workers_) worker.Step();
     }
     return true;
@@ -106,6 +130,9 @@ class Scenario {
       get.set_get(ParseJobId(job->id).value_or(0));
       Violation(job->spec.payload() + " never finished: " + Ask(get).ShortDebugString());
     }
+    for (const KeylessJob& job : history_.keyless) {
+      if (!job.finished()) Violation(job.spec.payload() + " never finished");
+    }
   }
 
   void RunFor(int64_t time_ns) {
@@ -114,10 +141,12 @@ class Scenario {
 
   internal::Reply Ask(const internal::Request& request) {
     std::optional<internal::Reply> answer;
-    Inquiry inquiry(
-        cluster_.Any()->router(), [&](uint64_t, internal::Reply& reply, bool) { answer = reply; },
-        [](const absl::Status& reason) { Violation(reason.ToString()); });
-    inquiry.Send(0, request);
+    Router& router = cluster_.Any()->router();
+    Requester requester(router, router, [&answer](const Answer& given) {
+      if (given.aborted) Violation(given.head().report().message());
+      answer = given.head();
+    });
+    requester.Send(0, request);
     if (!RunUntil([&] { return answer.has_value(); })) Violation("a read was never answered");
     return answer.value_or(internal::Reply());
   }
@@ -127,6 +156,7 @@ class Scenario {
   History history_;
   Cluster cluster_;
   std::list<Client> clients_;
+  RunClient run_client_{cluster_, history_};
   std::list<WorkerProcess> workers_;
 };
 

@@ -26,13 +26,15 @@ def test_a_seed_replays_exactly():
     "program, flags, verdict",
     [
         ("simulate", ["--no-fence"], "guarantee"),
-        ("without_attempt_check", [], "superseded"),
+        ("without_attempt_check", [], "superseded|revoked while it was in force"),
         ("without_deduplication", [], "the follow-ups of"),
         ("without_stop_grace", [], "beside an attempt that overran"),
+        ("without_stream_fence", [], "guarantee 4"),
+        ("without_lease_commit", [], "no client was told of|ran as|superseded"),
     ],
 )
 def test_a_safeguard_that_is_taken_out_is_missed(program, flags, verdict):
     *_, violation, advice = simulate(0, 1000, *flags, program=program).splitlines()
-    assert verdict in violation
+    assert re.search(verdict, violation)
     seed = re.match(r"seed (\d+) failed", advice)[1]
     assert simulate(seed, 1, *flags, program=program).splitlines() == [violation, advice]

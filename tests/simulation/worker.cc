@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/gateway/workers/worker.h"
+#include "services/protocol/wire.h"
 
 namespace gyre::simulation {
 
@@ -12,7 +13,7 @@ class WorkerProcess::Call final : private Runnable {
   Call(Broker& broker, Stream<Call>::Reply reply, WorkerProcess& process)
       : reply_(std::move(reply)),
         process_(process),
-        worker_(broker, [this, &broker] { broker.loop().NextTick(*this); }) {}
+        worker_(broker, [this, &broker] { broker.Soon(*this); }) {}
 
   Worker& worker() { return worker_; }
 
@@ -64,6 +65,7 @@ void WorkerProcess::Connect() {
   v1::WorkRequest first;
   first.set_slots(cluster_.has_poison() ? 4 : 2);
   first.mutable_hello()->add_kinds("work");
+  first.mutable_hello()->add_kinds(kWorkersKind);
   for (auto& [lease, attempt] : attempts_) {
     *first.mutable_hello()->add_held() = attempt.outcome.lease();
     attempt.sent = false;
@@ -95,6 +97,20 @@ void WorkerProcess::Begin(const v1::Assignment& assignment) {
   Trace(absl::StrCat(assignment.payload(), " is leased as ", lease.number()));
   uint64_t& last = history_.last_lease[lease.job()];
   last = std::max(last, lease.number());
+  Attempt& attempt = attempts_[{lease.job(), lease.number()}];
+  attempt.done_ns = world_.now_ns() + world_.Below(world_.Fault(3) ? 60 * kMs : 3 * kMs);
+  *attempt.outcome.mutable_lease() = lease;
+  if (assignment.key().empty()) {
+    history_.Ran(assignment.payload(), lease.job());
+    attempt.outcome.mutable_success()->set_result(
+        absl::StrCat(lease.number(), ":", assignment.payload()));
+  } else {
+    BeginForActor(assignment, attempt);
+  }
+  if (world_.Fault(8)) attempt.outcome.mutable_failure()->set_error("not this time");
+}
+
+void WorkerProcess::BeginForActor(const v1::Assignment& assignment, Attempt& attempt) {
   SeenActor& actor = history_.ActorOf(assignment.kind(), assignment.key());
   actor.states_seen.insert(assignment.state());
 
@@ -102,19 +118,15 @@ void WorkerProcess::Begin(const v1::Assignment& assignment) {
     Violation("guarantee 2: " + assignment.payload() + " began beside an attempt that overran");
   }
 
-  Attempt& attempt = attempts_[{lease.job(), lease.number()}];
-  attempt.done_ns = world_.now_ns() + world_.Below(world_.Fault(3) ? 60 * kMs : 3 * kMs);
   const Nature nature = NatureOf(assignment.payload());
   attempt.kills = IsPoison(nature);
   if (nature == Nature::kSlow) attempt.done_ns += kSlowNs;
   if (nature == Nature::kOverrunning && assignment.attempt() == 1) {
     actor.busy_until_ns = attempt.done_ns += kSlowNs;
   }
-  *attempt.outcome.mutable_lease() = lease;
-  if (world_.Fault(8)) return attempt.outcome.mutable_failure()->set_error("not this time");
   v1::Success& success = *attempt.outcome.mutable_success();
   success.set_state(assignment.state() + assignment.payload());
-  success.set_result(absl::StrCat(lease.number(), ":", success.state()));
+  success.set_result(absl::StrCat(assignment.lease().number(), ":", success.state()));
   v1::JobSpec& follow_up = *success.add_follow_ups();
   follow_up.set_kind("log");
   follow_up.set_key(actor.log_key);

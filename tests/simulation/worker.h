@@ -1,5 +1,5 @@
-// A worker process for the kind `work`. It is slow, goes silent, fails jobs, ignores revocations,
-// repeats itself and is killed by poison.
+// A worker process for `work` and for keyless jobs. It is slow, goes silent, fails jobs, ignores
+// revocations, repeats itself and is killed by poison.
 #pragma once
 
 #include <map>
@@ -34,6 +34,7 @@ class WorkerProcess {
   void Send(const v1::WorkRequest& batch);
   void Take(const v1::WorkResponse& batch);
   void Begin(const v1::Assignment& assignment);
+  void BeginForActor(const v1::Assignment& assignment, Attempt& attempt);
 
   Cluster& cluster_;
   World& world_;

@@ -1,14 +1,17 @@
 #include "services/engine/commit/committer.h"
 
+#include <ranges>
 #include <utility>
 
 namespace gyre {
 namespace {
 
-constexpr size_t kSplitBytes = size_t{8} << 20;
+constexpr int kMaxDeferrals = 3;
+// A batch of jobs adds to the same few counters over and over.
+constexpr int kCountsSearched = 6;
 
-// A large commit is announced over several iterations, about a millisecond in each.
-constexpr size_t kWaitersPerIteration = 1024;
+// A large commit is announced over several turns, about a millisecond in each.
+constexpr size_t kWaitersPerTurn = 1024;
 
 }  // namespace
 
@@ -16,13 +19,9 @@ void Committer::PassFence() {
   if (store_.shared()) Open();
 }
 
-void Committer::Boundary() {
-  if (writer_.bytes() >= kSplitBytes) Seal();
-}
-
 void Committer::WhenDurable(Callback callback) {
   waiters_.push_back({position(), std::move(callback)});
-  if (position() == durable_) notifier_.Start([this] { Notify(); });
+  if (position() == durable_) notifier_.Soon();
 }
 
 void Committer::WhenAnnounced(uint64_t position, Callback callback) {
@@ -33,36 +32,59 @@ void Committer::WhenAnnounced(uint64_t position, Callback callback) {
 // Ticks that stood still until the clock caught up would make every wait and every lease seem new.
 // So they go on by the loop's clock, a sixteenth slower, which lets the wall clock catch up too.
 uint64_t Committer::TickWhileAhead() {
-  const int64_t run_us = loop_.NowNs() / 1000 * 15 / 16;
+  const int64_t run_us = engine_.loop().NowNs() / 1000 * 15 / 16;
   const int64_t least_us = static_cast<int64_t>(tick_) - run_us;
   origin_us_ = std::max(origin_us_.value_or(least_us), least_us);
   return *origin_us_ + run_us;
 }
 
 void Committer::Seal() {
-  sealed_bytes_ += sealed_.emplace_back(writer_.Finish(tick_)).size();
+  const size_t bytes = writer_.bytes();
+  uncheckpointed_.Add(bytes);
+  sealed_.push_back({writer_.Finish(tick_), bytes});
   open_ = false;
   ++last_sealed_;
 }
 
 void Committer::Flush() {
   if (flushing_ || (!open_ && sealed_.empty())) return;
+  // What this commit has set in motion joins it: a job is accepted and leased in one flush.
+  if (sealed_.empty() && engine_.has_more() && ++deferrals_ <= kMaxDeferrals) {
+    return flusher_.Soon();
+  }
+  deferrals_ = 0;
   if (sealed_.empty()) Seal();
   flushing_ = true;
-  sealed_bytes_ -= sealed_.front().size();
-  store_.Commit(std::move(sealed_.front()), [this] {
-    flushing_ = false;
-    ++durable_;
-    Flush();
-    Notify();
-  });
+  store_.Commit(std::move(sealed_.front()));
   sealed_.pop_front();
+}
+
+void Committer::OnDurable() {
+  flushing_ = false;
+  for (++durable_; !counts_.empty() && counts_.front().position <= durable_; counts_.pop_front()) {
+    counts_.front().counter->Add(counts_.front().amount);
+  }
+  Notify();
+  Flush();
+}
+
+void Committer::OnCheckpointed(JournalPosition position) {
+  uncheckpointed_.Remove(position.bytes - std::exchange(checkpointed_bytes_, position.bytes));
+}
+
+void Committer::CountWhenDurable(Stat& counter) {
+  for (Count& count : counts_ | std::views::reverse | std::views::take(kCountsSearched)) {
+    if (count.counter != &counter || count.position != position()) continue;
+    ++count.amount;
+    return;
+  }
+  counts_.push_back({position(), &counter, 1});
 }
 
 void Committer::Notify() {
   if (!store_.CheckLease()) return;
   for (size_t count = 0; !waiters_.empty() && waiters_.front().position <= durable_; ++count) {
-    if (count == kWaitersPerIteration) return notifier_.Start([this] { Notify(); });
+    if (count == kWaitersPerTurn) return notifier_.Soon();
     Callback callback = std::move(waiters_.front().callback);
     waiters_.pop_front();
     callback();

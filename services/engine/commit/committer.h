@@ -9,10 +9,9 @@
 #include <string>
 #include <utility>
 
-#include "kernel/loop.h"
-#include "kernel/phase_handles.h"
 #include "services/protocol/commit_writer.h"
-#include "services/store/store.h"
+#include "services/runtime/backpressure.h"
+#include "services/store/actors/store.h"
 
 namespace gyre {
 
@@ -20,12 +19,15 @@ namespace gyre {
 // waits in WhenDurable, so nobody sees what a crash could undo. Used on the loop's thread.
 class Committer {
  public:
-  Committer(Loop& loop, Store& store)
-      : loop_(loop), store_(store), flusher_(loop), notifier_(loop) {}
+  Committer(Service& engine, Store& store) : engine_(engine), store_(store) {}
+
+  // The store's news.
+  void OnDurable();
+  void OnCheckpointed(JournalPosition position);
 
   // The open commit, to add a change to.
   CommitWriter& Open() {
-    if (!std::exchange(open_, true)) flusher_.Start([this] { Flush(); });
+    if (!std::exchange(open_, true)) flusher_.Soon();
     return writer_;
   }
   // Of the commit that has the latest change.
@@ -37,15 +39,17 @@ class Committer {
 
   // Says that what follows need not commit together with what came before, which lets a very
   // large commit be split.
-  void Boundary();
+  void Boundary() {
+    if (writer_.bytes() >= kSplitBytes) Seal();
+  }
 
-  // What has not been given to the store yet.
-  size_t unflushed_bytes() const { return sealed_bytes_ + writer_.bytes(); }
-  // Whether the disk is so far behind that nothing more should be started.
-  bool Behind() const { return unflushed_bytes() >= size_t{64} << 20; }
+  // Of the commits that have been sealed and not checkpointed.
+  Backpressure& uncheckpointed() { return uncheckpointed_; }
 
   // Calls `callback` once all that has been appended so far is durable, after those given earlier.
   void WhenDurable(Callback callback);
+  // Adds 1 to the counter then, ahead of the callbacks. A commit must be open.
+  void CountWhenDurable(Stat& counter);
   // Whether a commit is durable, and all who waited for it have been told.
   bool Announced(uint64_t position) const {
     return position <= durable_ && (waiters_.empty() || waiters_.front().position > position);
@@ -66,10 +70,17 @@ class Committer {
 
  private:
   static constexpr uint64_t kMaxLeadUs = 60'000'000;
+  static constexpr size_t kSplitBytes = size_t{4} << 20;
 
   struct Waiter {
     uint64_t position;
     Callback callback;
+  };
+
+  struct Count {
+    uint64_t position;
+    Stat* counter;
+    int64_t amount;
   };
 
   uint64_t TickWhileAhead();
@@ -77,12 +88,13 @@ class Committer {
   void Flush();
   void Notify();
 
-  Loop& loop_;
+  Service& engine_;
   Store& store_;
   CommitWriter writer_;
   bool open_ = false;
-  std::deque<std::string> sealed_;
-  size_t sealed_bytes_ = 0;
+  std::deque<SealedCommit> sealed_;
+  Backpressure uncheckpointed_{engine_};
+  size_t checkpointed_bytes_ = 0;
   uint64_t last_sealed_ = 0;
   uint64_t durable_ = 0;
   bool flushing_ = false;
@@ -90,8 +102,10 @@ class Committer {
   // While the ticks are far ahead: the tick at which the loop's clock would have read 0.
   std::optional<int64_t> origin_us_;
   std::deque<Waiter> waiters_;
-  Immediate flusher_;
-  Immediate notifier_;
+  std::deque<Count> counts_;
+  int deferrals_ = 0;
+  Part flusher_{engine_, [this] { Flush(); }};
+  Part notifier_{engine_, [this] { Notify(); }};
 };
 
 }  // namespace gyre

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -16,19 +17,17 @@
 #include "services/protocol/reports.h"
 #include "services/protocol/times.h"
 #include "services/routing/replier.h"
-#include "services/routing/router.h"
-#include "services/store/store.h"
+#include "services/routing/requester.h"
+#include "services/store/actors/store.h"
 
 namespace gyre {
 
 // A wall clock that goes back by more than this has been corrected, and what was dated by it
-// follows. A smaller step is waited out, so that no schedule runs twice. cron draws the same line.
+// follows. A smaller step is waited out, so that no schedule runs twice. cron draws the same queue.
 inline constexpr absl::Duration kClockCorrection = absl::Hours(3);
 
 // What an engine is handed. All of it must outlive the engine.
 struct Surroundings {
-  Loop& loop;
-  Store& store;
   Router& router;
   KernelStats& stats;
   KindRegistry& kinds;
@@ -37,10 +36,30 @@ struct Surroundings {
 };
 
 struct Context : Surroundings {
-  explicit Context(Surroundings surroundings)
-      : Surroundings(std::move(surroundings)), committer(loop, store) {}
+  // While one exists, both clocks stand still. That spares a batch's jobs a reading each, and gives
+  // them consecutive ticks, which the store keeps as a range.
+  class Instant {
+   public:
+    explicit Instant(Context& context) : context_(context), outer_(context.instant_) {
+      context_.instant_ = {context.NowUs(), context.NowNs()};
+    }
+    Instant(const Instant&) = delete;
+    Instant& operator=(const Instant&) = delete;
+    ~Instant() { context_.instant_ = outer_; }
 
+   private:
+    Context& context_;
+    const std::optional<std::pair<uint64_t, int64_t>> outer_;
+  };
+
+  Context(Surroundings surroundings, Service& engine, Store& store)
+      : Surroundings(std::move(surroundings)), engine(engine), store(store) {}
+
+  // By the loop's clock.
+  int64_t NowNs() const { return instant_.has_value() ? instant_->second : loop.NowNs(); }
+  // By the wall clock.
   uint64_t NowUs() {
+    if (instant_.has_value()) return instant_->first;
     const uint64_t now_us = std::max<int64_t>(absl::ToUnixMicros(clock()), 0);
     const bool corrected = now_us + correction_us_ < latest_us_;
     if (corrected) ++corrections_;
@@ -58,21 +77,27 @@ struct Context : Surroundings {
   uint64_t CurrentTick() { return committer.TickAt(NowUs()); }
 
   // Sends the reply once all that it could show is durable.
-  void Tell(Asker asker, const internal::Reply& reply) { replies.Add(std::move(asker), reply); }
+  void Tell(const Asker& asker, internal::Reply reply) {
+    replies.Add(asker, Reply{std::move(reply)});
+  }
 
   // NotOwned has the asker try the partition's owner again.
-  void Refuse(Asker asker, const absl::Status& error) {
-    Tell(std::move(asker), error == NotOwned() ? RetryReply(0) : ErrorReply(0, error));
+  void Refuse(const Asker& asker, const absl::Status& error) {
+    Tell(asker, error == NotOwned() ? RetryReply(0) : ErrorReply(0, error));
   }
   static absl::Status NotOwned() { return absl::UnavailableError(""); }
 
-  Committer committer;
+  Service& engine;
+  Loop& loop = engine.loop();
+  Store& store;
+  Committer committer{engine, store};
   Replies replies{committer};
 
  private:
   const uint64_t correction_us_ = Micros(kClockCorrection);
   uint64_t latest_us_ = 0;
   uint64_t corrections_ = 0;
+  std::optional<std::pair<uint64_t, int64_t>> instant_;
 };
 
 }  // namespace gyre

@@ -3,34 +3,36 @@
 
 #include <deque>
 #include <memory>
-#include <string>
-#include <string_view>
+#include <utility>
+#include <vector>
 
-#include "gyre/internal/peer.pb.h"
 #include "services/engine/commit/committer.h"
 #include "services/routing/replier.h"
 
 namespace gyre {
 
-// They wait encoded, one after another in memory. Used on the loop's thread.
+// Each replier gets those of one commit as one batch. Used on the loop's thread.
 class Replies {
  public:
   explicit Replies(Committer& committer) : committer_(committer) {}
 
-  // Sends the reply, with the asker's number, once all that has been appended so far is durable.
-  void Add(Asker asker, const internal::Reply& reply);
+  // Each sends it, with the asker's number, once all that has been appended so far is durable.
+  void Add(const Asker& asker, Reply reply);
+  void Add(const Asker& asker, JobNews news);
 
  private:
-  struct Waiting {
-    std::shared_ptr<Replier> replier;
-    std::string_view reply;
+  struct OfCommit {
+    uint64_t position;
+    std::vector<std::pair<std::shared_ptr<Replier>, std::vector<Reply>>> batches;
   };
 
+  std::vector<Reply>& BatchFor(const std::shared_ptr<Replier>& replier);
   void SendFirst();
 
   Committer& committer_;
-  std::deque<Waiting> waiting_;
-  std::deque<std::string> pages_;  // None grows past the room that it was made with.
+  std::deque<OfCommit> waiting_;
+  // Of the results in the last reply that has news.
+  size_t news_bytes_ = 0;
 };
 
 }  // namespace gyre

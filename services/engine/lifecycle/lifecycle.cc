@@ -43,32 +43,33 @@ absl::Status WrongStatus(const LiveJob& job, const char* rule) {
 
 }  // namespace
 
-LiveJob& Lifecycle::Accept(Shard& shard, Kind& kind, LiveActor* actor, Arrival& arrival) {
+LiveJob& Lifecycle::Accept(OwnedPartition& owned, Kind& kind, LiveActor* actor, Origin origin,
+                           const std::string& failure) {
   context_.committer.Boundary();
   const uint64_t now_us = context_.NowUs();
   const uint64_t tick = context_.committer.NextTick(now_us);
   uint64_t due_us = 0;
-  if (arrival.spec.has_start()) {
-    v1::JobSpec spec = arrival.spec.Decoded();
+  if (origin.spec.has_start()) {
+    v1::JobSpec spec = origin.spec.Decoded();
     due_us =
         spec.has_at() ? Micros(ToDuration(spec.at())) : now_us + Micros(ToDuration(spec.delay()));
     spec.clear_start();
-    arrival.spec = Spec(spec);
+    origin.spec = Spec(spec);
   }
   const bool later = due_us > now_us;
-  Origin origin{MakeJobId(tick, shard.partition), static_cast<int64_t>(now_us),
-                std::move(arrival.callers), std::move(arrival.spec)};
-  if (!arrival.failure.empty()) {
+  origin.id = MakeJobId(tick, owned.number);
+  origin.created_us = static_cast<int64_t>(now_us);
+  if (!failure.empty()) {
     // Never unfinished, so it neither holds its key nor brings its kind into use.
     LiveJob& job =
-        jobs_.Insert(shard, kind, actor, std::move(origin), v1::JOB_STATUS_FAILED, now_us);
+        jobs_.Insert(owned, kind, actor, std::move(origin), v1::JOB_STATUS_FAILED, now_us);
     CountWhenDurable(kind.stats->submitted);
-    AddError(job, arrival.failure);
+    AddError(job, failure);
     Finish(job, v1::JOB_STATUS_FAILED);
     return job;
   }
   LiveJob& job =
-      jobs_.Insert(shard, kind, actor, std::move(origin),
+      jobs_.Insert(owned, kind, actor, std::move(origin),
                    later ? v1::JOB_STATUS_SCHEDULED : StatusAtBackOf(actor), later ? due_us : tick);
   CountWhenDurable(kind.stats->submitted);
   return job;
@@ -76,52 +77,73 @@ LiveJob& Lifecycle::Accept(Shard& shard, Kind& kind, LiveActor* actor, Arrival& 
 
 bool Lifecycle::CanFinish(LiveJob& job) {
   if (job.actor == nullptr || !HoldsKey(job.status) || job.actor->backlog <= 1) return true;
-  return jobs_.FirstBlocked(*job.actor) != nullptr || job.actor->blocked.empty();
+  return jobs_.loader().FirstBlocked(*job.actor) != nullptr || job.actor->blocked.empty();
 }
 
-void Lifecycle::WhenFinishable(JobId id, WorkingSet::JobCallback then) {
-  jobs_.WithJob(id, [this, id, then = std::move(then)](absl::StatusOr<LiveJob*> job) mutable {
-    if (!job.ok() || CanFinish(**job)) return then(std::move(job));
-    context_.store.AfterLookups(
-        [this, id, then = std::move(then)]() mutable { WhenFinishable(id, std::move(then)); });
-  });
+void Lifecycle::WhenFinishable(JobId id, Loader::JobCallback then) {
+  jobs_.loader().WithJob(
+      id, [this, id, then = std::move(then)](absl::StatusOr<LiveJob*> job) mutable {
+        if (!job.ok() || CanFinish(**job)) return then(std::move(job));
+        context_.store.AfterLookups(
+            [this, id, then = std::move(then)]() mutable { WhenFinishable(id, std::move(then)); });
+      });
 }
 
-void Lifecycle::Conclude(LiveJob& job, v1::Outcome& outcome) {
+void Lifecycle::Conclude(LiveJob& job, Outcome outcome) {
   context_.committer.Boundary();
   EndRun(job, absl::OkStatus());
-  if (outcome.has_success()) {
-    size_t bytes = 0;
-    for (v1::JobSpec& follow_up : *outcome.mutable_success()->mutable_follow_ups()) {
-      InheritMetadata(job.spec(), follow_up);
-      bytes += follow_up.ByteSizeLong();
-      // They fail the check below by now, and more copies would only take memory.
-      if (bytes > context_.settings.limits.max_follow_up_bytes()) break;
-    }
-    const absl::Status fits =
-        CheckSuccess(outcome.success(), job.actor != nullptr, context_.settings.limits);
-    if (fits.ok()) return Succeed(job, *outcome.mutable_success());
-    outcome.mutable_failure()->set_error(std::string(fits.message()));
-    outcome.mutable_failure()->set_permanent(true);
+  if (const v1::Outcome* other = outcome.other.get()) {
+    if (other->has_success()) return CheckAndSucceed(job, other->success());
+    if (other->has_hand_back()) return Requeue(job);
+    v1::Failure silence;
+    silence.set_error("the worker sent an outcome that says nothing");
+    FailAttempt(job, other->has_failure() ? other->failure() : silence);
+    return CountWhenDurable(job.kind->stats->attempts_failed);
   }
-  if (!outcome.has_failure()) return Requeue(job);
-  FailAttempt(job, outcome.failure());
-  CountWhenDurable(job.kind->stats->attempts_failed);
+  const size_t limit = context_.settings.limits.max_payload_bytes;
+  const size_t state_bytes = outcome.state.has_value() ? outcome.state->size() : 0;
+  if (outcome.result.size() > limit || state_bytes > (job.actor != nullptr ? limit : 0)) {
+    v1::Success success;
+    success.set_result(std::move(outcome.result));
+    success.set_state(std::move(outcome.state).value_or(""));
+    return CheckAndSucceed(job, std::move(success));
+  }
+  RecordSuccess(job, std::move(outcome.result), std::move(outcome.state));
+  Finish(job, v1::JOB_STATUS_SUCCEEDED);
 }
 
-void Lifecycle::Succeed(LiveJob& job, v1::Success& success) {
-  internal::Progress& progress = job.progress();
-  progress.set_attempts(progress.attempts() + 1);
-  if (!success.result().empty()) progress.set_result(std::move(*success.mutable_result()));
-  Acquit(progress);
-  if (success.has_state() && job.actor != nullptr) {
-    jobs_.SetState(*job.actor, std::move(*success.mutable_state()));
-  }
+void Lifecycle::CheckAndSucceed(LiveJob& job, v1::Success success) {
+  const Limits& limits = context_.settings.limits;
+  size_t bytes = 0;
   for (v1::JobSpec& follow_up : *success.mutable_follow_ups()) {
-    outbox_.Post(job.shard->partition, std::move(follow_up));
+    InheritMetadata(job.spec(), follow_up);
+    bytes += follow_up.ByteSizeLong();
+    // They fail the check below by now, and more copies would only take memory.
+    if (bytes > limits.max_follow_up_bytes()) break;
+  }
+  if (const absl::Status fits = CheckSuccess(success, job.actor != nullptr, limits); !fits.ok()) {
+    v1::Failure failure;
+    failure.set_error(std::string(fits.message()));
+    failure.set_permanent(true);
+    FailAttempt(job, failure);
+    return CountWhenDurable(job.kind->stats->attempts_failed);
+  }
+  std::optional<std::string> state;
+  if (success.has_state()) state = std::move(*success.mutable_state());
+  RecordSuccess(job, std::move(*success.mutable_result()), std::move(state));
+  for (v1::JobSpec& follow_up : *success.mutable_follow_ups()) {
+    outbox_.Post(job.partition->number, std::move(follow_up));
   }
   Finish(job, v1::JOB_STATUS_SUCCEEDED);
-  if (!success.events().empty()) audience_.OnEvents(job, success.events());
+  if (!success.events().empty()) subscribers_.OnEvents(job, success.events());
+}
+
+void Lifecycle::RecordSuccess(LiveJob& job, std::string result, std::optional<std::string> state) {
+  internal::Progress& progress = job.progress();
+  progress.set_attempts(progress.attempts() + 1);
+  if (!result.empty()) progress.set_result(std::move(result));
+  Acquit(progress);
+  if (state.has_value() && job.actor != nullptr) jobs_.SetState(*job.actor, *std::move(state));
 }
 
 void Lifecycle::TimeOut(const LiveJob& job) {
@@ -168,7 +190,7 @@ void Lifecycle::Lose(LiveJob& job, Evidence evidence) {
   EndRun(job, absl::AbortedError(evidence.reason));
   if (job.status != v1::JOB_STATUS_QUEUED && job.status != v1::JOB_STATUS_RUNNING) {
     // It had left this status, but the death undid that.
-    jobs_.Move(job, job.status, job.progress().rank());
+    jobs_.Move(job, job.status, job.progress().sort_key());
   } else if (IsConvicted(job.progress())) {
     // It fails when it falls due, by when it can finish.
     jobs_.Move(job, v1::JOB_STATUS_RETRYING, context_.NowUs());
@@ -232,7 +254,7 @@ absl::Status Lifecycle::CheckKind(const Kind& kind) const {
 
 void Lifecycle::Expire(LiveJob& job) {
   const Spec& spec = job.spec();
-  if (!spec.idempotency_key().empty()) job.shard->fingerprints.erase(Fingerprint(spec));
+  if (!spec.idempotency_key().empty()) job.partition->fingerprints.erase(Fingerprint(spec));
   job.progress().clear_errors();
   jobs_.Move(job, v1::JOB_STATUS_UNSPECIFIED, 0);
 }
@@ -246,20 +268,18 @@ void Lifecycle::Finish(LiveJob& job, v1::JobStatus status) {
   const uint64_t now_us = context_.NowUs();
   jobs_.Move(job, status, now_us);
   if (frees_key && job.actor->backlog > 0) {
-    if (LiveJob* next = jobs_.FirstBlocked(*job.actor)) {
+    if (LiveJob* next = jobs_.loader().FirstBlocked(*job.actor)) {
       jobs_.Move(*next, v1::JOB_STATUS_QUEUED, context_.committer.NextTick(now_us));
     }
   }
   KindStats& stats = *job.kind->stats;
   if (status == v1::JOB_STATUS_SUCCEEDED) {
-    context_.committer.WhenDurable([&stats] {
-      stats.succeeded.Add(1);
-      stats.attempts_succeeded.Add(1);
-    });
+    CountWhenDurable(stats.succeeded);
+    CountWhenDurable(stats.attempts_succeeded);
   } else {
     CountWhenDurable(status == v1::JOB_STATUS_FAILED ? stats.failed : stats.cancelled);
   }
-  audience_.OnFinished(job);
+  subscribers_.OnFinished(job);
 }
 
 void Lifecycle::AddError(LiveJob& job, const std::string& error) {
@@ -269,10 +289,6 @@ void Lifecycle::AddError(LiveJob& job, const std::string& error) {
   added.set_attempt(job.progress().attempts());
   SetTime(*added.mutable_time(), context_.NowUs());
   added.set_error(ErrorText(error));
-}
-
-void Lifecycle::CountWhenDurable(Stat& counter) {
-  context_.committer.WhenDurable([&counter] { counter.Add(1); });
 }
 
 }  // namespace gyre

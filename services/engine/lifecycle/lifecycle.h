@@ -9,14 +9,14 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <random>
 #include <string>
 
 #include "services/blame/blame.h"
 #include "services/engine/commit/context.h"
-#include "services/engine/lifecycle/arrival.h"
-#include "services/engine/messaging/audience.h"
 #include "services/engine/messaging/outbox.h"
+#include "services/engine/messaging/subscribers.h"
 #include "services/engine/state/working_set.h"
 
 namespace gyre {
@@ -24,21 +24,22 @@ namespace gyre {
 // Each method makes one change, which commits whole.
 class Lifecycle {
  public:
-  Lifecycle(Context& context, WorkingSet& jobs, Audience& audience, Outbox& outbox)
-      : context_(context), jobs_(jobs), audience_(audience), outbox_(outbox) {}
+  Lifecycle(Context& context, WorkingSet& jobs, Subscribers& subscribers, Outbox& outbox)
+      : context_(context), jobs_(jobs), subscribers_(subscribers), outbox_(outbox) {}
 
-  // Takes the job out of `arrival`. If that has a failure, the job has failed from the start.
-  LiveJob& Accept(Shard& shard, Kind& kind, LiveActor* actor, Arrival& arrival);
+  // It gives the origin its id and its time. With a `failure`, the job has failed from the start.
+  LiveJob& Accept(OwnedPartition& owned, Kind& kind, LiveActor* actor, Origin origin,
+                  const std::string& failure);
 
   // Whether the job that would take its place is in memory. If not, that is being read.
   bool CanFinish(LiveJob& job);
-  // WorkingSet::WithJob, for a job that can finish.
-  void WhenFinishable(JobId id, WorkingSet::JobCallback then);
+  // Loader::WithJob, for a job that can finish.
+  void WhenFinishable(JobId id, Loader::JobCallback then);
 
   // Each of these three needs CanFinish.
-  void Conclude(LiveJob& job, v1::Outcome& outcome);
+  void Conclude(LiveJob& job, Outcome outcome);
   absl::Status Cancel(LiveJob& job);
-  // For a job of the timed line.
+  // For a job of the timed queue.
   void FallDue(LiveJob& job);
 
   // Ends the job's run as a failed attempt, unless that has ended by the time that it can.
@@ -50,21 +51,23 @@ class Lifecycle {
   absl::Status Retry(LiveJob& job);
   // Whether the kind may have one more unfinished job, for a reason other than its backlog.
   absl::Status CheckKind(const Kind& kind) const;
-  // For a job of the ended line.
+  // For a job of the ended queue.
   void Expire(LiveJob& job);
 
  private:
   void Join(LiveJob& job);
-  void Succeed(LiveJob& job, v1::Success& success);
+  // For one that has follow-ups or events, or is over a limit.
+  void CheckAndSucceed(LiveJob& job, v1::Success success);
+  void RecordSuccess(LiveJob& job, std::string result, std::optional<std::string> state);
   void FailAttempt(LiveJob& job, const v1::Failure& failure);
   void Finish(LiveJob& job, v1::JobStatus status);
   void AddError(LiveJob& job, const std::string& error);
   uint64_t BackoffUs(const LiveJob& job);
-  void CountWhenDurable(Stat& counter);
+  void CountWhenDurable(Stat& counter) { context_.committer.CountWhenDurable(counter); }
 
   Context& context_;
   WorkingSet& jobs_;
-  Audience& audience_;
+  Subscribers& subscribers_;
   Outbox& outbox_;
   // Seeded by the clock that the engine is handed, so that a simulation repeats.
   std::mt19937_64 random_{context_.NowUs()};

@@ -33,7 +33,7 @@ void ManualChanges::Retry(JobId job, Asker asker) { Add({job, /*retry=*/true, st
 void ManualChanges::Add(Change change) {
   if (busy_ || waiting_.size() >= read_jobs_) Acknowledge(change);
   waiting_.push_back(std::move(change));
-  if (!busy_) context_.loop.NextTick(*this);
+  if (!busy_) context_.engine.Soon(*this);
 }
 
 void ManualChanges::Acknowledge(Change& change) {
@@ -61,15 +61,16 @@ void ManualChanges::Run() {
 void ManualChanges::Read(Change change) {
   const JobId id = change.job;
   const bool retry = change.retry;
-  WorkingSet::JobCallback then =
+  Loader::JobCallback then =
       [this, change = std::move(change)](const absl::StatusOr<LiveJob*>& job) mutable {
         OnRead(std::move(change), job);
       };
   if (!retry) return lifecycle_.WhenFinishable(id, std::move(then));
   // Behind the lookups even if the job is in memory, or it would overtake those that are not.
-  jobs_.WithJob(id, [](const absl::StatusOr<LiveJob*>&) {});
-  context_.store.AfterLookups(
-      [this, id, then = std::move(then)]() mutable { jobs_.WithJob(id, std::move(then)); });
+  jobs_.loader().WithJob(id, [](const absl::StatusOr<LiveJob*>&) {});
+  context_.store.AfterLookups([this, id, then = std::move(then)]() mutable {
+    jobs_.loader().WithJob(id, std::move(then));
+  });
 }
 
 void ManualChanges::OnRead(Change change, const absl::StatusOr<LiveJob*>& job) {
@@ -90,7 +91,7 @@ void ManualChanges::Apply(Change change, const absl::StatusOr<LiveJob*>& job) {
   if (!job.ok()) return context_.Refuse(std::move(change.asker), job.status());
   const absl::Status changed = change.retry ? lifecycle_.Retry(**job) : lifecycle_.Cancel(**job);
   if (!changed.ok()) return context_.Refuse(std::move(change.asker), changed);
-  context_.Tell(std::move(change.asker), Audience::ReplyAbout(**job));
+  context_.Tell(std::move(change.asker), Subscribers::ReplyAbout(**job));
 }
 
 void ManualChanges::EndRead() {
@@ -98,11 +99,11 @@ void ManualChanges::EndRead() {
                   std::make_move_iterator(postponed_.end()));
   postponed_.clear();
   read_jobs_ = std::clamp<size_t>(kReadBytes / largest_bytes_, 1, kMaxReadJobs);
-  if (page_bytes_ < kPageBytes) return context_.loop.NextTick(*this);
+  if (page_bytes_ < kPageBytes) return context_.engine.Soon(*this);
   context_.committer.WhenDurable([this] {
     context_.store.Sync([this] {
       page_bytes_ = 0;
-      context_.loop.NextTick(*this);
+      context_.engine.Soon(*this);
     });
   });
 }

@@ -1,8 +1,8 @@
 // Cancels and retries jobs on request.
 //
-// A changed job stays in memory, whole, until its change is folded, and one request can name a
-// thousand large jobs. So they are read a few at a time, and changed in pages that are sized by
-// bytes, with a fold after each.
+// A changed job stays in memory, whole, until its change is checkpointed, and one request can name
+// a thousand large jobs. So they are read a few at a time, and changed in pages that are sized by
+// bytes, with a checkpoint after each.
 #pragma once
 
 #include <cstddef>
@@ -48,7 +48,7 @@ class ManualChanges final : private Runnable {
   Lifecycle& lifecycle_;
   std::deque<Change> waiting_;
   std::vector<Change> postponed_;  // Were read, and did not fit on the page.
-  bool busy_ = false;              // With a read, or with a fold.
+  bool busy_ = false;              // With a read, or with a checkpoint.
   size_t read_jobs_ = kFirstReadJobs;
   size_t reading_ = 0;
   size_t largest_bytes_ = 0;  // Of the jobs of this read.

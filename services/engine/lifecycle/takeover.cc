@@ -36,12 +36,12 @@ void Takeover::Count(std::span<const PartitionImage> images) {
   }
 }
 
-void Takeover::Settle(Shard& shard, Lifecycle& lifecycle) const {
+void Takeover::Settle(OwnedPartition& owned, Lifecycle& lifecycle) const {
   for (const Accusation& accusation : accusations) {
-    if (LiveJob* job = shard.FindJob(accusation.job)) Accuse(*job, accusation, lifecycle);
+    if (LiveJob* job = owned.FindJob(accusation.job)) Accuse(*job, accusation, lifecycle);
   }
   std::vector<LiveJob*> started;
-  for (const auto& [id, job] : shard.jobs) {
+  for (const auto& [id, job] : owned.jobs) {
     if (job->progress().has_start()) started.push_back(job.get());
   }
   std::ranges::sort(started, {}, &LiveJob::id);

@@ -13,7 +13,7 @@
 namespace gyre {
 
 class Lifecycle;
-struct Shard;
+struct OwnedPartition;
 
 // A job that was on a thread of a kernel when that died.
 struct Accusation {
@@ -30,9 +30,9 @@ struct Accusation {
 struct Takeover {
   // Counts the recorded starts of all that one claim has brought.
   void Count(std::span<const PartitionImage> images);
-  // Ends the attempts that a shard's last owner had in progress. The shard has just been adopted,
-  // with the accused jobs; an accusation that was heard before is ignored.
-  void Settle(Shard& shard, Lifecycle& lifecycle) const;
+  // Ends the attempts that a partition's last owner had in progress. The partition has just been
+  // adopted, with the accused jobs; an accusation that was heard before is ignored.
+  void Settle(OwnedPartition& owned, Lifecycle& lifecycle) const;
 
   // The new owner.
   uint64_t incarnation = 0;

@@ -9,19 +9,18 @@
 
 #include "kernel/timer.h"
 #include "services/protocol/wire.h"
-#include "services/routing/inquiry.h"
 
 namespace gyre {
 namespace {
 
-size_t SizeOf(const std::string& letter) {
+size_t SizeOf(const std::string& message) {
   constexpr size_t kOverheadBytes = 1024;
-  return kOverheadBytes + letter.size();
+  return kOverheadBytes + message.size();
 }
 
 }  // namespace
 
-// One partition's letters.
+// One partition's messages.
 class Outbox::Box {
  public:
   Box(Outbox& outbox, Partition partition)
@@ -29,62 +28,62 @@ class Outbox::Box {
     Connect();
   }
   ~Box() {
-    for (const auto& [id, letter] : letters_) outbox_.bytes_ -= SizeOf(letter);
+    for (const auto& [id, message] : messages_) outbox_.undelivered_.Remove(SizeOf(message));
   }
 
-  void Add(uint64_t id, std::string letter) {
-    outbox_.bytes_ += SizeOf(letter);
-    letters_.emplace(id, std::move(letter));
+  void Add(uint64_t id, std::string message) {
+    outbox_.undelivered_.Add(SizeOf(message));
+    messages_.emplace(id, std::move(message));
   }
 
   void SendThrough(uint64_t durable) {
     durable_ = durable;
-    for (auto letter = letters_.upper_bound(sent_);
-         letter != letters_.end() && letter->first <= durable_; ++letter) {
+    for (auto message = messages_.upper_bound(sent_);
+         message != messages_.end() && message->first <= durable_; ++message) {
       internal::Request request;
-      internal::Letter decoded;
-      std::ignore = Decode(letter->second, decoded);
+      internal::OutboxMessage decoded;
+      std::ignore = Decode(message->second, decoded);
       request.mutable_submit()->set_allocated_job(decoded.release_job());
       if (!decoded.failure().empty()) request.mutable_submit()->set_failure(decoded.failure());
       internal::Token& token = *request.mutable_submit()->mutable_token();
       token.set_from_outbox(true);
       token.set_sender(partition_ + 1);
-      token.set_sequence(TickOf(letter->first));
-      sent_ = letter->first;
-      inquiry_->Send(sent_, request);
+      token.set_sequence(TickOf(message->first));
+      sent_ = message->first;
+      requester_->Send(sent_, std::move(request));
     }
   }
 
  private:
   void Connect() {
     sent_ = 0;
-    inquiry_.emplace(
-        outbox_.context_.router, [this](uint64_t id, internal::Reply&, bool) { OnDelivered(id); },
-        [this](const absl::Status&) {
-          resend_.Start(Inquiry::kAskAgainAfter, [this] {
-            Connect();
-            SendThrough(durable_);
-          });
-        });
+    Context& context = outbox_.context_;
+    requester_.emplace(context.engine, context.router, [this](const Answer& answer) {
+      if (!answer.aborted) return OnDelivered(answer.tag);
+      resend_.Start(Requester::kAskAgainAfter, [this] {
+        Connect();
+        SendThrough(durable_);
+      });
+    });
   }
 
   // Its target never refuses it: see Intake.
   void OnDelivered(uint64_t id) {
-    const auto letter = letters_.extract(id);
-    if (letter.empty()) return;
-    outbox_.bytes_ -= SizeOf(letter.mapped());
-    internal::Letter delivered;
+    const auto message = messages_.extract(id);
+    if (message.empty()) return;
+    outbox_.undelivered_.Remove(SizeOf(message.mapped()));
+    internal::OutboxMessage delivered;
     delivered.set_id(id);
-    outbox_.context_.committer.Open().AddLetter(delivered.SerializeAsString());
+    outbox_.context_.committer.Open().AddOutboxMessage(delivered.SerializeAsString());
   }
 
   Outbox& outbox_;
   const Partition partition_;
   // Encoded, since decoded metadata can take many times its size.
-  std::map<uint64_t, std::string> letters_;
+  std::map<uint64_t, std::string> messages_;
   uint64_t durable_ = 0;
   uint64_t sent_ = 0;
-  std::optional<Inquiry> inquiry_;
+  std::optional<Requester> requester_;
   Timer resend_;
 };
 
@@ -101,23 +100,23 @@ void Outbox::Post(Partition from, v1::JobSpec job, std::string failure) {
   if (const uint64_t delay_us = Micros(ToDuration(job.delay())); delay_us > 0) {
     SetTime(*job.mutable_at(), context_.NowUs() + delay_us);
   }
-  internal::Letter letter;
-  letter.set_id(MakeJobId(context_.NextTick(), from));
-  *letter.mutable_job() = std::move(job);
-  if (!failure.empty()) letter.set_failure(std::move(failure));
-  std::string encoded = letter.SerializeAsString();
-  context_.committer.Open().AddLetter(encoded);
-  context_.committer.WhenDurable([this, id = letter.id()] {
+  internal::OutboxMessage message;
+  message.set_id(MakeJobId(context_.NextTick(), from));
+  *message.mutable_job() = std::move(job);
+  if (!failure.empty()) message.set_failure(std::move(failure));
+  std::string encoded = message.SerializeAsString();
+  context_.committer.Open().AddOutboxMessage(encoded);
+  context_.committer.WhenDurable([this, id = message.id()] {
     if (Box* box = boxes_[PartitionOf(id)].get()) box->SendThrough(id);
   });
-  BoxOf(from).Add(letter.id(), std::move(encoded));
+  BoxOf(from).Add(message.id(), std::move(encoded));
 }
 
-void Outbox::Adopt(Partition partition, std::vector<internal::Letter> letters) {
-  if (letters.empty()) return;
-  const uint64_t last = letters.back().id();
-  for (const internal::Letter& letter : letters) {
-    BoxOf(partition).Add(letter.id(), letter.SerializeAsString());
+void Outbox::Adopt(Partition partition, std::vector<internal::OutboxMessage> outbox_messages) {
+  if (outbox_messages.empty()) return;
+  const uint64_t last = outbox_messages.back().id();
+  for (const internal::OutboxMessage& message : outbox_messages) {
+    BoxOf(partition).Add(message.id(), message.SerializeAsString());
   }
   BoxOf(partition).SendThrough(last);
 }

@@ -1,8 +1,8 @@
 // Delivers follow-ups and the jobs of schedules, each exactly once and in order.
 //
-// A letter commits to its partition's outbox together with what caused it, and is sent once that is
-// durable. Its target commits the letter's sequence together with the job, and ignores any letter
-// from that partition which is not beyond it. So letters can simply be sent until they are
+// A message commits to its partition's outbox together with what caused it, and is sent once that
+// is durable. Its target commits the message's sequence together with the job, and ignores any
+// message from that partition which is not beyond it. So messages can simply be sent until they are
 // answered.
 #pragma once
 
@@ -25,10 +25,10 @@ class Outbox {
   // failed for that reason.
   void Post(Partition from, v1::JobSpec job, std::string failure = {});
 
-  // Of the letters that have not been delivered, roughly.
-  size_t bytes() const { return bytes_; }
+  // Of the messages that have not been delivered, roughly.
+  Backpressure& undelivered() { return undelivered_; }
 
-  void Adopt(Partition partition, std::vector<internal::Letter> letters);
+  void Adopt(Partition partition, std::vector<internal::OutboxMessage> outbox_messages);
   void Drop(Partition partition);
 
  private:
@@ -37,7 +37,7 @@ class Outbox {
   Box& BoxOf(Partition partition);
 
   Context& context_;
-  size_t bytes_ = 0;
+  Backpressure undelivered_{context_.engine};
   std::array<std::unique_ptr<Box>, kPartitionCount> boxes_;
 };
 

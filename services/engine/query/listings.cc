@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "kernel/future.h"
-#include "services/routing/inquiry.h"
+#include "kernel/timer.h"
 
 namespace gyre {
 namespace {
@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kMaxListings = 64;
 constexpr uint32_t kDefaultPageSize = 100;
 constexpr uint32_t kMaxPageSize = 1000;
+constexpr absl::Duration kPatience = absl::Seconds(1);
 
 absl::StatusOr<ListLookup> LookupFor(const v1::ListRequest& request) {
   const std::optional<JobId> from =
@@ -33,16 +34,16 @@ void Listings::Start(const internal::Request& request, Asker asker) {
         std::move(asker),
         absl::ResourceExhaustedError("the server is at its limit of 64 lists at a time"));
   }
-  // At once, since the requests that this makes may go through the lane that it came by.
+  // At once, since its router may be holding the requests that this makes until it has a reply.
   internal::Reply under_way;
   under_way.set_more(true);
   context_.Tell(asker, under_way);
   const uint64_t number = started_++;
-  Task<>& task = running_[number] = Answer(request, std::move(asker));
+  Task<>& task = running_[number] = Respond(request, std::move(asker));
   task.Start(context_.loop, [this, number] { running_.erase(number); });
 }
 
-Task<> Listings::Answer(internal::Request request, Asker asker) {
+Task<> Listings::Respond(internal::Request request, Asker asker) {
   absl::StatusOr<internal::Reply> reply = co_await List(request);
   context_.Tell(std::move(asker), reply.ok() ? *reply : ErrorReply(0, reply.status()));
 }
@@ -50,9 +51,11 @@ Task<> Listings::Answer(internal::Request request, Asker asker) {
 Task<absl::StatusOr<internal::Reply>> Listings::List(const internal::Request& request) {
   absl::StatusOr<ListLookup> jobs = LookupFor(request.list());
   if (!jobs.ok()) co_return jobs.status();
-  absl::StatusOr<std::vector<JobId>> running = co_await SyncAll();
-  if (!running.ok()) co_return running.status();
-  jobs->running = *std::move(running);
+  const absl::Duration patience =
+      request.list().allow_partial() ? kPatience : absl::InfiniteDuration();
+  absl::StatusOr<Synced> synced = co_await SyncAll(patience);
+  if (!synced.ok()) co_return synced.status();
+  jobs->running = std::move(synced->running);
 
   Future<absl::StatusOr<Found>> lookup;
   context_.store.Find(request.has_list()
@@ -66,7 +69,10 @@ Task<absl::StatusOr<internal::Reply>> Listings::List(const internal::Request& re
   for (const internal::JobRecord& job : found->jobs) {
     Describe(job, job.progress().status(), *reply.mutable_jobs()->add_jobs());
   }
-  if (found->next != kEndOfLine) {
+  for (Partition partition = 0; partition < kPartitionCount; ++partition) {
+    if (!synced->partitions[partition]) reply.mutable_jobs()->add_lacking_partitions(partition);
+  }
+  if (found->next != kEndOfQueue) {
     reply.mutable_jobs()->set_next_page_token(FormatJobId(found->next.job));
   }
   for (v1::Schedule& schedule : found->schedules) {
@@ -76,27 +82,28 @@ Task<absl::StatusOr<internal::Reply>> Listings::List(const internal::Request& re
   co_return reply;
 }
 
-Task<absl::StatusOr<std::vector<JobId>>> Listings::SyncAll() {
-  std::vector<JobId> running;
-  Future<absl::Status> synced;
-  Resolver<absl::Status> resolve = synced.resolver();
-  size_t unsynced = kPartitionCount;
-  Inquiry inquiry(
-      context_.router,
-      [&](uint64_t, const internal::Reply& reply, bool last) {
-        running.insert(running.end(), reply.running().begin(), reply.running().end());
-        if (last && --unsynced == 0) resolve(absl::OkStatus());
-      },
-      [&](const absl::Status& reason) { resolve(reason); });
+Task<absl::StatusOr<Listings::Synced>> Listings::SyncAll(absl::Duration patience) {
+  Synced synced;
+  Future<absl::Status> done;
+  Resolver<absl::Status> resolve = done.resolver();
+  Requester requester(context_.engine, context_.router, [&](const Answer& answer) {
+    if (answer.aborted) return resolve(StatusOf(answer.head().report()));
+    const auto& running = answer.head().running();
+    synced.running.insert(synced.running.end(), running.begin(), running.end());
+    synced.partitions[answer.tag] = answer.last;
+    if (synced.partitions.all()) resolve(absl::OkStatus());
+  });
   for (Partition partition = 0; partition < kPartitionCount; ++partition) {
     internal::Request request;
     request.set_sync(partition);
-    inquiry.Send(0, request);
+    requester.Send(partition, request);
   }
-  const absl::Status status = co_await synced;
+  Timer timer(context_.loop);
+  timer.Start(patience, [&resolve] { resolve(absl::OkStatus()); });
+  const absl::Status status = co_await done;
   if (!status.ok()) co_return status;
-  std::ranges::sort(running);
-  co_return running;
+  std::ranges::sort(synced.running);
+  co_return synced;
 }
 
 }  // namespace gyre

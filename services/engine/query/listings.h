@@ -1,5 +1,5 @@
-// Lists jobs and schedules, over all partitions: has every owner fold what it has, and then reads
-// the shared tables.
+// Lists jobs and schedules, over all partitions: has every owner checkpoint what it has, and then
+// reads the shared tables.
 #pragma once
 
 #include <cstdint>
@@ -19,10 +19,15 @@ class Listings {
   void Start(const internal::Request& request, Asker asker);
 
  private:
-  Task<> Answer(internal::Request request, Asker asker);
+  struct Synced {
+    // The jobs that handlers in kernels are running, sorted.
+    std::vector<JobId> running;
+    PartitionSet partitions;
+  };
+
+  Task<> Respond(internal::Request request, Asker asker);
   Task<absl::StatusOr<internal::Reply>> List(const internal::Request& request);
-  // Gives the jobs that handlers in kernels are running, sorted.
-  Task<absl::StatusOr<std::vector<JobId>>> SyncAll();
+  Task<absl::StatusOr<Synced>> SyncAll(absl::Duration patience);
 
   Context& context_;
   absl::node_hash_map<uint64_t, Task<>> running_;

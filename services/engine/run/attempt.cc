@@ -8,7 +8,6 @@
 #include "kernel/pool.h"
 #include "kernel/sleep.h"
 #include "services/engine/messaging/calls.h"
-#include "services/routing/inquiry.h"
 #include "services/sdk/internal/errors.h"
 
 namespace gyre {
@@ -29,18 +28,16 @@ v1::JobSpec SpecOf(const NewJob& job) {
 }
 
 // The last report, unless the router gave up.
-Task<absl::StatusOr<v1::Report>> SubmitAndWait(Router& router, const internal::Submission& call) {
+Task<absl::StatusOr<v1::Report>> SubmitAndWait(Context& context, const internal::Submission& call) {
   Future<absl::StatusOr<v1::Report>> report;
   Resolver<absl::StatusOr<v1::Report>> resolve = report.resolver();
-  Inquiry inquiry(
-      router,
-      [&resolve](uint64_t, internal::Reply& reply, bool last) {
-        if (last) resolve(std::move(*reply.mutable_report()));
-      },
-      [&resolve](const absl::Status& reason) { resolve(reason); });
+  Requester requester(context.engine, context.router, [&resolve](const Answer& answer) {
+    if (answer.aborted) return resolve(StatusOf(answer.head().report()));
+    if (answer.last) resolve(answer.head().report());
+  });
   internal::Request request;
   *request.mutable_submit() = call;
-  inquiry.Send(0, request);
+  requester.Send(0, request);
   co_return co_await report;
 }
 
@@ -141,19 +138,37 @@ Task<Result> Attempt::Run(const Handler& handler, std::weak_ptr<Attempt> predece
 void Attempt::End() {
   if (observer_ == nullptr) return;
   Result result = task_.TakeResult();
-  v1::Outcome outcome;
+  if (result.ok() && effects_ == nullptr) {
+    return observer_->OnOutcome({.result = *std::move(result), .state = std::move(new_state_)});
+  }
   if (result.ok()) {
-    if (!result->empty()) success_.set_result(*std::move(result));
-    outcome.mutable_success()->Swap(&success_);
+    effects().set_result(*std::move(result));
+    if (new_state_.has_value()) effects().set_state(*std::move(new_state_));
   } else {
-    v1::Failure& failure = *outcome.mutable_failure();
+    effects_ = std::make_shared<v1::Outcome>();
+    v1::Failure& failure = *effects_->mutable_failure();
     failure.set_error(std::string(result.status().message()));
     failure.set_permanent(IsPermanent(result.status()));
     if (const std::optional<absl::Duration> delay = RetryDelay(result.status())) {
       SetDuration(*failure.mutable_retry_after(), *delay);
     }
   }
-  observer_->OnOutcome(outcome);
+  observer_->OnOutcome({.other = std::move(effects_)});
+}
+
+v1::Success& Attempt::effects() {
+  if (effects_ == nullptr) effects_ = std::make_shared<v1::Outcome>();
+  return *effects_->mutable_success();
+}
+
+void Attempt::OnResume() {
+  outer_service_ = context_.engine.host().SwitchTo(ServiceId::kHandlers);
+  context_.stats.loop_job.Set(job_.id, kind(), key());
+}
+
+void Attempt::OnSuspend() {
+  context_.stats.loop_job.Clear();
+  context_.engine.host().SwitchTo(outer_service_);
 }
 
 std::optional<std::string_view> Attempt::metadata(std::string_view name) const {
@@ -164,7 +179,7 @@ std::optional<std::string_view> Attempt::metadata(std::string_view name) const {
   return found;
 }
 
-void Attempt::Send(const NewJob& job) { *success_.add_follow_ups() = SpecOf(job); }
+void Attempt::Send(const NewJob& job) { *effects().add_follow_ups() = SpecOf(job); }
 
 Task<Result> Attempt::Call(const NewJob& job) {
   return AwaitCall(PrepareCall(job_, calls_made_++, SpecOf(job), context_.settings.limits));
@@ -190,9 +205,9 @@ Task<Result> Attempt::AwaitAnswer(const internal::Submission& call) {
   // The call may tell of state that a crash could still undo.
   co_await Durable();
   while (observer_ != nullptr) {
-    absl::StatusOr<v1::Report> report = co_await SubmitAndWait(context_.router, call);
+    absl::StatusOr<v1::Report> report = co_await SubmitAndWait(context_, call);
     if (report.ok()) co_return ResultOf(*report);
-    co_await Sleep(Inquiry::kAskAgainAfter);
+    co_await Sleep(Requester::kAskAgainAfter);
   }
   co_return absl::CancelledError("the attempt has ended");
 }

@@ -25,7 +25,7 @@ class Attempt final : public Job,
    public:
     virtual ~Observer() = default;
     // May be called inside Start, and may destroy the attempt.
-    virtual void OnOutcome(v1::Outcome& outcome) = 0;
+    virtual void OnOutcome(Outcome outcome) = 0;
     // It has begun to wait for one or more calls, or has stopped.
     virtual void OnCalling(bool calling) = 0;
   };
@@ -49,9 +49,9 @@ class Attempt final : public Job,
   uint32_t attempt() const override { return number_; }
   std::optional<std::string_view> metadata(std::string_view name) const override;
   size_t max_bytes() const override { return context_.settings.limits.max_payload_bytes; }
-  void SetState(std::string state) override { success_.set_state(std::move(state)); }
+  void SetState(std::string state) override { new_state_ = std::move(state); }
   void Send(const NewJob& job) override;
-  void Emit(std::string event) override { success_.add_events(std::move(event)); }
+  void Emit(std::string event) override { effects().add_events(std::move(event)); }
   Task<Result> Call(const NewJob& job) override;
 
  private:
@@ -63,9 +63,10 @@ class Attempt final : public Job,
   Task<Result> AwaitAnswer(const internal::Submission& call);
   Task<> Durable();
   void End();
+  v1::Success& effects();
 
-  void OnResume() override { context_.stats.loop_job.Set(job_.id, kind(), key()); }
-  void OnSuspend() override { context_.stats.loop_job.Clear(); }
+  void OnResume() override;
+  void OnSuspend() override;
   std::unique_ptr<PoolLease> LendToPool() override;
 
   Context& context_;
@@ -74,7 +75,9 @@ class Attempt final : public Job,
   const uint32_t number_;
   const bool recorded_;  // The store says whether it is running or waiting.
   Observer* observer_;
-  v1::Success success_;
+  std::optional<std::string> new_state_;
+  std::shared_ptr<v1::Outcome> effects_;  // Null until it has follow-ups or events.
+  int64_t outer_service_ = 0;
   uint32_t calls_made_ = 0;
   uint32_t calls_awaited_ = 0;
   std::atomic<bool> abandoned_ = false;

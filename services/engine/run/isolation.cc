@@ -48,13 +48,12 @@ void Isolation::Ask(absl::Duration limit) {
   asked_ns_ = context_.loop.NowNs();
   replies_missing_ = 2 * asked_.size();
   timer_.Start(patience_, [this] { End(); });
-  inquiry_.emplace(
-      context_.router, [this](uint64_t, internal::Reply&, bool last) { OnReply(last); },
-      [this](const absl::Status&) { End(); });
+  requester_.emplace(context_.engine, context_.router,
+                     [this](const Answer& answer) { OnReply(answer.last); });
   internal::Request request;
   // It is withdrawn well before this, unless this kernel is blocked.
   request.set_vacate_us(Micros(2 * patience_ + limit));
-  for (const uint64_t kernel : asked_) inquiry_->SendTo(kernel, 0, request);
+  for (const uint64_t kernel : asked_) requester_->SendTo(kernel, 0, request);
 }
 
 void Isolation::OnReply(bool last) {
@@ -83,7 +82,7 @@ void Isolation::End() {
     if (ended == Stage::kBegun) on_end_();
     // Until then the store says that the job is alone, and another's kill would be held against it.
     context_.committer.WhenDurable([this, rest] {
-      inquiry_.reset();
+      requester_.reset();
       timer_.Start(rest, [this] {
         stage_ = Stage::kIdle;
         on_ready_();

@@ -11,7 +11,6 @@
 #include "kernel/timer.h"
 #include "services/engine/commit/context.h"
 #include "services/engine/state/model.h"
-#include "services/routing/inquiry.h"
 
 namespace gyre {
 
@@ -50,7 +49,7 @@ class Isolation {
   std::vector<uint64_t> asked_;
   int64_t asked_ns_ = 0;
   size_t replies_missing_ = 0;
-  std::optional<Inquiry> inquiry_;
+  std::optional<Requester> requester_;
   Timer timer_;
   // Both grow while it fails.
   absl::Duration patience_;

@@ -13,12 +13,10 @@ namespace gyre {
 namespace {
 
 constexpr absl::Duration kLastChance = absl::Milliseconds(100);
-// The most that a tag and a length take.
-constexpr size_t kFieldBytes = 6;
 // One for each of the worker's streams that is not yet known to have ended.
 constexpr size_t kMaxHolders = 16;
 
-absl::Status Ended() { return absl::AbortedError("the lease has ended"); }
+absl::Status Ended() { return absl::AbortedError(kLeaseEnded); }
 
 bool IsLeased(const LiveJob& job) {
   return job.progress().status() == v1::JOB_STATUS_RUNNING && !job.progress().has_start();
@@ -29,10 +27,10 @@ bool IsLeased(const LiveJob& job) {
 class Leases::LeaseRun final : public Run, public internal::Link {
  public:
   LeaseRun(Leases& leases, LiveJob& job)
-      : Run(job.progress().rank()),
+      : Run(job.progress().sort_key()),
         leases_(leases),
         job_(job),
-        began_ns_(leases.context_.loop.NowNs()) {}
+        began_ns_(leases.context_.NowNs()) {}
 
   // With a holder left, the partition is going.
   ~LeaseRun() override {
@@ -178,7 +176,7 @@ class Leases::LeaseRun final : public Run, public internal::Link {
   std::unique_ptr<Watch> watch_;  // Null while it is young.
 };
 
-void Leases::Grant(LiveJob& job, internal::Leased& leased) {
+Leased Leases::Grant(LiveJob& job) {
   context_.committer.Boundary();
   jobs_.Move(job, v1::JOB_STATUS_RUNNING, context_.NextTick());
   auto run = std::make_unique<LeaseRun>(*this, job);
@@ -191,29 +189,15 @@ void Leases::Grant(LiveJob& job, internal::Leased& leased) {
   }
   job.run = std::move(run);
 
-  const Spec& spec = job.spec();
-  WriteJobId(job.id(), *assignment_.mutable_lease()->mutable_job());
-  assignment_.mutable_lease()->set_number(job.run->number());
-  assignment_.mutable_kind()->assign(spec.kind());
-  assignment_.mutable_key()->assign(spec.key());
-  assignment_.set_attempt(job.progress().attempts() + 1);
-  assignment_.clear_metadata();
-  spec.AddMetadataTo(*assignment_.mutable_metadata());
-  SetDuration(*assignment_.mutable_timeout(), timeout);
-
-  leased.set_job(job.id());
-  leased.set_number(job.run->number());
-  leased.set_share(ShareOf(job.progress()));
-  if (const internal::Blame& blame = job.progress().blame(); blame.isolated()) {
-    leased.set_isolate_us(Micros(IsolationFor(blame, context_.settings.isolation)));
-  }
-  const std::string_view state = job.actor != nullptr ? *job.actor->state : std::string_view();
-  std::string& encoded = *leased.mutable_assignment();
-  encoded.reserve(assignment_.ByteSizeLong() + spec.payload().size() + state.size() +
-                  2 * kFieldBytes);
-  AppendSized(encoded, assignment_);
-  AppendField(encoded, v1::Assignment::kPayloadFieldNumber, spec.payload());
-  if (!state.empty()) AppendField(encoded, v1::Assignment::kStateFieldNumber, state);
+  const internal::Blame& blame = job.progress().blame();
+  return {
+      .lease = {job.id(), job.run->number()},
+      .attempt = job.progress().attempts() + 1,
+      .share = ShareOf(job.progress()),
+      .isolate_us = blame.isolated() ? Micros(IsolationFor(blame, context_.settings.isolation)) : 0,
+      .timeout_us = Micros(timeout),
+      .spec = job.spec(),
+      .state = job.actor != nullptr ? job.actor->state : nullptr};
 }
 
 void Leases::WatchGrown() {
@@ -225,8 +209,8 @@ void Leases::WatchGrown() {
   }
 }
 
-void Leases::Adopt(Shard& shard) {
-  for (auto& [id, job] : shard.jobs) {
+void Leases::Adopt(OwnedPartition& owned) {
+  for (auto& [id, job] : owned.jobs) {
     if (!IsLeased(*job)) continue;
     auto run = std::make_unique<LeaseRun>(*this, *job);
     run->StartWatch();
@@ -275,25 +259,32 @@ void Leases::ReportLoss(const internal::Loss& loss, Asker asker) {
   context_.Tell(std::move(asker), {});
 }
 
-void Leases::Complete(v1::Outcome& outcome, Asker asker) {
-  const LeaseRun* run = Find(outcome.lease());
-  if (run == nullptr) {
-    revocations_.Remove(ParseJobId(outcome.lease().job()).value_or(0), outcome.lease().number());
-    return context_.Refuse(std::move(asker), Ended());
+void Leases::CompleteFrom(size_t index, const Request& request, const Asker& asker,
+                          internal::Reply reply) {
+  if (jobs_.owned(request.partition) == nullptr) return context_.Refuse(asker, Context::NotOwned());
+  const Context::Instant instant(context_);
+  const std::vector<Outcome>& outcomes = std::get<Completion>(*request.body).outcomes;
+  for (; index < outcomes.size(); ++index) {
+    const auto& [id, number] = outcomes[index].lease;
+    const LeaseRun* run = Find(id, number);
+    if (run == nullptr) {
+      revocations_.Remove(id, number);
+      reply.add_ended(index);
+    } else if (lifecycle_.CanFinish(run->job())) {
+      lifecycle_.Conclude(run->job(), outcomes[index]);
+    } else {
+      break;
+    }
   }
-  if (outcome.ending_case() == v1::Outcome::ENDING_NOT_SET) {
-    outcome.mutable_failure()->set_error("the worker sent an outcome that says nothing");
+  if (index == outcomes.size()) return context_.Tell(asker, std::move(reply));
+  // What the later ones need is read at the same time.
+  for (const Outcome& later : std::span(outcomes).subspan(index + 1)) {
+    if (const LeaseRun* run = Find(later.lease.first, later.lease.second))
+      lifecycle_.CanFinish(run->job());
   }
-  if (lifecycle_.CanFinish(run->job())) {
-    lifecycle_.Conclude(run->job(), outcome);
-    return context_.Tell(std::move(asker), {});
-  }
-  lifecycle_.WhenFinishable(
-      run->job().id(), [this, outcome = std::move(outcome),
-                        asker = std::move(asker)](const absl::StatusOr<LiveJob*>& job) mutable {
-        if (!job.ok()) return context_.Refuse(std::move(asker), job.status());
-        Complete(outcome, std::move(asker));
-      });
+  context_.store.AfterLookups([this, index, request, asker, reply = std::move(reply)]() mutable {
+    CompleteFrom(index, request, asker, std::move(reply));
+  });
 }
 
 void Leases::Call(v1::Call call, Asker asker) {

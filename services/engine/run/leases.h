@@ -20,21 +20,21 @@ class Leases {
         revocations_(context, jobs, lifecycle),
         young_timer_(context.loop) {}
 
-  // Takes a queued job out of its line and returns true, if an attempt that it must not overlap is
+  // Takes a queued job out of its queue and returns true, if an attempt that it must not overlap is
   // still being stopped.
   bool Postpone(LiveJob& job) { return revocations_.Postpone(job); }
   // The job is queued, and its actor's state is in memory.
-  void Grant(LiveJob& job, internal::Leased& leased);
-  // Takes up the leases of a shard that has just been adopted.
-  void Adopt(Shard& shard);
+  Leased Grant(LiveJob& job);
+  // Takes up the leases of a partition that has just been adopted.
+  void Adopt(OwnedPartition& owned);
 
   void Hold(const v1::Lease& lease, bool resumed, Asker asker);
   void Withdraw(const v1::Lease& lease, const Asker& asker);
   void DropDisconnected();
   void ReportLoss(const internal::Loss& loss, Asker asker);
 
-  // It may empty `outcome`.
-  void Complete(v1::Outcome& outcome, Asker asker);
+  // The request has a Completion, and its partition is owned.
+  void Complete(const Request& request, const Asker& asker) { CompleteFrom(0, request, asker, {}); }
   void Call(v1::Call call, Asker asker);
 
  private:
@@ -46,6 +46,8 @@ class Leases {
   // How long a lease goes without timers of its own. Most end before that.
   absl::Duration Youth() const { return context_.settings.lease_grace / 4; }
   void WatchGrown();
+  void CompleteFrom(size_t index, const Request& request, const Asker& asker,
+                    internal::Reply reply);
 
   Context& context_;
   WorkingSet& jobs_;
@@ -54,7 +56,6 @@ class Leases {
   internal::List<LeaseRun> young_;  // Oldest first.
   Timer young_timer_;
   internal::List<LeaseRun> runs_;  // The others.
-  v1::Assignment assignment_;      // Its strings keep their memory from job to job.
 };
 
 }  // namespace gyre

@@ -39,11 +39,12 @@ void Revocations::Remove(JobId id, uint64_t lease) {
   const auto held = by_what_it_holds_.find(revoked.holds);
   if (held != by_what_it_holds_.end() && held->second == &revoked) by_what_it_holds_.erase(held);
   if (revoked.next == 0) return;
-  jobs_.WithJob(revoked.next, [this, due_us = revoked.next_due_us](absl::StatusOr<LiveJob*> job) {
-    const bool waits = job.ok() && (*job)->status == v1::JOB_STATUS_RETRYING &&
-                       (*job)->progress().rank() == due_us;
-    if (waits) lifecycle_.Requeue(**job);
-  });
+  jobs_.loader().WithJob(
+      revoked.next, [this, due_us = revoked.next_due_us](absl::StatusOr<LiveJob*> job) {
+        const bool waits = job.ok() && (*job)->status == v1::JOB_STATUS_RETRYING &&
+                           (*job)->progress().sort_key() == due_us;
+        if (waits) lifecycle_.Requeue(**job);
+      });
 }
 
 }  // namespace gyre

@@ -1,6 +1,6 @@
 // Attempts that were cancelled or timed out, and that a worker may still be running. Each keeps its
 // key, or without one holds up its own job, until the worker says that it has ended or a grace has
-// passed. Meanwhile the job that is next waits in the timed line, so it holds up no other key.
+// passed. Meanwhile the job that is next waits in the timed queue, so it holds up no other key.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,7 @@ class Revocations {
   // Does nothing for a lease that is not here.
   void Remove(JobId id, uint64_t lease);
 
-  // Takes a queued job out of its line and returns true, if it may not start yet.
+  // Takes a queued job out of its queue and returns true, if it may not start yet.
   bool Postpone(LiveJob& job);
 
  private:

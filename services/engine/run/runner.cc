@@ -14,7 +14,7 @@ namespace {
 // Beyond this many of a kind's attempts waiting for calls, only the called jobs start.
 constexpr size_t kMaxCalling = 10'000;
 
-// What a dead kernel was running stands at the front of its lines. So the starts of a kind are
+// What a dead kernel was running stands at the front of its queues. So the starts of a kind are
 // recorded only until this many of those attempts have ended.
 constexpr size_t kAttemptsToRecord = 1000;
 // Every recorded job shares the next death, even if it has yet to begin or has just ended.
@@ -35,7 +35,7 @@ class Runner::LocalRun final : public Run, private Attempt::Observer {
         started_ns_(runner.context_.loop.NowNs()),
         attempt_(std::make_shared<Attempt>(runner.context_, job, static_cast<Observer&>(*this))) {
     ++job_.kind->running;
-    ++job_.shard->running;
+    ++job_.partition->running;
   }
 
   ~LocalRun() override {
@@ -43,7 +43,7 @@ class Runner::LocalRun final : public Run, private Attempt::Observer {
     attempt_->Abandon();
     if (!concluded_ && attempt_.use_count() > 1) runner_.AddStraggler(job_, attempt_);
     --job_.kind->running;
-    --job_.shard->running;
+    --job_.partition->running;
     runner_.on_room_(*job_.kind);
   }
 
@@ -69,15 +69,15 @@ class Runner::LocalRun final : public Run, private Attempt::Observer {
   }
 
  private:
-  void OnOutcome(v1::Outcome& outcome) override {
+  void OnOutcome(Outcome outcome) override {
     concluded_ = true;
     Lifecycle& lifecycle = runner_.lifecycle_;
-    if (lifecycle.CanFinish(job_)) return lifecycle.Conclude(job_, outcome);
+    if (lifecycle.CanFinish(job_)) return lifecycle.Conclude(job_, std::move(outcome));
     lifecycle.WhenFinishable(job_.id(),
                              [&lifecycle, number = number(),
                               outcome = std::move(outcome)](absl::StatusOr<LiveJob*> job) mutable {
                                if (job.ok() && (*job)->IsRun(number))
-                                 lifecycle.Conclude(**job, outcome);
+                                 lifecycle.Conclude(**job, std::move(outcome));
                              });
   }
 
@@ -117,28 +117,28 @@ Runner::Runner(Context& context, WorkingSet& jobs, Lifecycle& lifecycle,
           context, [this] { WakeHeldUp(); }, [this] { OnIsolationEnded(); }),
       straggler_timer_(context.loop) {}
 
-void Runner::Adopt(Shard& shard, const PartitionImage& image, uint64_t incarnation) {
+void Runner::Adopt(OwnedPartition& owned, const PartitionImage& image, uint64_t incarnation) {
   incarnation_ = incarnation;
   if (!image.abandoned) return;
-  shard.abandoned_at_tick = image.last_tick;
-  for (const auto& [kind, tally] : shard.tallies) kind->attempts_to_record = kAttemptsToRecord;
+  owned.abandoned_at_tick = image.last_tick;
+  for (const auto& [kind, tally] : owned.tallies) kind->attempts_to_record = kAttemptsToRecord;
 }
 
-void Runner::Drop(Shard& shard) {
-  for (const auto& [id, job] : shard.jobs) {
+void Runner::Drop(OwnedPartition& owned) {
+  for (const auto& [id, job] : owned.jobs) {
     if (!job->progress().has_start()) continue;
     job->run.reset();
     lifecycle_.Requeue(*job);
   }
 }
 
-bool Runner::HasRoom(Kind& kind, int tier) {
-  if (vacancy_.closed() && tier != kIsolatedTier) {
+bool Runner::HasRoom(Kind& kind, int priority) {
+  if (vacancy_.closed() && priority != kIsolatedPriority) {
     held_up_.insert(&kind);
     return false;
   }
   return kind.running - kind.calling < kind.handler->concurrency &&
-         (kind.calling < kMaxCalling || tier >= kCallTier);
+         (kind.calling < kMaxCalling || priority >= kCallPriority);
 }
 
 bool Runner::Fits(const LiveJob& job) {
@@ -157,7 +157,7 @@ bool Runner::KeepsPace(const LiveJob& job) {
 
 bool Runner::MustRecord(const LiveJob& job) {
   return job.progress().has_blame() ||
-         (job.kind->attempts_to_record > 0 && TickOf(job.id()) <= job.shard->abandoned_at_tick);
+         (job.kind->attempts_to_record > 0 && TickOf(job.id()) <= job.partition->abandoned_at_tick);
 }
 
 void Runner::OnOccupancyChanged() {
@@ -178,7 +178,7 @@ void Runner::WakeHeldUp() {
 }
 
 void Runner::Rewrite(LiveJob& job) {
-  jobs_.Move(job, v1::JOB_STATUS_RUNNING, job.progress().rank());
+  jobs_.Move(job, v1::JOB_STATUS_RUNNING, job.progress().sort_key());
 }
 
 void Runner::Start(LiveJob& job) {

@@ -29,16 +29,16 @@ class Runner {
   Runner(Context& context, WorkingSet& jobs, Lifecycle& lifecycle,
          absl::AnyInvocable<void(Kind&)> on_room);
 
-  // For a shard that has just been adopted from `image`.
-  void Adopt(Shard& shard, const PartitionImage& image, uint64_t incarnation);
-  // Hands back the jobs whose starts were recorded. The shard is about to be dropped.
-  void Drop(Shard& shard);
+  // For a partition that has just been adopted from `image`.
+  void Adopt(OwnedPartition& owned, const PartitionImage& image, uint64_t incarnation);
+  // Hands back the jobs whose starts were recorded. The partition is about to be dropped.
+  void Drop(OwnedPartition& owned);
 
   Vacancy& vacancy() { return vacancy_; }
 
   // After a no from any of these three, the kind gets `on_room` when it is worth asking again.
-  // Whether a job of this tier may start.
-  bool HasRoom(Kind& kind, int tier);
+  // Whether a job of this priority may start.
+  bool HasRoom(Kind& kind, int priority);
   // Whether a suspect may start beside the jobs that are running. Any other job may.
   bool Fits(const LiveJob& job);
   // Whether its start would not get too far ahead of the disk.

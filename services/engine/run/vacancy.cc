@@ -5,14 +5,16 @@
 namespace gyre {
 namespace {
 
-absl::Status Busy() { return absl::FailedPreconditionError("the kernel has other jobs to run"); }
+absl::Status Occupied() {
+  return absl::FailedPreconditionError("the kernel has other jobs to run");
+}
 
 }  // namespace
 
 void Vacancy::Ask(absl::Duration limit, Asker asker) {
   // Nobody queues, so two kernels that ask each other at once cannot wait for each other.
   if (closed() || !occupancy_.may_empty() || !asker.replier->connected()) {
-    return context_.Refuse(std::move(asker), Busy());
+    return context_.Refuse(std::move(asker), Occupied());
   }
   asker_ = std::move(asker);
   limit_.Start(limit, [this] { Open(); });
@@ -51,7 +53,7 @@ void Vacancy::TellMore() {
 }
 
 void Vacancy::Open() {
-  if (asker_.has_value()) context_.Refuse(*std::move(asker_), Busy());
+  if (asker_.has_value()) context_.Refuse(*std::move(asker_), Occupied());
   asker_.reset();
   vacant_ = false;
   limit_.Stop();

@@ -29,26 +29,26 @@
 namespace gyre {
 
 struct LiveJob;
-struct Shard;
+struct OwnedPartition;
 
-// The part of a line (see store/lines.h) that is in memory, and a bound on the part that is not.
-struct Line {
-  // No job of the line has a lower rank; kEndOfLine if it is known to be empty.
-  Rank First() const {
-    return std::min(Unknown(), jobs.empty() ? kEndOfLine : jobs.begin()->first);
+// The part of a queue (see store/queues.h) that is in memory, and a bound on the part that is not.
+struct JobQueue {
+  // No job of the queue has a lower sort key; kEndOfQueue if it is known to be empty.
+  SortKey First() const {
+    return std::min(Unknown(), jobs.empty() ? kEndOfQueue : jobs.begin()->first);
   }
-  bool empty() const { return First() == kEndOfLine; }
+  bool empty() const { return First() == kEndOfQueue; }
   // From here on, jobs may be missing from memory.
-  Rank Unknown() const { return std::min(floor, loading_from); }
+  SortKey Unknown() const { return std::min(floor, loading_from); }
 
-  absl::btree_map<Rank, LiveJob*> jobs;
-  Rank floor = kEndOfLine;
-  Rank loading_from = kEndOfLine;
-  // Since the last load. The next one reads twice as many, so a slow line holds little memory.
+  absl::btree_map<SortKey, LiveJob*> jobs;
+  SortKey floor = kEndOfQueue;
+  SortKey loading_from = kEndOfQueue;
+  // Since the last load. The next one reads twice as many, so a slow queue holds little memory.
   uint32_t left = 0;
 };
 
-// The jobs of one kind, over all shards. Its link queues it for a turn of the scheduler.
+// The jobs of one kind, over all partitions. Its link queues it for a turn of the scheduler.
 struct Kind : internal::Link {
   Kind(KindRegistry& registry, std::string_view kind) : name(kind), stats(registry, kind) {}
 
@@ -56,8 +56,9 @@ struct Kind : internal::Link {
   Policy policy;
   KindRegistry::Ref stats;
   const Handler* handler = nullptr;
-  std::map<int, Line, std::greater<>> queued;  // By tier.
-  int64_t backlog = 0;                         // Of unfinished jobs.
+  std::map<int, JobQueue, std::greater<>> queued;  // By priority.
+  JobQueue timed;
+  int64_t backlog = 0;  // Of unfinished jobs.
   // Attempts in this kernel, and those of them that wait for a call.
   size_t running = 0;
   size_t calling = 0;
@@ -66,9 +67,10 @@ struct Kind : internal::Link {
   size_t attempts_to_record = 0;
   bool awaits_commit = false;
   // A kind that is not in use may be destroyed, so whatever keeps a pointer to one counts itself
-  // here. Its link, the loads of its lines and its tallies need not.
+  // here. Its link, the loads of its queues and its tallies need not.
   mutable size_t references = 0;
   bool leaving = false;
+  bool has_alarm = false;
 };
 
 // An actor's state; null while it is not in memory.
@@ -78,13 +80,13 @@ using ActorName = std::pair<const Kind*, std::string>;
 
 // In memory while one of its jobs is, and for a while longer, during which its link is in use.
 struct LiveActor : internal::Link {
-  Shard* shard = nullptr;
+  OwnedPartition* partition = nullptr;
   const ActorName* name = nullptr;
   SharedState state;
   uint64_t version = 0;
   uint64_t state_position = 0;  // Of the commit that last set it.
   bool loading_state = false;
-  Line blocked;
+  JobQueue blocked;
   size_t backlog = 0;
   uint32_t jobs_in_memory = 0;
   uint32_t listed_bytes = 0;  // What it counts for while it is idle.
@@ -107,10 +109,10 @@ class Run {
   const uint64_t number_;
 };
 
-// How many jobs one shard has of one kind, by status.
+// How many jobs one partition has of one kind, by status.
 using Tally = std::array<int64_t, v1::JobStatus_ARRAYSIZE>;
 
-// Its link is among the jobs with changes to fold, or among those that could leave memory.
+// Its link is among the jobs with changes to checkpoint, or among those that could leave memory.
 struct LiveJob : internal::Link {
   // Those of a JobRecord.
   JobId id() const { return origin.id; }
@@ -127,13 +129,13 @@ struct LiveJob : internal::Link {
 
   Origin origin;
   internal::Progress changing;
-  Shard* shard = nullptr;
+  OwnedPartition* partition = nullptr;
   Kind* kind = nullptr;
   Tally* tally = nullptr;
   LiveActor* actor = nullptr;  // Null without a key, and may be once it has succeeded.
   // The record's, except that this is running while a handler in the kernel has the job.
   v1::JobStatus status = v1::JOB_STATUS_UNSPECIFIED;
-  Line* line = nullptr;
+  JobQueue* queue = nullptr;
   // The commits with its latest change, and with the latest one that a handler must wait for.
   uint64_t changed_at = 0;
   uint64_t starts_after = 0;
@@ -145,7 +147,7 @@ struct LiveJob : internal::Link {
 };
 
 // A partition that the kernel owns.
-struct Shard {
+struct OwnedPartition {
   LiveJob* FindJob(JobId id) {
     const auto found = jobs.find(id);
     return found == jobs.end() ? nullptr : found->second.get();
@@ -155,18 +157,21 @@ struct Shard {
     return found == actors.end() ? nullptr : &found->second;
   }
 
-  Partition partition = 0;
+  Partition number = 0;
   absl::node_hash_map<ActorName, LiveActor> actors;
   absl::flat_hash_map<JobId, std::unique_ptr<LiveJob>> jobs;
   // The rest covers the jobs on disk too.
   absl::node_hash_map<Kind*, Tally> tallies;
   absl::flat_hash_map<uint64_t, FingerprintOwner> fingerprints;
-  uint64_t purged_through_pack = 0;
+  uint64_t purged_through_block = 0;
   size_t running = 0;  // In this kernel.
   // If its last owner died: no job that was accepted after this can have been the cause.
   uint64_t abandoned_at_tick = 0;
-  // It is being given up: its jobs stand in none of the kernel's lines.
+  // It is being given up: its jobs stand in none of the kernel's queues.
   bool paused = false;
 };
+
+// By partition; null for those that the kernel does not own.
+using OwnedPartitions = std::array<std::unique_ptr<OwnedPartition>, kPartitionCount>;
 
 }  // namespace gyre

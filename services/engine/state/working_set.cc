@@ -1,5 +1,3 @@
-// Changes to the working set. Its reading, its evicting and its kinds have files of their own.
-
 #include "services/engine/state/working_set.h"
 
 #include <utility>
@@ -36,114 +34,106 @@ bool IsTimed(v1::JobStatus status) {
 
 }  // namespace
 
-WorkingSet::WorkingSet(Context& context, Observer observer)
-    : context_(context), observer_(std::move(observer)), sweeper_(context.loop) {
-  context_.store.OnFolded([this](uint64_t position, PackRange packs) {
-    folded_ = position;
-    packs_ = packs;
-    PurgeFingerprints();
-    Sweep();
-    ForgetKinds();
-  });
-}
-
-Shard& WorkingSet::Adopt(PartitionImage& image) {
-  Shard& shard = *(shards_[image.partition] = std::make_unique<Shard>());
-  shard.partition = image.partition;
-  shard.fingerprints = std::move(image.fingerprints);
+OwnedPartition& WorkingSet::Adopt(PartitionImage& image) {
+  OwnedPartition& owned = *(partitions_[image.partition] = std::make_unique<OwnedPartition>());
+  owned.number = image.partition;
+  owned.fingerprints = std::move(image.fingerprints);
   active_.set(image.partition);
   for (const PartitionImage::Tally& tally : image.tallies) {
-    Kind& kind = KindNamed(tally.kind);
-    Count(shard.tallies[&kind], kind, tally.status, tally.jobs);
+    Kind& kind = kinds_.Named(tally.kind);
+    Count(owned.tallies[&kind], kind, tally.status, tally.jobs);
     if (tally.status == v1::JOB_STATUS_QUEUED) {
-      kind.queued[tally.tier].floor = {};
+      kind.queued[tally.priority].floor = {};
       observer_.on_queued(kind);
-    } else if (IsTimed(tally.status) || IsFinished(tally.status)) {
-      (IsTimed(tally.status) ? timed_ : ended_).floor = {};
-      observer_.on_timed();
+    } else if (IsTimed(tally.status)) {
+      kind.timed.floor = {};
+      observer_.on_timed(&kind);
+    } else if (IsFinished(tally.status)) {
+      ended_.floor = {};
+      observer_.on_timed(nullptr);
     }
   }
-  Install(image.loaded);
-  return shard;
+  loader_.Install(image.loaded);
+  return owned;
 }
 
-void WorkingSet::Pause(Shard& shard) {
-  if (std::exchange(shard.paused, true)) return;
-  active_.reset(shard.partition);
-  for (auto& [id, job] : shard.jobs) {
-    if (job->status != v1::JOB_STATUS_BLOCKED) LeaveLine(*job);
+void WorkingSet::Pause(OwnedPartition& owned) {
+  if (std::exchange(owned.paused, true)) return;
+  active_.reset(owned.number);
+  for (auto& [id, job] : owned.jobs) {
+    if (job->status != v1::JOB_STATUS_BLOCKED) LeaveQueue(*job);
   }
 }
 
-void WorkingSet::Drop(Shard& shard) {
-  Pause(shard);
-  for (auto& [id, job] : shard.jobs) {
+void WorkingSet::Drop(OwnedPartition& owned) {
+  Pause(owned);
+  for (auto& [id, job] : owned.jobs) {
     job->run.reset();
     --job->kind->references;
-    Unlist(*job);
+    cache_.Remove(*job);
   }
-  for (auto& [name, actor] : shard.actors) {
+  for (auto& [name, actor] : owned.actors) {
     --name.first->references;
-    Unlist(actor);
+    cache_.Remove(actor);
   }
-  for (auto& [kind, tally] : shard.tallies) {
+  for (auto& [kind, tally] : owned.tallies) {
     for (size_t status = 0; status < tally.size(); ++status) {
       Count(tally, *kind, static_cast<v1::JobStatus>(status), -tally[status]);
     }
-    for (auto& [tier, line] : kind->queued) ++line.left;
+    for (auto& [priority, queue] : kind->queued) ++queue.left;
     observer_.on_queued(*kind);
   }
-  shards_[shard.partition].reset();
+  partitions_[owned.number].reset();
 }
 
 LiveJob* WorkingSet::FindJob(JobId id) const {
-  Shard* owner = shard(PartitionOf(id));
+  OwnedPartition* owner = owned(PartitionOf(id));
   return owner != nullptr ? owner->FindJob(id) : nullptr;
 }
 
-LiveJob& WorkingSet::Place(Shard& shard, Kind& kind, LiveActor* actor, Origin origin) {
-  LiveJob& job = *(shard.jobs[origin.id] = std::make_unique<LiveJob>());
+LiveJob& WorkingSet::Place(OwnedPartition& owned, Kind& kind, LiveActor* actor, Origin origin) {
+  LiveJob& job = *(owned.jobs[origin.id] = std::make_unique<LiveJob>());
   job.origin = std::move(origin);
-  job.shard = &shard;
+  job.partition = &owned;
   job.kind = &kind;
   ++kind.references;
-  job.tally = &shard.tallies[&kind];
+  job.tally = &owned.tallies[&kind];
   job.actor = actor;
-  if (actor != nullptr && actor->jobs_in_memory++ == 0) Unlist(*actor);
+  if (actor != nullptr && actor->jobs_in_memory++ == 0) cache_.Remove(*actor);
   return job;
 }
 
-LiveJob& WorkingSet::Insert(Shard& shard, Kind& kind, LiveActor* actor, Origin origin,
-                            v1::JobStatus status, uint64_t rank) {
-  LiveJob& job = Place(shard, kind, actor, std::move(origin));
+LiveJob& WorkingSet::Insert(OwnedPartition& owned, Kind& kind, LiveActor* actor, Origin origin,
+                            v1::JobStatus status, uint64_t sort_key) {
+  LiveJob& job = Place(owned, kind, actor, std::move(origin));
   job.progress().set_status(status);
-  job.progress().set_rank(rank);
+  job.progress().set_sort_key(sort_key);
   SetStatus(job, status);
   context_.committer.Open().Accept(job.id(), job.created_us(), job.spec(), job.callers(), status,
-                                   rank);
-  MarkChanged(job);
+                                   sort_key);
+  cache_.MarkChanged(job);
   job.starts_after = job.changed_at;
-  EnterLine(job);
+  EnterQueue(job);
   return job;
 }
 
-void WorkingSet::Move(LiveJob& job, v1::JobStatus status, uint64_t rank) {
-  LeaveLine(job);
+void WorkingSet::Move(LiveJob& job, v1::JobStatus status, uint64_t sort_key) {
+  LeaveQueue(job);
   internal::Progress& progress = job.progress();
   progress.set_status(status);
-  progress.set_rank(rank);
+  progress.set_sort_key(sort_key);
   if (status != v1::JOB_STATUS_RUNNING) progress.clear_start();
   context_.committer.Open().Change(job.id(), progress);
-  MarkChanged(job);
+  cache_.MarkChanged(job);
   // A job that is retried by hand is finished until that is on disk.
   if (IsFinished(job.status)) job.starts_after = job.changed_at;
   SetStatus(job, status);
-  EnterLine(job);
+  EnterQueue(job);
 }
 
 void WorkingSet::MarkRunning(LiveJob& job) {
-  LeaveLine(job);
-  if (job.cached_since_ns != 0) Unlist(job);
+  LeaveQueue(job);
+  if (job.cached_since_ns != 0) cache_.Remove(job);
   SetStatus(job, v1::JOB_STATUS_RUNNING);
 }
 
@@ -171,46 +161,37 @@ void WorkingSet::SetStatus(LiveJob& job, v1::JobStatus status) {
   Count(*job.tally, *job.kind, job.status, -1);
   Count(*job.tally, *job.kind, status, 1);
   if (job.actor != nullptr) {
-    if (IsInLine(job.status)) --job.actor->backlog;
-    if (IsInLine(status)) ++job.actor->backlog;
+    if (IsInBacklog(job.status)) --job.actor->backlog;
+    if (IsInBacklog(status)) ++job.actor->backlog;
   }
   job.status = status;
 }
 
-Line* WorkingSet::LineFor(LiveJob& job) {
+JobQueue* WorkingSet::QueueFor(LiveJob& job) {
   if (job.status == v1::JOB_STATUS_BLOCKED) return &job.actor->blocked;
-  if (job.shard->paused) return nullptr;
-  if (job.status == v1::JOB_STATUS_QUEUED) return &job.kind->queued[TierOf(job)];
-  if (IsTimed(job.status)) return &timed_;
+  if (job.partition->paused) return nullptr;
+  if (job.status == v1::JOB_STATUS_QUEUED) return &job.kind->queued[PriorityOf(job)];
+  if (IsTimed(job.status)) return &job.kind->timed;
   const bool ended = job.status == v1::JOB_STATUS_FAILED || job.status == v1::JOB_STATUS_CANCELLED;
   return ended ? &ended_ : nullptr;
 }
 
-void WorkingSet::EnterLine(LiveJob& job) {
-  job.line = LineFor(job);
-  if (job.line == nullptr) return;
-  job.line->jobs.emplace_hint(job.line->jobs.end(), RankOf(job), &job);
+void WorkingSet::EnterQueue(LiveJob& job) {
+  job.queue = QueueFor(job);
+  if (job.queue == nullptr) return;
+  job.queue->jobs.emplace_hint(job.queue->jobs.end(), SortKeyOf(job), &job);
   if (job.status == v1::JOB_STATUS_QUEUED) {
     observer_.on_queued(*job.kind);
   } else if (job.status != v1::JOB_STATUS_BLOCKED) {
-    observer_.on_timed();
+    observer_.on_timed(IsTimed(job.status) ? job.kind : nullptr);
   }
 }
 
-void WorkingSet::LeaveLine(LiveJob& job) {
-  if (job.line == nullptr) return;
-  job.line->jobs.erase(RankOf(job));
-  ++std::exchange(job.line, nullptr)->left;
+void WorkingSet::LeaveQueue(LiveJob& job) {
+  if (job.queue == nullptr) return;
+  job.queue->jobs.erase(SortKeyOf(job));
+  ++std::exchange(job.queue, nullptr)->left;
   if (job.status == v1::JOB_STATUS_QUEUED) observer_.on_queued(*job.kind);
-}
-
-void WorkingSet::MarkChanged(LiveJob& job) {
-  Unlist(job);
-  job.changed_at = context_.committer.position();
-  job.listed_bytes = SizeOf(job);
-  changed_bytes_ += job.listed_bytes;
-  changed_.PushBack(job);
-  if (!sweeper_.active()) FoldEarlyIfLarge();
 }
 
 }  // namespace gyre

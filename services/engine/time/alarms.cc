@@ -1,14 +1,17 @@
 #include "services/engine/time/alarms.h"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 #include "services/blame/blame.h"
 
 namespace gyre {
 namespace {
 
-constexpr size_t kJobsPerIteration = 1024;
-constexpr absl::Duration kThrottleFor = absl::Milliseconds(2);
+constexpr size_t kJobsPerTurn = 1024;
+// Of each kind, while the store is too far behind for a flood.
+constexpr size_t kJobsWithoutRoom = 16;
 
 }  // namespace
 
@@ -17,14 +20,47 @@ Alarms::Alarms(Context& context, WorkingSet& jobs, Lifecycle& lifecycle)
   timer_.Unref();
 }
 
+void Alarms::Wake(Kind* kind) {
+  if (kind != nullptr && !std::exchange(kind->has_alarm, true)) {
+    ++kind->references;
+    kinds_.push_back(kind);
+  }
+  // It may be waiting for room that only a flood lacks.
+  Dequeue();
+  context_.engine.Soon(*this);
+}
+
 void Alarms::Run() {
-  if (jobs_.Crowded()) return timer_.Start(kThrottleFor, [this] { Wake(); });
+  if (!jobs_.cache().changed().HasRoom(Cache::kMaxChangedBytes, *this)) return;
+  const Context::Instant instant(context_);
   const uint64_t now_us = context_.NowUs();
-  const uint64_t keep_us = Micros(context_.settings.keep_failed);
-  const uint64_t expired_us = now_us - std::min(now_us, keep_us);
-  size_t count = 0;
-  for (; count < kJobsPerIteration && jobs_.timed().First().order <= now_us; ++count) {
-    LiveJob* job = jobs_.FirstTimed();
+  std::erase_if(kinds_, [](Kind* kind) {
+    kind->has_alarm = !kind->timed.empty();
+    if (!kind->has_alarm) --kind->references;
+    return !kind->has_alarm;
+  });
+  std::vector<Kind*> due;
+  std::ranges::copy_if(kinds_, std::back_inserter(due),
+                       [now_us](const Kind* kind) { return kind->timed.First().order <= now_us; });
+  const bool has_room = jobs_.cache().HasRoomForBulk(*this);
+  const size_t share = kJobsPerTurn / std::max<size_t>(due.size(), 1);
+  const size_t limit = has_room ? std::max(share, kJobsWithoutRoom) : kJobsWithoutRoom;
+  bool more = Expire(limit);
+  for (Kind* kind : due) more |= PromoteDue(*kind, limit);
+  if (more && has_room) context_.engine.Soon(*this);
+
+  // A queue that is overdue by now waits for room or is being read, and either wakes this.
+  uint64_t wait_us = Micros(kCheckWallClockEvery);
+  for (const Kind* kind : kinds_) {
+    const uint64_t due_us = kind->timed.First().order;
+    if (due_us > now_us) wait_us = std::min(wait_us, due_us - now_us);
+  }
+  timer_.Start(absl::Microseconds(wait_us), [this] { Wake(); });
+}
+
+bool Alarms::PromoteDue(Kind& kind, size_t limit) {
+  for (; limit > 0 && kind.timed.First().order <= context_.NowUs(); --limit) {
+    LiveJob* job = jobs_.loader().FirstTimed(kind);
     if (job == nullptr) break;
     if (IsConvicted(job->progress()) && !lifecycle_.CanFinish(*job)) {
       context_.store.AfterLookups([this] { Wake(); });
@@ -32,19 +68,18 @@ void Alarms::Run() {
     }
     lifecycle_.FallDue(*job);
   }
-  for (; count < kJobsPerIteration && jobs_.ended().First().order <= expired_us; ++count) {
-    LiveJob* job = jobs_.FirstEnded();
+  return limit == 0;
+}
+
+bool Alarms::Expire(size_t limit) {
+  const uint64_t now_us = context_.NowUs();
+  const uint64_t expired_us = now_us - std::min(now_us, Micros(context_.settings.keep_failed));
+  for (; limit > 0 && jobs_.ended().First().order <= expired_us; --limit) {
+    LiveJob* job = jobs_.loader().FirstEnded();
     if (job == nullptr) break;
     lifecycle_.Expire(*job);
   }
-  if (count == kJobsPerIteration) return Wake();
-
-  // A line that is overdue by now is being read, and wakes this when it has been.
-  absl::Duration wait = kCheckWallClockEvery;
-  if (const uint64_t due_us = jobs_.timed().First().order; due_us > now_us) {
-    wait = absl::Microseconds(std::min(due_us - now_us, Micros(wait)));
-  }
-  timer_.Start(wait, [this] { Wake(); });
+  return limit == 0;
 }
 
 }  // namespace gyre

@@ -1,5 +1,8 @@
-// What happens by the wall clock: jobs fall due, and failed and cancelled ones expire.
+// What happens by the wall clock: jobs fall due, and failed and cancelled ones expire. Kinds take
+// turns, so a flood of one that falls due does not make another late.
 #pragma once
+
+#include <vector>
 
 #include "kernel/timer.h"
 #include "services/engine/lifecycle/lifecycle.h"
@@ -13,15 +16,19 @@ class Alarms final : private Runnable {
  public:
   Alarms(Context& context, WorkingSet& jobs, Lifecycle& lifecycle);
 
-  // Has it look at the timed and the ended line again.
-  void Wake() { context_.loop.SetImmediate(*this); }
+  // Has it look again at the kind's timed queue, and at all the others and the ended queue.
+  void Wake(Kind* kind = nullptr);
 
  private:
   void Run() override;
+  // Each returns whether it stopped at `limit`.
+  bool PromoteDue(Kind& kind, size_t limit);
+  bool Expire(size_t limit);
 
   Context& context_;
   WorkingSet& jobs_;
   Lifecycle& lifecycle_;
+  std::vector<Kind*> kinds_;  // Those with timed jobs.
   Timer timer_;
 };
 

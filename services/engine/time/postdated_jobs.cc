@@ -7,7 +7,7 @@
 #include "kernel/clock.h"
 #include "services/common/log.h"
 #include "services/engine/time/alarms.h"
-#include "services/store/lines.h"
+#include "services/store/queues.h"
 
 namespace gyre {
 namespace {
@@ -23,13 +23,13 @@ bool WaitsAfterError(const internal::Progress& progress) {
 
 // When a retrying job began to wait.
 uint64_t WaitBeganUs(const internal::Progress& progress) {
-  if (!WaitsAfterError(progress)) return progress.rank();
-  return std::min(Micros(ToDuration(progress.errors().rbegin()->time())), progress.rank());
+  if (!WaitsAfterError(progress)) return progress.sort_key();
+  return std::min(Micros(ToDuration(progress.errors().rbegin()->time())), progress.sort_key());
 }
 
 }  // namespace
 
-PostdatedJobs::Search::Search(Loop& loop, const char* name) : line(name), pause(loop) {
+PostdatedJobs::Search::Search(Loop& loop) : pause(loop) {
   due_ns.fill(kNeverNs);
   pause.Unref();
 }
@@ -38,8 +38,8 @@ PostdatedJobs::PostdatedJobs(Context& context, WorkingSet& jobs, Lifecycle& life
     : context_(context),
       jobs_(jobs),
       lifecycle_(lifecycle),
-      retrying_(context.loop, kTimedLine),
-      ended_(context.loop, kEndedLine),
+      retrying_(context.loop),
+      ended_(context.loop),
       watch_(context.loop) {
   watch_.Unref();
   watch_.StartInterval(kCheckWallClockEvery, [this] { Watch(); });
@@ -70,35 +70,45 @@ void PostdatedJobs::StartIfDue(Search& search) {
   for (Partition partition = 0; partition < kPartitionCount; ++partition) {
     if (search.due_ns[partition] > context_.loop.NowNs()) continue;
     search.due_ns[partition] = kNeverNs;
-    search.partitions[partition] = jobs_.shard(partition) != nullptr;
+    search.partitions[partition] = jobs_.owned(partition) != nullptr;
   }
   if (search.partitions.none()) return;
-  // A search sees only what has been folded.
+  // A search sees only what has been checkpointed.
   context_.committer.WhenDurable([this, &search] {
+    if (&search == &ended_) {
+      search.queues = {kEndedQueue};
+    } else {
+      for (const std::string& kind : jobs_.kinds().NamesWithRetries())
+        search.queues.push_back(TimedQueue(kind));
+    }
     context_.store.Sync([this, &search] { ReadPage(search, {.order = HorizonUs()}); });
   });
 }
 
-void PostdatedJobs::ReadPage(Search& search, Rank from) {
-  if (jobs_.Crowded()) {
+void PostdatedJobs::ReadPage(Search& search, SortKey from) {
+  if (search.queues.empty()) {
+    search.partitions.reset();
+    return;
+  }
+  if (jobs_.cache().changed().bytes() >= Cache::kMaxChangedBytes) {
     return search.pause.Start(kBetweenPages, [this, &search, from] { ReadPage(search, from); });
   }
   auto on_page = [this, &search](const absl::StatusOr<Found>& page) {
     if (!page.ok()) return context_.store.Fail(page.status());
     for (const internal::JobRecord& record : page->jobs) {
       if (!IsPostdated(record.progress())) continue;
-      jobs_.WithJob(record.id(), [this](const absl::StatusOr<LiveJob*>& job) {
+      jobs_.loader().WithJob(record.id(), [this](const absl::StatusOr<LiveJob*>& job) {
         if (job.ok() && IsPostdated((*job)->progress())) Correct(**job);
       });
     }
-    if (page->next == kEndOfLine) {
-      search.partitions.reset();
-      return;
+    if (page->next == kEndOfQueue) {
+      search.queues.pop_back();
+      return ReadPage(search, {.order = HorizonUs()});
     }
     search.pause.Start(kBetweenPages,
                        [this, &search, next = page->next] { ReadPage(search, next); });
   };
-  context_.store.Find(LineLookup{search.line, from, search.partitions, kJobsPerPage},
+  context_.store.Find(QueueLookup{search.queues.back(), from, search.partitions, kJobsPerPage},
                       std::move(on_page));
 }
 
@@ -108,7 +118,7 @@ bool PostdatedJobs::IsPostdated(const internal::Progress& progress) {
       return WaitBeganUs(progress) > HorizonUs();
     case v1::JOB_STATUS_FAILED:
     case v1::JOB_STATUS_CANCELLED:
-      return progress.rank() > HorizonUs();
+      return progress.sort_key() > HorizonUs();
     default:
       // A scheduled job's time may be the very one that its sender asked for.
       return false;
@@ -117,18 +127,18 @@ bool PostdatedJobs::IsPostdated(const internal::Progress& progress) {
 
 void PostdatedJobs::Correct(LiveJob& job) {
   // Its next owner will search again.
-  if (job.shard->paused) return;
+  if (job.partition->paused) return;
   context_.committer.Boundary();
   internal::Progress& progress = job.progress();
   if (job.status != v1::JOB_STATUS_RETRYING) {
     // Unless a correction or an adoption since the search began has started the wait afresh.
     const bool waited = corrections_ == context_.ClockCorrections() &&
-                        ended_.due_ns[job.shard->partition] == kNeverNs;
+                        ended_.due_ns[job.partition->number] == kNeverNs;
     if (waited) lifecycle_.Expire(job);
     return;
   }
   const uint64_t now_us = context_.NowUs();
-  const uint64_t wait_us = progress.rank() - WaitBeganUs(progress);
+  const uint64_t wait_us = progress.sort_key() - WaitBeganUs(progress);
   // Or each later search would start its wait again.
   if (WaitsAfterError(progress)) {
     SetTime(*progress.mutable_errors()->rbegin()->mutable_time(), now_us);

@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
+#include <vector>
 
 #include "kernel/timer.h"
 #include "services/engine/lifecycle/lifecycle.h"
@@ -21,9 +23,10 @@ class PostdatedJobs {
 
  private:
   struct Search {
-    Search(Loop& loop, const char* name);
+    explicit Search(Loop& loop);
 
-    const char* const line;
+    // Those that are still to be searched, from the last.
+    std::vector<std::string> queues;
     // When each partition is to be searched, by the loop's clock.
     std::array<int64_t, kPartitionCount> due_ns;
     // Those that are being searched.
@@ -33,7 +36,7 @@ class PostdatedJobs {
 
   void Watch();
   void StartIfDue(Search& search);
-  void ReadPage(Search& search, Rank from);
+  void ReadPage(Search& search, SortKey from);
   bool IsPostdated(const internal::Progress& progress);
   void Correct(LiveJob& job);
   // Later than this, a date cannot be put down to clocks that merely disagree.

@@ -10,7 +10,7 @@
 #include "gyre/v1/admin.grpc.pb.h"
 #include "services/common/log.h"
 #include "services/gateway/rpc/call.h"
-#include "services/gateway/rpc/front.h"
+#include "services/gateway/rpc/gateway.h"
 
 namespace gyre::rpc {
 

@@ -18,9 +18,10 @@ grpc::Slice SliceOf(const OutputBudget::Block& block) {
 
 }  // namespace
 
-Call::Call(Switchboard& board)
-    : PacedCaller(board.router, board.budget),
+Call::Call(Switchboard& board, Service& service)
+    : PacedRequester(service, board.router, board.budget),
       board_(board),
+      service_(service),
       output_(board.budget, [this](bool at_once) { CutOff(at_once); }) {
   ++board_.existing;
 }
@@ -54,9 +55,9 @@ void Call::EndWrite() {
   for (; writing_ > 0; --writing_) output_.PopFront();
 }
 
-void* Call::Tag(Completion then) {
-  return new Completion(
-      [self = shared_from_this(), then = std::move(then)](bool ok) mutable { then(ok); });
+void* Call::Tag(absl::AnyInvocable<void(bool ok)> then) {
+  return new Operation(
+      service_, [self = shared_from_this(), then = std::move(then)](bool ok) mutable { then(ok); });
 }
 
 void Call::Arm(void (*listen)(Switchboard&)) {
@@ -71,7 +72,7 @@ void Call::Arm(void (*listen)(Switchboard&)) {
   Request(Tag([this, listen, when_over](bool began) {
     if (!began) {
       // gRPC never completes this tag for a call that did not begin.
-      delete static_cast<Completion*>(when_over);
+      delete static_cast<Operation*>(when_over);
       return;
     }
     if (board_.listening) listen(board_);

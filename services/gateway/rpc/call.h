@@ -1,9 +1,10 @@
-// What the calls of all services but Admin have in common. They live on the loop, and gRPC's
-// completions are posted to it.
+// What the calls of all services but Admin have in common. Each is a part of the gateway or, for a
+// worker, of the broker, and gRPC's completions come to it through that service's mailbox.
 #pragma once
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,21 +16,30 @@
 #include "gyre/v1/schedules.grpc.pb.h"
 #include "gyre/v1/workers.grpc.pb.h"
 #include "kernel/internal/list.h"
-#include "services/gateway/budget/paced_caller.h"
+#include "services/gateway/budget/paced_requester.h"
 #include "services/gateway/rpc/encoded_service.h"
 #include "services/gateway/rpc/guard.h"
+#include "services/gateway/rpc/movable_streams.h"
 #include "services/gateway/workers/broker.h"
 #include "services/protocol/limits.h"
+#include "services/protocol/reports.h"
 #include "services/protocol/requests.h"
-#include "services/protocol/wire.h"
 #include "services/routing/router.h"
 
 namespace gyre::rpc {
 
 class Call;
 
-// The tag of every operation on the queue. Whoever takes it off the queue owns it.
-using Completion = absl::AnyInvocable<void(bool ok)>;
+// The tag of every operation on gRPC's queue. It owns itself until it has run.
+struct Operation final : Runnable {
+  Operation(Service& service, absl::AnyInvocable<void(bool ok)> then)
+      : service(service), then(std::move(then)) {}
+  void Run() override { std::unique_ptr<Operation>(this)->then(ok); }
+
+  Service& service;
+  absl::AnyInvocable<void(bool ok)> then;
+  bool ok = false;
+};
 
 // Streams are read as bytes: gRPC would report a batch that cannot be parsed as the stream's end.
 using JobsService = v1::Jobs::WithAsyncMethod_Submit<v1::Jobs::WithRawMethod_SubmitStream<
@@ -37,14 +47,21 @@ using JobsService = v1::Jobs::WithAsyncMethod_Submit<v1::Jobs::WithRawMethod_Sub
         v1::Jobs::WithAsyncMethod_Retry<v1::Jobs::WithAsyncMethod_List<v1::Jobs::Service>>>>>>>;
 using WorkersService = v1::Workers::WithRawMethod_Work<v1::Workers::Service>;
 
-// Shared by all calls of one server, which it outlives.
-struct Switchboard {
-  Loop& loop;
+// The gateway's service: what all calls of one server share. It outlives them.
+struct Switchboard final : Service {
+  Switchboard(Birth& birth, Router& router, Broker& broker, const Limits& limits,
+              const internal::Secrets& secrets)
+      : Service(birth, ServiceId::kGateway),
+        router(router),
+        broker(broker),
+        limits(limits),
+        guard(std::make_shared<Guard>(secrets)) {}
+
   Router& router;
   Broker& broker;
   const Limits limits;
   const std::shared_ptr<Guard> guard;
-  OutputBudget budget{loop};
+  OutputBudget budget{loop()};
   EncodedService<JobsService> jobs;
   EncodedService<v1::Actors::AsyncService> actors;
   EncodedService<v1::Schedules::AsyncService> schedules;
@@ -52,6 +69,7 @@ struct Switchboard {
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   // Calls that have begun and not ended.
   internal::List<Call> active;
+  MovableStreams movable;
   size_t begun = 0;
   // Also counts calls that wait to begin, or to be destroyed.
   size_t existing = 0;
@@ -60,7 +78,9 @@ struct Switchboard {
 };
 
 // Owned by its operations in progress.
-class Call : public PacedCaller, public internal::Link, public std::enable_shared_from_this<Call> {
+class Call : public PacedRequester,
+             public internal::Link,
+             public std::enable_shared_from_this<Call> {
  public:
   ~Call() override { --board_.existing; }
 
@@ -78,10 +98,11 @@ class Call : public PacedCaller, public internal::Link, public std::enable_share
   bool EndIfRevoked();
 
  protected:
-  explicit Call(Switchboard& board);
+  explicit Call(Switchboard& board) : Call(board, board) {}
+  Call(Switchboard& board, Service& service);
 
   // A tag that keeps the call alive until `then` has run.
-  void* Tag(Completion then);
+  void* Tag(absl::AnyInvocable<void(bool ok)> then);
 
   // Asks gRPC for the next call of this method.
   virtual void Request(void* tag) = 0;
@@ -100,15 +121,19 @@ class Call : public PacedCaller, public internal::Link, public std::enable_share
   void EndWrite();
   void DropUnwritten() { output_.KeepFirst(writing_); }
 
+  // Its client will carry on elsewhere if it ends.
+  void MakeMovable() { movable_.emplace(board_.movable, context_.c_call()); }
+
   Switchboard& board() const { return board_; }
   grpc::ServerContext* context() { return &context_; }
 
  private:
   void Arm(void (*listen)(Switchboard&));
-  void OnAbort(const absl::Status& reason) final { End(reason); }
 
   Switchboard& board_;
+  Service& service_;
   grpc::ServerContext context_;
+  std::optional<MovableStreams::Member> movable_;
   bool over_ = false;
   OutputBudget::Queue output_;
   size_t writing_ = 0;  // Of its first messages.
@@ -118,12 +143,12 @@ inline grpc::Status ToGrpc(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.raw_code()), std::string(status.message())};
 }
 
-inline absl::Status StatusOf(const v1::Report& report) {
-  return {static_cast<absl::StatusCode>(report.code()), report.message()};
-}
-
-inline grpc::ByteBuffer ToBuffer(const std::string& encoded) {
-  const grpc::Slice bytes(encoded);
+// Without a copy.
+inline grpc::ByteBuffer ToBuffer(std::string encoded) {
+  auto* owned = new std::string(std::move(encoded));
+  const grpc::Slice bytes(
+      owned->data(), owned->size(), [](void* text) { delete static_cast<std::string*>(text); },
+      owned);
   return {&bytes, 1};
 }
 
@@ -139,10 +164,6 @@ inline std::string_view View(const grpc::Slice& bytes) {
   return {reinterpret_cast<const char*>(bytes.begin()), bytes.size()};
 }
 
-inline absl::Status MalformedBatch() {
-  return absl::InvalidArgumentError("a batch is malformed, or has text that is not UTF-8");
-}
-
 // For whatever is stored, or outlives its call. Unknown fields would escape every limit, and could
 // nest so deeply that a record around them could not be decoded again.
 inline void DropUnknownFields(google::protobuf::Message& message) {
@@ -152,6 +173,6 @@ inline void DropUnknownFields(google::protobuf::Message& message) {
 // Each starts to take calls of its methods.
 void ListenForUnaryCalls(Switchboard& board);
 void ListenForStreams(Switchboard& board);
-void ListenForStandingCalls(Switchboard& board);
+void ListenForSubscriptions(Switchboard& board);
 
 }  // namespace gyre::rpc

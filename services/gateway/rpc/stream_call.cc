@@ -8,14 +8,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/gateway/rpc/call.h"
-#include "services/protocol/reports.h"
+#include "services/protocol/submit_stream.h"
+#include "services/routing/locator.h"
 
 namespace gyre::rpc {
 namespace {
 
 constexpr int kListeners = 8;
 
-constexpr size_t kMaxJobsPerBatch = 10'000;
 // How far past `answered_below` a sender may go, which bounds the receipts kept for it.
 constexpr uint64_t kMaxUnanswered = 65'536;
 
@@ -25,34 +25,12 @@ constexpr size_t kPauseBytes = size_t{16} << 20;
 // of 4 MiB.
 constexpr size_t kResponseBytes = size_t{512} << 10;
 
-// Adds a report to an encoded SubmitStreamResponse.
-void AppendReport(uint64_t sequence, internal::Reply& reply, std::string& response) {
-  if (reply.encoded_report().empty()) {
-    reply.mutable_report()->set_sequence(sequence);
-    return AppendField(response, v1::SubmitStreamResponse::kReportsFieldNumber, reply.report());
-  }
-  AppendVarint(*reply.mutable_encoded_report(), v1::Report::kSequenceFieldNumber, sequence);
-  AppendField(response, v1::SubmitStreamResponse::kReportsFieldNumber, reply.encoded_report());
-}
-
-// Decodes all of a batch but its jobs, of which it finds one more than the limit at most.
-bool Split(std::string_view encoded, v1::SubmitStreamRequest& batch,
-           std::vector<std::string_view>& jobs) {
-  std::string rest;
-  Fields fields(encoded);
-  while (fields.Next()) {
-    if (fields.field() != v1::SubmitStreamRequest::kJobsFieldNumber || !fields.has_bytes()) {
-      rest.append(encoded, fields.start(), fields.end() - fields.start());
-    } else if (jobs.size() <= kMaxJobsPerBatch) {
-      jobs.push_back(fields.bytes());
-    }
-  }
-  return fields.ok() && Decode(rest, batch);
-}
-
 class StreamCall final : public Call, private Runnable {
  public:
-  explicit StreamCall(Switchboard& board) : Call(board), stream_(context()) {}
+  explicit StreamCall(Switchboard& board)
+      : Call(board), stream_(context()), locator_(board, board.router, [this](auto jobs) {
+          jobs.ok() ? Submit(*std::move(jobs)) : End(jobs.status());
+        }) {}
 
   void Drain() override {
     draining_ = true;
@@ -72,19 +50,20 @@ class StreamCall final : public Call, private Runnable {
   }
   void Begin() override { Wake(); }
 
-  // All reports of one callback leave in one response.
-  void Wake() { board().loop.NextTick(*this); }
+  // All reports of one batch leave in one response.
+  void Wake() { board().Soon(*this); }
+  size_t unanswered_bytes() const { return submitting_bytes() + locator_.held_bytes(); }
 
   void Run() override {
     if (finished_) return;
     Seal();
     if (!ending_.has_value()) {
-      if (input_ended_ && idle()) {
+      if (input_ended_ && idle() && unanswered_bytes() == 0) {
         ending_ = absl::OkStatus();
-      } else if (draining_ && submitting_bytes() == 0) {
+      } else if (draining_ && unanswered_bytes() == 0) {
         End(absl::UnavailableError("the kernel is stopping; resume on a new stream"));
-      } else if (!reading_ && !input_ended_ && !draining_ && submitting_bytes() < kPauseBytes &&
-                 output().bytes() < kPauseBytes) {
+      } else if (!reading_ && !input_ended_ && !draining_ && unanswered_bytes() < kPauseBytes &&
+                 output().bytes() + fetching_bytes() < kPauseBytes) {
         Read();
       }
     }
@@ -125,30 +104,39 @@ class StreamCall final : public Call, private Runnable {
   }
 
   void Seal() {
-    if (!open_.empty()) output().Push(board().budget.Hold(std::exchange(open_, {})));
+    if (reports_.bytes() > 0) output().Push(board().budget.Hold(reports_.Take()));
   }
 
   absl::Status TooSlow() const override {
     return absl::UnavailableError(absl::StrCat(OutputBudget::kTooSlow, "; resume on a new stream"));
   }
   void CutOff(bool at_once) override {
-    open_.clear();
+    // Reports are lost here, so the stream must not end as if all had been given.
+    if (ending_.has_value() && ending_->ok()) ending_.reset();
+    reports_.Take();
     Call::CutOff(at_once);
   }
 
   absl::Status Check(const v1::SubmitStreamRequest& batch, size_t jobs) {
-    if (jobs > kMaxJobsPerBatch || batch.resume_waits().size() > kMaxJobsPerBatch) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("a batch is over the limit of ", kMaxJobsPerBatch, " jobs"));
-    }
     const v1::Sender& sender = batch.sender();
-    if (!sender_.has_value()) sender_ = sender.id();
-    if (*sender_ != sender.id() || (batch.has_sender() && sender.id() == 0)) {
+    if (!sender_.has_value() && sender.stream() != 0) MakeMovable();
+    if (!sender_.has_value()) sender_.emplace(sender.id(), sender.stream());
+    if (sender_->first != sender.id() || (batch.has_sender() && sender.id() == 0)) {
       return absl::InvalidArgumentError(
           "a sender's id must not be 0, and must be the same in every batch of a stream");
     }
-    const uint64_t ahead = sender.first_sequence() - sender.answered_below();
-    if (jobs > 0 && ahead > kMaxUnanswered - jobs) {
+    if (sender_->second != sender.stream()) {
+      return absl::InvalidArgumentError("a sender's stream must be the same in every batch");
+    }
+    if (jobs == 0) return absl::OkStatus();
+    if (sender.first_sequence() > UINT64_MAX - jobs) {
+      return absl::InvalidArgumentError("a batch's sequences must be less than 2^64 - 1");
+    }
+    if (sender.stream() != 0 && sender.first_sequence() < next_sequence_) {
+      return absl::InvalidArgumentError(
+          "a sender that numbers its streams may resend a job only on a later one");
+    }
+    if (sender.first_sequence() - sender.answered_below() > kMaxUnanswered - jobs) {
       return absl::InvalidArgumentError(absl::StrCat("a batch's sequences must lie within ",
                                                      kMaxUnanswered, " from answered_below on"));
     }
@@ -156,74 +144,73 @@ class StreamCall final : public Call, private Runnable {
   }
 
   void Take() {
-    const grpc::Slice input = Flatten(input_);
-    v1::SubmitStreamRequest batch;
-    std::vector<std::string_view> jobs;
-    if (!Split(View(input), batch, jobs)) return End(MalformedBatch());
-    if (const absl::Status status = Check(batch, jobs.size()); !status.ok()) return End(status);
-
-    for (const auto& [sequence, id] : batch.resume_waits()) Ask(sequence, WaitFor(id));
-    if (batch.has_sender()) next_sequence_ = batch.sender().first_sequence();
-    internal::Request request;
-    request.set_encode(true);
-    internal::Submission& submission = *request.mutable_submit();
-    v1::JobSpec& job = *submission.mutable_job();
-    for (const std::string_view encoded : jobs) {
-      // The router sends nothing before this returns, so the batch's earlier jobs are dropped too.
-      if (!Decode(encoded, job)) return End(MalformedBatch());
-      const uint64_t sequence = next_sequence_++;
-      if (const absl::Status status = CheckJob(job, board().limits); !status.ok()) {
-        Ask(sequence, status);
-        continue;
-      }
-      // Walking every job's fields would take longer than the rest of this loop.
-      if (job.start_case() != v1::JobSpec::START_NOT_SET || job.has_timeout() ||
-          !v1::JobSpec::GetReflection()->GetUnknownFields(job).empty()) {
-        DropUnknownFields(job);
-      }
-      submission.set_wait(batch.wait());
-      if (batch.has_sender()) {
-        submission.mutable_token()->set_sender(batch.sender().id());
-        submission.mutable_token()->set_sequence(sequence);
-        submission.mutable_token()->set_answered_below(batch.sender().answered_below());
-      }
-      Send(sequence, request);
+    absl::StatusOr<SubmitBatch> batch = ReadSubmitBatch(View(Flatten(input_)), board().limits);
+    if (!batch.ok()) return End(batch.status());
+    const v1::SubmitStreamRequest& request = batch->rest;
+    if (const absl::Status status = Check(request, batch->size()); !status.ok()) return End(status);
+    if (request.compact()) reports_.UseCompactForm();
+    for (const auto& [sequence, id] : request.resume_waits()) {
+      absl::StatusOr<internal::Request> wait = WaitFor(id);
+      wait.ok() ? Send(sequence, *std::move(wait)) : Refuse(sequence, wait.status());
     }
+    if (batch->size() == 0) return;
+
+    const v1::Sender& sender = request.sender();
+    const uint64_t first = request.has_sender() ? sender.first_sequence() : next_sequence_;
+    next_sequence_ = first + batch->size();
+    for (const auto& [index, reason] : batch->refusals) Refuse(first + index, reason);
+    for (SubmittedJob& job : batch->jobs) {
+      job.tag = job.sequence += first;
+      job.wait = request.wait();
+    }
+    Submission submission{
+        .token = {.sender = sender.id(),
+                  .answered_below = sender.answered_below(),
+                  .stream = sender.stream()},
+        .form = reports_.compact() ? Submission::Form::kBriefNews : Submission::Form::kNews,
+        .jobs = std::move(batch->jobs)};
+    locator_.Submit(std::move(submission), sender.sent_below());
   }
 
-  void Ask(uint64_t sequence, absl::StatusOr<internal::Request> request) {
-    if (request.ok()) return Send(sequence, *request);
-    internal::Reply refusal = ErrorReply(0, request.status());
-    OnAnswer(sequence, refusal, /*last=*/true);
+  void Refuse(uint64_t sequence, const absl::Status& reason) {
+    reports_.Add(sequence, *ErrorReply(0, reason).mutable_report());
+    SealIfFull();
   }
 
-  void OnAnswer(uint64_t sequence, internal::Reply& reply, bool) override {
-    if (ending_.has_value()) return;
-    AppendReport(sequence, reply, open_);
-    if (open_.size() >= kResponseBytes) Seal();
+  void SealIfFull() {
+    if (reports_.bytes() >= kResponseBytes) Seal();
+  }
+
+  void OnAnswer(Answer& answer) override {
+    if (answer.aborted) return End(StatusOf(answer.head().report()));
     Wake();
+    if (answer.shared != nullptr) return AddShared(answer.tag, *answer.shared);
+    if (answer.reply.news.empty()) reports_.Add(answer.tag, *answer.reply.head.mutable_report());
+    for (JobNews& news : answer.reply.news) {
+      SealIfFull();
+      // Sealing may have found the client too slow.
+      if (ending_.has_value()) return;
+      reports_.Add(news);
+    }
+    SealIfFull();
   }
 
-  void OnSharedReply(uint64_t sequence, const std::shared_ptr<const SharedReply>& reply,
-                     bool) override {
-    if (ending_.has_value()) return;
+  void AddShared(uint64_t sequence, const SharedReply& reply) {
     // Behind the job's acceptance.
     Seal();
-    OutputBudget::Bytes report = Render(board().budget, *reply, "report",
-                                        [&] { return reply->get().report().SerializeAsString(); });
-    ShortMessage own, head;
-    own.Varint(v1::Report::kSequenceFieldNumber, sequence);
-    head.Length(v1::SubmitStreamResponse::kReportsFieldNumber,
-                own.encoded().size() + report->size());
-    output().Push(std::move(report), std::string(head.encoded()).append(own.encoded()));
-    Wake();
+    OutputBudget::Bytes report = Render(board().budget, reply, "report",
+                                        [&] { return reply.get().report().SerializeAsString(); });
+    std::string head = ReportWriter::HeadOf(sequence, report->size());
+    output().Push(std::move(report), std::move(head));
   }
 
   grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_;
   grpc::ByteBuffer input_;
-  std::optional<uint64_t> sender_;  // Known from the first batch on; 0 for none.
+  Locator locator_;
+  // Its id and its stream, which are known from the first batch on; 0 for none.
+  std::optional<std::pair<uint64_t, uint32_t>> sender_;
   uint64_t next_sequence_ = 0;
-  std::string open_;  // An encoded response with the reports of this callback.
+  ReportWriter reports_;
   // What the stream ends with, once its reports are written.
   std::optional<absl::Status> ending_;
   bool reading_ = false;

@@ -193,19 +193,22 @@ class SingleCall final : public UnaryCall<Method> {
     DropUnknownFields(this->in_);
     absl::StatusOr<internal::Request> request = Method::Ask(this->in_, this->board().limits);
     if (!request.ok()) return this->End(request.status());
-    this->Send(0, *request);
+    this->Send(0, *std::move(request));
   }
 
-  void OnAnswer(uint64_t, internal::Reply& reply, bool last) override {
-    const absl::Status status = StatusOf(reply.report());
-    if (!last) this->accepted_ = reply.report().job().id();
-    Method::Fill(reply, this->out_);
-    if (last) this->End(status);
+  void OnAnswer(Answer& answer) override {
+    const absl::Status status = StatusOf(answer.head().report());
+    if (!status.ok()) return this->End(status);
+    if (answer.shared != nullptr) {
+      if (answer.last) return EndWithShared(answer.shared);
+      answer.reply.head = answer.head();
+    }
+    if (!answer.last) this->accepted_ = answer.head().report().job().id();
+    Method::Fill(answer.reply.head, this->out_);
+    if (answer.last) this->End(status);
   }
 
-  void OnSharedReply(uint64_t tag, const std::shared_ptr<const SharedReply>& reply,
-                     bool last) override {
-    if (!last || reply->get().report().code() != 0) return Call::OnSharedReply(tag, reply, last);
+  void EndWithShared(const std::shared_ptr<const SharedReply>& reply) {
     // What an earlier reply has left in it is part of the answer.
     const std::string form = Method::Out::descriptor()->name() + this->out_.SerializeAsString();
     this->output().Push(Render(this->board().budget, *reply, form, [&] {
@@ -234,7 +237,7 @@ class PerIdCall final : public UnaryCall<Method> {
       absl::StatusOr<internal::Request> request = WaitFor(this->in_.ids(i));
       if (request.ok()) {
         Method::AskAbout(request->wait(), *request);
-        this->Send(i, *request);
+        this->Send(i, *std::move(request));
       } else {
         Note(i, ErrorReply(0, request.status()).report());
       }
@@ -242,10 +245,12 @@ class PerIdCall final : public UnaryCall<Method> {
     if (this->idle()) this->End(absl::OkStatus());
   }
 
-  void OnAnswer(uint64_t index, internal::Reply& reply, bool last) override {
-    if (!last) return;
+  void OnAnswer(Answer& answer) override {
+    if (answer.aborted) return this->End(StatusOf(answer.head().report()));
+    if (!answer.last) return;
+    internal::Reply& reply = answer.reply.head;
     if (reply.report().has_job()) reply.mutable_report()->mutable_job()->clear_result();
-    Note(static_cast<int>(index), reply.report());
+    Note(static_cast<int>(answer.tag), reply.report());
     if (this->idle()) this->End(absl::OkStatus());
   }
 

@@ -1,5 +1,3 @@
-// Who serves what, where the jobs are, and outcomes on their way. broker_pulls.cc has the rest.
-
 #include "services/gateway/workers/broker.h"
 
 #include <algorithm>
@@ -8,28 +6,29 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/common/text.h"
-#include "services/gateway/workers/broker_parts.h"
 #include "services/protocol/limits.h"
+#include "services/protocol/reports.h"
 
 namespace gyre {
 namespace {
 
 constexpr absl::Duration kDefaultTimeout = absl::Seconds(30);
-constexpr absl::Duration kOfferAgainAfter = absl::Milliseconds(50);
-
 constexpr size_t kMaxKindsPerWorker = KindRegistry::kMaxInUse;
 
 }  // namespace
 
-Broker::Broker(Loop& loop, Router& router, KindRegistry& registry, WorkerTerms terms)
-    : loop_(loop), router_(router), registry_(registry), terms_(std::move(terms)) {
+Broker::Broker(Birth& birth, Router& router, KindRegistry& registry, WorkerTerms terms)
+    : Service(birth, ServiceId::kBroker),
+      router_(router),
+      registry_(registry),
+      terms_(std::move(terms)),
+      offers_(*this, router, registry, [this](ServedKind& kind) { pulls_.Wake(kind); }),
+      pulls_(*this, router, offers_, terms_.incarnation,
+             [this](const std::vector<LeaseKey>& leases) { HandBack(leases); }) {
   if (terms_.timeout <= absl::ZeroDuration()) terms_.timeout = kDefaultTimeout;
-  router_.WatchMembers([this] {
-    for (const auto& [name, kind] : kinds_) FollowMembers(*kind);
-  });
 }
 
-Broker::~Broker() { router_.WatchMembers(nullptr); }
+Broker::~Broker() = default;
 
 absl::Status Broker::Check(const std::vector<std::string>& kinds) const {
   if (kinds.empty() || kinds.size() > kMaxKindsPerWorker) {
@@ -48,141 +47,84 @@ absl::Status Broker::Check(const std::vector<std::string>& kinds) const {
   return registry_.CheckRoomForWorker(kinds);
 }
 
-absl::StatusOr<Broker::SeatId> Broker::Join(Taker& taker, std::vector<std::string> kinds) {
+absl::StatusOr<std::unique_ptr<Seat>> Broker::Join(Taker& taker, std::vector<std::string> kinds) {
   std::ranges::sort(kinds);
   kinds.erase(std::unique(kinds.begin(), kinds.end()), kinds.end());
   if (absl::Status status = Check(kinds); !status.ok()) return status;
-
-  const SeatId id = next_id_++;
-  Seat& seat = *(seats_[id] = std::make_unique<Seat>());
-  seat.id = id;
-  seat.taker = &taker;
-  for (const std::string& name : kinds) {
-    std::unique_ptr<Kind>& kind = kinds_[name];
-    if (kind == nullptr) {
-      kind = std::make_unique<Kind>(registry_, name);
-      FollowMembers(*kind);
-    }
-    kind->seats.push_back(&seat);
-    seat.kinds.push_back(kind.get());
-  }
-  return id;
+  auto seat = std::make_unique<Seat>();
+  seat->id = ++last_id_;
+  seat->taker = &taker;
+  for (const std::string& name : kinds) seat->kinds.push_back(&offers_.AddSeat(name, *seat));
+  return seat;
 }
 
-void Broker::Leave(SeatId id) {
-  SetSlots(id, 0);
-  Seat* seat = FindSeat(id);
-  for (Kind* kind : seat->kinds) {
-    std::erase(kind->seats, seat);
-    if (kind->seats.empty()) kinds_.erase(kinds_.find(kind->name));
-  }
-  seats_.erase(id);
-}
-
-void Broker::SetSlots(SeatId id, int slots) {
-  Seat& seat = *FindSeat(id);
-  if (slots == seat.slots) return;
-  for (const Kind* kind : seat.kinds) kind->stats->worker_slots.Add(slots - seat.slots);
-  seat.slots = slots;
-}
-
-Broker::Seat* Broker::FindSeat(SeatId id) const {
-  const auto found = seats_.find(id);
-  return found == seats_.end() ? nullptr : found->second.get();
-}
-
-void Broker::FollowMembers(Kind& kind) {
-  for (auto source = kind.sources.begin(); source != kind.sources.end();) {
-    if (router_.members().contains(source->first)) {
-      ++source;
-    } else {
-      SetSupply(source->second, {});
-      source = kind.sources.erase(source);
-    }
-  }
-  for (const uint64_t member : router_.members()) {
-    const auto [source, is_new] = kind.sources.try_emplace(member, loop_, kind, member);
-    if (is_new) Offer(source->second);
+void Broker::Leave(std::unique_ptr<Seat> seat) {
+  pulls_.Leave(*seat);
+  for (ServedKind* kind : seat->kinds) {
+    // It may have been the one to make room for an isolated job.
+    if (kind->with_isolated > 0) pulls_.Wake(*kind);
+    offers_.RemoveSeat(*kind, *seat);
   }
 }
 
-void Broker::Offer(Source& source) {
-  source.offer.emplace(loop_, router_, [this, &source](internal::Reply& reply, bool last) {
-    OnOfferReply(source, reply, last);
-  });
-  internal::Request request;
-  request.mutable_offer()->set_kind(source.kind.name);
-  source.offer->SendTo(source.member, request);
-}
-
-void Broker::OnOfferReply(Source& source, const internal::Reply& reply, bool last) {
-  if (!last) return SetSupply(source, reply.supply());
-  SetSupply(source, {});
-  source.offer.reset();
-  source.pause.Start(kOfferAgainAfter, [this, &source] { Offer(source); });
-}
-
-void Broker::SetSupply(Source& source, const internal::Supply& supply) {
-  Kind& kind = source.kind;
-  if ((supply.jobs() && !source.jobs) || (supply.share() != 0 && supply.share() != source.share)) {
-    Wake(kind);
-  }
-  if (source.jobs || source.share != 0) --kind.stocked;
-  source.jobs = supply.jobs();
-  source.share = supply.share();
-  if (source.jobs || source.share != 0) ++kind.stocked;
-  if (source.isolated != supply.isolated()) {
-    source.isolated = supply.isolated();
-    kind.with_isolated += source.isolated ? 1 : -1;
-    source.isolated ? Wake(kind) : Wake(kind.emptying);
-  }
-  if (!source.jobs) source.window = 1;
-}
-
-Errand& Broker::StartErrand(size_t requests, Completed then) {
-  const uint64_t id = next_id_++;
-  auto on_reply = [this, id, left = requests, then = std::move(then)](internal::Reply& reply,
-                                                                      bool) mutable {
-    // Destroyed on return, and this closure with it.
-    std::unique_ptr<Errand> finished;
-    if (--left == 0 || IsUnavailable(reply.report())) {
-      finished = std::move(completions_.extract(id).mapped());
-    }
-    then(reply.number(), reply.report());
+Requester& Broker::NewRequester(OnAnswer on_answer) {
+  const uint64_t id = ++last_id_;
+  auto take = [this, id, on_answer = std::move(on_answer)](Answer& answer) mutable {
+    if (reports_.at(id).idle()) reports_.erase(id);
+    on_answer(answer);
   };
-  return *(completions_[id] = std::make_unique<Errand>(loop_, router_, std::move(on_reply)));
+  return reports_.try_emplace(id, *this, router_, std::move(take)).first->second;
 }
 
-void Broker::Complete(std::span<v1::Outcome* const> outcomes, Completed then) {
+void Broker::Complete(std::vector<Outcome> outcomes, OnReceipts then) {
   if (outcomes.empty()) return;
-  Errand& errand = StartErrand(outcomes.size(), std::move(then));
-  internal::Request request;
-  for (size_t i = 0; i < outcomes.size(); ++i) {
-    request.mutable_complete()->Swap(outcomes[i]);
-    errand.Send(request, i);
+  std::array<uint32_t, kPartitionCount> counts{};
+  for (const Outcome& outcome : outcomes) ++counts[PartitionOf(outcome.lease.first)];
+  // For each partition that has any, its place in these two plus 1.
+  std::array<uint32_t, kPartitionCount> places{};
+  std::vector<Completion> completions;
+  std::vector<Receipts> receipts;
+  for (Outcome& outcome : outcomes) {
+    const Partition partition = PartitionOf(outcome.lease.first);
+    if (places[partition] == 0) {
+      completions.emplace_back().outcomes.reserve(counts[partition]);
+      receipts.emplace_back().leases.reserve(counts[partition]);
+      places[partition] = completions.size();
+    }
+    const size_t place = places[partition] - 1;
+    receipts[place].leases.push_back(outcome.lease);
+    receipts[place].weight += WeightOf(outcome);
+    completions[place].outcomes.push_back(std::move(outcome));
   }
+  Requester& requester = NewRequester(
+      [receipts = std::move(receipts), then = std::move(then)](const Answer& answer) mutable {
+        const absl::Status status = StatusOf(answer.head().report());
+        if (then == nullptr) return;
+        if (!status.ok()) return std::exchange(then, nullptr)(status);
+        Receipts& some = receipts[answer.tag];
+        some.ended.assign(answer.head().ended().begin(), answer.head().ended().end());
+        then(std::move(some));
+      });
+  for (size_t i = 0; i < completions.size(); ++i) requester.Complete(i, std::move(completions[i]));
+}
+
+void Broker::HandBack(const std::vector<LeaseKey>& leases) {
+  const auto hand_back = std::make_shared<v1::Outcome>();
+  hand_back->mutable_hand_back();
+  std::vector<Outcome> outcomes;
+  outcomes.reserve(leases.size());
+  for (const LeaseKey& lease : leases) outcomes.push_back({.lease = lease, .other = hand_back});
+  Complete(std::move(outcomes), nullptr);
 }
 
 void Broker::ReportLosses(std::span<const internal::Loss> losses) {
   if (losses.empty()) return;
-  Errand& errand = StartErrand(losses.size(), [](size_t, const v1::Report&) {});
+  Requester& requester = NewRequester([](const Answer&) {});
   internal::Request request;
   for (const internal::Loss& loss : losses) {
     *request.mutable_loss() = loss;
-    errand.Send(request);
+    requester.Send(0, request);
   }
-}
-
-void Broker::HandBack(const v1::Lease& lease) {
-  v1::Outcome outcome;
-  *outcome.mutable_lease() = lease;
-  outcome.mutable_hand_back();
-  Complete(std::array{&outcome}, [](size_t, const v1::Report&) {});
-}
-
-bool Broker::idle() const {
-  return completions_.empty() &&
-         std::ranges::all_of(pulls_, [](const auto& pull) { return pull.second->overdue; });
 }
 
 }  // namespace gyre

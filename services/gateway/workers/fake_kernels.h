@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstdint>
-#include <cstdlib>
 #include <deque>
 #include <map>
 #include <string>
@@ -13,7 +12,6 @@
 #include "kernel/loop.h"
 #include "services/blame/occupancy.h"
 #include "services/protocol/reports.h"
-#include "services/protocol/wire.h"
 #include "services/routing/router.h"
 
 namespace gyre {
@@ -37,12 +35,18 @@ class FakeKernels final : public Transport {
     bool blocked = false;
     // It claims to have jobs of every kind.
     bool crying_wolf = false;
-    std::deque<internal::Request> unread;
-    std::map<std::string, uint64_t> offers;  // Their numbers, by kind.
+    std::deque<Request> unread;
+    std::deque<std::pair<uint64_t, internal::Pull>> waiting;  // With their numbers.
+    std::map<std::string, uint64_t> offers;                   // Their numbers, by kind.
     int pulls = 0;
   };
 
-  explicit FakeKernels(Loop& loop) : loop_(loop), router(loop, *this) {
+  // The job that a worker has called.
+  struct Call {
+    uint64_t number;
+  };
+
+  explicit FakeKernels(const ServiceHost& host) : loop_(host.loop), service_(host, *this) {
     router.SetMembers({1, 2, 3, 4});
     SetOwners(true);
   }
@@ -62,12 +66,14 @@ class FakeKernels final : public Transport {
 
   void Unblock(uint64_t member) {
     kernels[member].blocked = false;
+    ServeWaiting(member);
     Read(member);
   }
 
   void Lose(uint64_t member) {
     kernels[member].offers.clear();
     kernels[member].unread.clear();
+    kernels[member].waiting.clear();
     router.OnLost(member);
   }
 
@@ -79,14 +85,14 @@ class FakeKernels final : public Transport {
   }
 
   // Finishes the job that this submission became.
-  void FinishCall(const internal::Request& submission, const std::string& result) {
-    internal::Reply reply = ReplyTo(submission.number(), /*more=*/false);
+  void FinishCall(Call call, const std::string& result) {
+    internal::Reply reply = ReplyTo(call.number, /*more=*/false);
     reply.mutable_report()->mutable_job()->set_result(result);
     Answer(std::move(reply));
   }
 
-  void Send(uint64_t member, std::string_view request) override {
-    if (!Decode(request, kernels[member].unread.emplace_back())) std::abort();
+  void Send(uint64_t member, std::vector<Request> requests) override {
+    for (Request& request : requests) kernels[member].unread.push_back(std::move(request));
     loop_.SetImmediate([this, member] { Read(member); });
   }
 
@@ -100,7 +106,9 @@ class FakeKernels final : public Transport {
     return reply;
   }
 
-  void Answer(internal::Reply reply) { router.OnReply(std::move(reply)); }
+  void Answer(internal::Reply head, std::vector<Leased> leased = {}) {
+    router.OnReplies({{.head = std::move(head), .leased = std::move(leased)}});
+  }
 
   static bool IsQueued(const Job& job, uint64_t member, const std::string& kind) {
     return job.member == member && job.kind == kind && job.lease == 0 && !job.finished;
@@ -121,6 +129,7 @@ class FakeKernels final : public Transport {
   }
 
   void Announce(uint64_t member, const std::string& kind) {
+    if (!kernels[member].blocked) ServeWaiting(member);
     const auto offer = kernels[member].offers.find(kind);
     if (offer == kernels[member].offers.end()) return;
     internal::Reply reply = ReplyTo(offer->second, /*more=*/true);
@@ -129,7 +138,7 @@ class FakeKernels final : public Transport {
   }
   void Announce(const Job& job) { Announce(job.member, job.kind); }
 
-  Job* Leased(const v1::Lease& lease) {
+  Job* Find(const v1::Lease& lease) {
     const auto job = jobs.find(lease.job());
     const bool good =
         job != jobs.end() && lease.number() != 0 && job->second.lease == lease.number();
@@ -138,93 +147,124 @@ class FakeKernels final : public Transport {
 
   void Read(uint64_t member) {
     for (Kernel& kernel = kernels[member]; !kernel.blocked && !kernel.unread.empty();) {
-      const internal::Request request = std::move(kernel.unread.front());
+      const Request request = std::move(kernel.unread.front());
       kernel.unread.pop_front();
-      request.withdraw() ? Withdraw(kernel, request.number()) : Handle(member, request);
+      if (request.withdraw) {
+        Withdraw(kernel, request.number);
+      } else if (const auto* completion = std::get_if<Completion>(request.body.get())) {
+        Complete(request.number, *completion);
+      } else if (const auto* ask = std::get_if<internal::Request>(request.body.get())) {
+        Handle(member, request.number, *ask);
+      } else {
+        calls.push_back({request.number});
+        Answer(ReplyTo(request.number, /*more=*/true));
+      }
     }
   }
 
   void Withdraw(Kernel& kernel, uint64_t number) {
     const auto matches = [&](const auto& offer) { return offer.second == number; };
     std::erase_if(kernel.offers, matches);
-    std::erase_if(calls, [&](const internal::Request& call) { return call.number() == number; });
+    std::erase_if(calls, [&](const Call& call) { return call.number == number; });
     for (auto& [id, job] : jobs) {
       if (job.hold == number) job.hold = 0;
     }
   }
 
-  void Handle(uint64_t member, const internal::Request& request) {
-    internal::Reply reply = ReplyTo(request.number(), /*more=*/false);
+  void Handle(uint64_t member, uint64_t number, const internal::Request& request) {
+    Kernel& kernel = kernels[member];
+    internal::Reply reply = ReplyTo(number, /*more=*/false);
     if (request.has_offer()) {
-      kernels[member].offers[request.offer().kind()] = request.number();
+      kernel.offers[request.offer().kind()] = number;
       return Announce(member, request.offer().kind());
     }
     if (request.has_pull()) {
-      Pull(member, request.pull(), reply);
+      ++kernel.pulls;
+      if (!Serve(member, number, request.pull()))
+        kernel.waiting.emplace_back(number, request.pull());
+      return;
+    }
+    if (request.has_recall()) {
+      std::erase_if(kernel.waiting, [&](const auto& pull) {
+        const bool recalled = pull.second.ticket() == request.recall().ticket();
+        if (recalled) Answer(ReplyTo(pull.first, /*more=*/false));
+        return recalled;
+      });
     } else if (request.has_loss()) {
       losses.push_back(request.loss());
-    } else if (request.has_submit()) {
-      calls.push_back(request);
-      reply.set_more(request.submit().wait());
-    } else if (Job* job = Leased(request.has_hold()   ? request.hold()
-                                 : request.has_call() ? request.call().lease()
-                                                      : request.complete().lease());
+    } else if (Job* job = Find(request.has_hold() ? request.hold() : request.call().lease());
                job == nullptr) {
-      reply = ErrorReply(request.number(), Ended());
+      reply = ErrorReply(number, Ended());
     } else if (request.has_hold()) {
       ++holds;
-      job->hold = request.number();
+      job->hold = number;
       reply.set_more(true);
       reply.set_share(job->share);
-    } else if (request.has_call()) {
-      *reply.mutable_submission()->mutable_job() = request.call().job();
     } else {
-      Complete(*job, request.complete());
+      *reply.mutable_submission()->mutable_job() = request.call().job();
     }
     Answer(std::move(reply));
   }
 
-  void Pull(uint64_t member, const internal::Pull& pull, internal::Reply& reply) {
-    ++kernels[member].pulls;
+  void ServeWaiting(uint64_t member) {
+    for (auto& pull : std::exchange(kernels[member].waiting, {})) {
+      if (!Serve(member, pull.first, pull.second)) kernels[member].waiting.push_back(pull);
+    }
+  }
+
+  // Returns false if the pull waits.
+  bool Serve(uint64_t member, uint64_t number, const internal::Pull& pull) {
     uint32_t shares_left = pull.suspect() ? Occupancy::kAllShares - pull.shares_taken() : 0;
+    std::vector<Leased> leased;
     for (auto& [id, job] : jobs) {
-      if (reply.leased_size() == static_cast<int>(pull.slots())) break;
+      if (leased.size() == pull.slots()) break;
       if (!IsQueued(job, member, pull.kind())) continue;
       if (job.isolated != pull.isolated() || job.share > shares_left) continue;
       shares_left -= job.share;
       job.lease = ++leases_;
-      internal::Leased& leased = *reply.add_leased();
-      leased.set_share(job.share);
-      if (job.isolated) leased.set_isolate_us(5'000'000);
-      leased.set_job(ParseJobId(id).value());
-      leased.set_number(job.lease);
-      v1::Assignment assignment;
-      assignment.mutable_lease()->set_job(id);
-      assignment.mutable_lease()->set_number(job.lease);
-      assignment.set_kind(job.kind);
-      assignment.set_payload(job.payload);
-      leased.set_assignment(assignment.SerializeAsString());
+      v1::JobSpec spec;
+      spec.set_kind(job.kind);
+      spec.set_payload(job.payload);
+      leased.push_back({.lease = {ParseJobId(id).value(), job.lease},
+                        .share = job.share,
+                        .isolate_us = job.isolated ? 5'000'000U : 0,
+                        .spec = Spec(spec)});
     }
+    if (leased.empty() && pull.ticket() != 0 && !kernels[member].crying_wolf) return false;
+    internal::Reply reply = ReplyTo(number, /*more=*/false);
     *reply.mutable_supply() = SupplyOf(member, pull.kind());
+    Answer(std::move(reply), std::move(leased));
+    return true;
   }
 
-  void Complete(Job& job, const v1::Outcome& outcome) {
-    job.lease = 0;
-    job.finished = !outcome.has_hand_back();
-    if (job.hold != 0) Answer(ReplyTo(std::exchange(job.hold, 0), /*more=*/false));
-    if (job.finished) return;
-    ++job.handed_back;
-    Announce(job);
+  void Complete(uint64_t number, const Completion& completion) {
+    internal::Reply reply = ReplyTo(number, /*more=*/false);
+    for (uint32_t index = 0; index < completion.outcomes.size(); ++index) {
+      const Outcome& outcome = completion.outcomes[index];
+      Job* job = Find(LeaseOf(outcome.lease));
+      if (job == nullptr) {
+        reply.add_ended(index);
+        continue;
+      }
+      job->lease = 0;
+      job->finished = outcome.other == nullptr || !outcome.other->has_hand_back();
+      if (job->hold != 0) Answer(ReplyTo(std::exchange(job->hold, 0), /*more=*/false));
+      if (job->finished) continue;
+      ++job->handed_back;
+      Announce(*job);
+    }
+    Answer(std::move(reply));
   }
 
   Loop& loop_;
   uint64_t leases_ = 0;
 
  public:
-  Router router;
+  const Spawned<Router> service_;
+  Router& router = *service_;
   std::map<uint64_t, Kernel> kernels;
-  std::map<std::string, Job> jobs;       // By id.
-  std::vector<internal::Request> calls;  // Submissions that have not been withdrawn.
+  std::map<std::string, Job> jobs;  // By id.
+  std::vector<Call> calls;          // Submissions that have not been withdrawn.
   std::vector<internal::Loss> losses;
   int holds = 0;
 };

@@ -1,5 +1,3 @@
-// A worker's stream from its hello to its end. worker_leases.cc has what happens in between.
-
 #include "services/gateway/workers/worker.h"
 
 #include <algorithm>
@@ -14,8 +12,6 @@ namespace gyre {
 namespace {
 
 constexpr size_t kMaxNameBytes = 256;
-// Of held leases, of outcomes and of calls in one message.
-constexpr int kMaxItems = 50'000;
 constexpr size_t kMaxKindsLogged = 10;
 
 // Reading pauses while this much is on its way to the jobs' owners.
@@ -34,11 +30,9 @@ constexpr int kTicksPerTimeout = 10;
 Worker::Worker(Broker& broker, Callback on_change)
     : broker_(broker),
       on_change_(std::move(on_change)),
-      occupancy_(broker.loop(), broker.terms().isolation,
-                 [this] {
-                   if (seat_.has_value()) broker_.Wake(*seat_);
-                 }),
-      hold_timer_(broker.loop()),
+      occupancy_(broker.loop(), broker.terms().isolation, [this] { WakeSeat(); }),
+      held_(broker, occupancy_, responses_,
+            [this](const absl::Status& status) { status.ok() ? Changed() : End(status); }),
       silence_timer_(broker.loop()) {
   silence_timer_.StartInterval(broker_.terms().timeout / kTicksPerTimeout,
                                [this] { CountSilence(); });
@@ -47,7 +41,8 @@ Worker::Worker(Broker& broker, Callback on_change)
 Worker::~Worker() { Release(); }
 
 bool Worker::wants_input() const {
-  return !draining_.has_value() && !ending_.has_value() && forwarding_bytes_ < kPauseReadingBytes;
+  return !draining_.has_value() && !ending_.has_value() &&
+         completing_bytes_ + held_.calling_bytes() < kPauseReadingBytes;
 }
 
 int Worker::room() const {
@@ -61,17 +56,55 @@ void Worker::Take(v1::WorkRequest batch) {
   absl::Status status = Check(batch);
   if (status.ok() && batch.has_hello()) status = Greet(batch.hello());
   if (!status.ok()) return End(status);
-  if (batch.has_slots()) {
-    slots_ = static_cast<int>(batch.slots());
-    broker_.SetSlots(*seat_, slots_);
+  std::vector<v1::Lease> malformed;
+  absl::StatusOr<std::vector<Outcome>> outcomes = TakeOutcomes(batch, malformed);
+  if (!outcomes.ok()) return End(outcomes.status());
+  if (batch.has_slots()) SetSlots(static_cast<int>(batch.slots()));
+  for (v1::Call& call : *batch.mutable_calls()) held_.Call(std::move(call));
+  for (const v1::Lease& lease : malformed) responses_.Refuse(lease, kMalformedLease);
+  Complete(*std::move(outcomes));
+  Changed();
+}
+
+void Worker::SetSlots(int slots) {
+  for (const ServedKind* kind : seat_->kinds) kind->stats->worker_slots.Add(slots - slots_);
+  slots_ = slots;
+}
+
+void Worker::Assign(Leased leased) {
+  if (!held_.Admit(leased)) return;
+  responses_.Assign(std::move(leased));
+  on_change_();
+}
+
+void Worker::Complete(std::vector<Outcome> outcomes) {
+  // A second copy goes the same way, so that its refusal does not come before the first's receipt.
+  for (const Outcome& outcome : outcomes) {
+    held_.Forget(outcome.lease);
+    completing_bytes_ += WeightOf(outcome);
   }
-  for (v1::Call& call : *batch.mutable_calls()) TakeCall(std::move(call));
-  TakeOutcomes(*batch.mutable_outcomes());
+  broker_.Complete(std::move(outcomes), [this, alive = std::weak_ptr(alive_)](auto receipts) {
+    if (!alive.expired() && !ending_.has_value()) OnReceipts(receipts);
+  });
+}
+
+void Worker::OnReceipts(const absl::StatusOr<Broker::Receipts>& receipts) {
+  // They may or may not be on disk, and only the worker still has a copy.
+  if (!receipts.ok()) return End(absl::UnavailableError(receipts.status().message()));
+  completing_bytes_ -= receipts->weight;
+  auto ended = receipts->ended.begin();
+  for (uint32_t index = 0; index < receipts->leases.size(); ++index) {
+    if (ended != receipts->ended.end() && *ended == index) {
+      responses_.Refuse(LeaseOf(receipts->leases[*ended++]), kLeaseEnded);
+    } else {
+      responses_.Record(receipts->leases[index]);
+    }
+  }
   Changed();
 }
 
 absl::Status Worker::Check(const v1::WorkRequest& batch) const {
-  if (batch.has_hello() == seat_.has_value()) {
+  if (batch.has_hello() == (seat_ != nullptr)) {
     return absl::InvalidArgumentError(
         "a hello belongs in a stream's first message, and only there");
   }
@@ -83,10 +116,9 @@ absl::Status Worker::Check(const v1::WorkRequest& batch) const {
     return absl::InvalidArgumentError(
         absl::StrCat(batch.slots(), " slots are over the limit of ", kMaxSlots));
   }
-  if (std::max({batch.hello().held_size(), batch.outcomes_size(), batch.calls_size()}) >
-      kMaxItems) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("a batch is over the limit of ", kMaxItems, " leases, outcomes or calls"));
+  if (std::max<size_t>(std::max(batch.hello().held_size(), batch.calls_size()),
+                       CountOutcomes(batch)) > kMaxWorkItems) {
+    return TooManyWorkItems();
   }
   return absl::OkStatus();
 }
@@ -94,9 +126,9 @@ absl::Status Worker::Check(const v1::WorkRequest& batch) const {
 absl::Status Worker::Greet(const v1::Hello& hello) {
   name_ = hello.name();
   std::vector<std::string> kinds(hello.kinds().begin(), hello.kinds().end());
-  const absl::StatusOr<Broker::SeatId> seat = broker_.Join(*this, kinds);
+  absl::StatusOr<std::unique_ptr<Seat>> seat = broker_.Join(*this, kinds);
   if (!seat.ok()) return seat.status();
-  seat_ = *seat;
+  seat_ = *std::move(seat);
 
   if (kinds.size() > kMaxKindsLogged) {
     kinds.resize(kMaxKindsLogged);
@@ -109,19 +141,24 @@ absl::Status Worker::Greet(const v1::Hello& hello) {
   *welcome.mutable_heartbeat() = google::protobuf::util::TimeUtil::NanosecondsToDuration(
       absl::ToInt64Nanoseconds(broker_.terms().timeout / 3));
   welcome.set_max_payload_bytes(broker_.terms().max_payload_bytes);
-  responses_.Add(v1::WorkResponse::kWelcomeFieldNumber, welcome);
+  welcome.set_compact(hello.compact());
+  responses_.Welcome(std::move(welcome));
 
-  for (const v1::Lease& lease : hello.held()) Readmit(lease);
+  for (const v1::Lease& lease : hello.held()) held_.Readmit(lease);
   return absl::OkStatus();
 }
 
 std::optional<std::string> Worker::NextResponse() {
-  if (responses_.bytes() >= kPauseAssigningBytes && seat_.has_value()) broker_.Wake(*seat_);
+  if (responses_.bytes() >= kPauseAssigningBytes) WakeSeat();
   return responses_.Pop();
 }
 
 void Worker::SetPaused(bool paused) {
-  if (std::exchange(paused_, paused) && !paused && seat_.has_value()) broker_.Wake(*seat_);
+  if (std::exchange(paused_, paused) != paused) WakeSeat();
+}
+
+void Worker::WakeSeat() {
+  if (seat_ != nullptr) broker_.Wake(*seat_);
 }
 
 void Worker::CountSilence() {
@@ -138,8 +175,8 @@ void Worker::Changed() {
   if (responses_.bytes() > kMaxUnreadBytes + 2 * broker_.terms().max_payload_bytes) {
     return End(absl::UnavailableError("256 MiB of responses are unread; resume on a new stream"));
   }
-  if (draining_.has_value() && outcomes_ == 0) return End(*draining_);
-  if (seat_.has_value()) broker_.Wake(*seat_);
+  if (draining_.has_value() && completing_bytes_ == 0) return End(*draining_);
+  WakeSeat();
   on_change_();
 }
 
@@ -152,7 +189,7 @@ void Worker::End(const absl::Status& status) {
   if (ending_.has_value()) return;
   ending_ = status;
   const std::string reason = status.ok() ? "its stream ended" : std::string(status.message());
-  if (seat_.has_value()) {
+  if (seat_ != nullptr) {
     LogInfo("a worker left", {{"worker", name_}, {"reason", reason}, {"held", held_.size()}});
   } else if (!status.ok() && !draining_.has_value()) {
     LogWarning("a worker was not admitted", {{"worker", name_}, {"reason", reason}});
@@ -162,31 +199,16 @@ void Worker::End(const absl::Status& status) {
 }
 
 void Worker::Release() {
-  if (seat_.has_value()) broker_.Leave(*seat_);
-  seat_.reset();
+  if (seat_ != nullptr) {
+    SetSlots(0);
+    broker_.Leave(std::move(seat_));
+  }
   // The worker never saw these, so they need not run out.
-  for (const v1::Lease& lease : responses_.Shed()) {
-    Forget(KeyOf(lease).value_or(LeaseKey()));
-    broker_.HandBack(lease);
-  }
-  ReportLosses();
-  held_.clear();
-  unheld_.clear();
-  hold_timer_.Stop();
+  const std::vector<LeaseKey> unseen = responses_.Shed();
+  for (const LeaseKey& lease : unseen) held_.Forget(lease);
+  broker_.HandBack(unseen);
+  held_.Lose();
   silence_timer_.Stop();
-}
-
-void Worker::ReportLosses() {
-  std::vector<internal::Loss> losses;
-  for (const auto& [lease, held] : held_) {
-    if (held.revoked) continue;
-    internal::Loss& loss = losses.emplace_back();
-    WriteLease(lease, *loss.mutable_lease());
-    loss.set_waiting(!held.calls.empty());
-    loss.set_running(occupancy_.running());
-    loss.set_suspects(occupancy_.suspects());
-  }
-  broker_.ReportLosses(losses);
 }
 
 }  // namespace gyre

@@ -13,6 +13,7 @@
 #include "kernel/testing.h"
 #include "services/gateway/workers/fake_kernels.h"
 #include "services/gateway/workers/worker.h"
+#include "services/protocol/wire.h"
 
 namespace gyre {
 namespace {
@@ -117,10 +118,13 @@ class WorkersTest : public ::testing::Test {
   }
 
   SimulatedLoop sim_;
-  FakeKernels fake_{sim_.loop()};
   const std::unique_ptr<KernelStats> stats_ = std::make_unique<KernelStats>();
+  const ServiceHost host_{sim_.loop(), stats_->services};
+  FakeKernels fake_{host_};
   KindRegistry registry_{*stats_};
-  Broker broker_{sim_.loop(), fake_.router, registry_, {.handled_kinds = {"echo"}}};
+  const Spawned<Broker> service_{host_, fake_.router, registry_,
+                                 WorkerTerms{.handled_kinds = {"echo"}}};
+  Broker& broker_ = *service_;
   std::deque<Peer> peers_;
 };
 
@@ -131,14 +135,16 @@ TEST_F(WorkersTest, OneSlotTakesKernelsAndKindsInTurn) {
   std::set<std::pair<std::string, uint64_t>> first_eight;
   for (int i = 0; i < 48; ++i) {
     ASSERT_EQ(peer.running.size(), 1);
-    if (i < 8) first_eight.emplace(JobOf(peer.running[0]).kind, JobOf(peer.running[0]).member);
+    // Its first pull went out before any kernel had said what it had.
+    if (i >= 1 && i <= 8)
+      first_eight.emplace(JobOf(peer.running[0]).kind, JobOf(peer.running[0]).member);
     peer.FinishAll();
     Pass();
   }
   EXPECT_EQ(first_eight.size(), 8);
   EXPECT_EQ(Finished(), 48);
   EXPECT_EQ(peer.heard.receipts_size(), 48);
-  EXPECT_EQ(Pulls(), 48);
+  EXPECT_EQ(Pulls(), 49);
   EXPECT_EQ(fake_.holds, 0);
 }
 
@@ -150,16 +156,32 @@ TEST_F(WorkersTest, ManySlotsAreFilledInBatchesFromEveryKernel) {
   EXPECT_TRUE(broker_.idle());
 }
 
-TEST_F(WorkersTest, WorkersTakeTurnsAtATrickleWithOnePullAJob) {
+TEST_F(WorkersTest, IdleSlotsWaitAtEveryKernelAndTakeTurnsAtATrickle) {
   for (int i = 0; i < 3; ++i) Connect(10);
   Pass(Seconds(5));
-  EXPECT_EQ(Pulls(), 0);
+  EXPECT_EQ(Pulls(), 3 * 4);
   for (int i = 0; i < 9; ++i) {
     AddJobs(1);
     Pass();
   }
   for (const Peer& peer : peers_) EXPECT_EQ(peer.running.size(), 3);
-  EXPECT_EQ(Pulls(), 9);
+  EXPECT_LE(Pulls(), 3 * 4 + 9);
+}
+
+TEST_F(WorkersTest, SlotsThatWaitAtIdleKernelsAreRecalledForABusyOne) {
+  const Peer& peer = Connect(40);
+  for (int i = 0; i < 100; ++i) fake_.Add(2, {"a"});
+  Pass();
+  EXPECT_EQ(peer.running.size(), 40);
+}
+
+TEST_F(WorkersTest, ALoneSlotWaitsWhereItsLastJobWas) {
+  Peer& peer = Connect(1);
+  fake_.Add(3, {"a"});
+  Pass();
+  peer.FinishAll();
+  Pass();
+  EXPECT_EQ(fake_.kernels[3].waiting.size(), 1);
 }
 
 TEST_F(WorkersTest, ABurstOnOneKernelReachesEveryIdleWorker) {
@@ -213,7 +235,7 @@ TEST_F(WorkersTest, AFalseAlarmIsNotAskedInASpin) {
   Connect(1);
   Pass(Milliseconds(100));
   EXPECT_GT(Pulls(), 1);
-  EXPECT_LT(Pulls(), 100);
+  EXPECT_LT(Pulls(), 150);
 }
 
 TEST_F(WorkersTest, OffersFollowMembersLinksAndWorkers) {
@@ -399,13 +421,15 @@ TEST_F(WorkersTest, OutcomesOutliveTheirStream) {
 TEST_F(WorkersTest, DrainingStopsPullsAndWaitsForReceipts) {
   AddJobs(1);
   Peer& peer = Connect(2);
+  const int pulls = Pulls();
   fake_.kernels[1].blocked = true;
   peer.FinishAll();
   peer.worker.Drain(absl::UnavailableError("stopping"));
   fake_.Add(2, {"a"});
   Pass();
   EXPECT_FALSE(peer.worker.ending().has_value());
-  EXPECT_EQ(Pulls(), 1);
+  EXPECT_TRUE(peer.running.empty());
+  EXPECT_EQ(Pulls(), pulls);
   fake_.Unblock(1);
   Pass();
   EXPECT_EQ(peer.heard.receipts_size(), 1);
@@ -447,10 +471,10 @@ TEST_F(WorkersTest, CallsPastTheLimitAreRefused) {
   AddJobs(1);
   Peer& peer = Connect(1);
   fake_.kernels[1].blocked = true;
-  for (uint32_t i = 0; i <= Worker::kMaxCalls; ++i) peer.Call(peer.running.at(0), i);
+  for (uint32_t i = 0; i <= HeldLeases::kMaxCalls; ++i) peer.Call(peer.running.at(0), i);
   peer.Read();
   ASSERT_EQ(peer.heard.answers_size(), 1);
-  EXPECT_EQ(peer.heard.answers(0).number(), Worker::kMaxCalls);
+  EXPECT_EQ(peer.heard.answers(0).number(), HeldLeases::kMaxCalls);
   EXPECT_EQ(peer.heard.answers(0).report().code(),
             static_cast<int>(StatusCode::kResourceExhausted));
 }

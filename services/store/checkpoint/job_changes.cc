@@ -10,11 +10,11 @@
 namespace gyre {
 namespace {
 
-// Reading one job reads its whole pack.
-constexpr size_t kMaxJobsPerPack = 256;
-constexpr size_t kMaxBytesPerPack = size_t{64} << 10;
-// Packs expire whole, so a low --keep-max gets small ones.
-constexpr uint64_t kMinPacksKept = 32;
+// Reading one job reads its whole archive block.
+constexpr size_t kMaxJobsPerBlock = 256;
+constexpr size_t kMaxBytesPerBlock = size_t{64} << 10;
+// Archive blocks expire whole, so a low --keep-max gets small ones.
+constexpr uint64_t kMinBlocksKept = 32;
 
 [[noreturn]] void ThrowDamaged(const std::string& how) {
   throw StoreError("the store is damaged: " + how, absl::StatusCode::kDataLoss);
@@ -48,15 +48,15 @@ std::vector<IdRange> RangesOf(std::span<const ProgressRun> changes) {
   return merged;
 }
 
-// See RunLine.
+// See RunQueue.
 bool CanShareRow(const ProgressRun& run) {
-  return run.ranks_ascend && run.results.empty() &&
+  return run.sort_keys_ascend && run.results.empty() &&
          (run.status == v1::JOB_STATUS_QUEUED || run.status == v1::JOB_STATUS_RUNNING);
 }
 
 }  // namespace
 
-// As much of a JobRecord as lines.h asks for. It stands for all the jobs of a run.
+// As much of a JobRecord as queues.h asks for. It stands for all the jobs of a run.
 class JobChanges::Parsed {
  public:
   explicit Parsed(const JobRun& jobs) : jobs_(jobs), spec_(SpecOf(jobs)) {
@@ -119,12 +119,12 @@ void JobChanges::Add(const JobRun& jobs) {
   const Parsed parsed(jobs);
   Count(parsed, jobs.count());
   const bool shared = jobs.count() > 1 && CanShareRow(jobs.progress);
-  const std::string line = shared ? RunLine(LineOf(parsed)) : LineOf(parsed);
+  const std::string queue = shared ? RunQueue(QueueOf(parsed)) : QueueOf(parsed);
   for (JobRun rest = jobs; rest.count() > 0;) {
     const JobRun row = rest.TakeFront(shared ? rest.count() : 1);
     rows.push_back({row,
-                    line,
-                    {row.progress.rank, row.first()},
+                    queue,
+                    {row.progress.sort_key, row.first()},
                     status,
                     spec.kind(),
                     spec.key(),
@@ -134,23 +134,24 @@ void JobChanges::Add(const JobRun& jobs) {
 
 void JobChanges::Count(const Parsed& jobs, int64_t change) {
   const v1::JobStatus status = jobs.progress().status();
-  const int tier = status == v1::JOB_STATUS_QUEUED ? TierOf(jobs) : 0;
-  tallies[{PartitionOf(jobs.id()), jobs.spec().kind(), status, tier}] += change;
-  if (IsInLine(status) && !jobs.spec().key().empty()) {
+  const int priority = status == v1::JOB_STATUS_QUEUED ? PriorityOf(jobs) : 0;
+  tallies[{PartitionOf(jobs.id()), jobs.spec().kind(), status, priority}] += change;
+  if (IsInBacklog(status) && !jobs.spec().key().empty()) {
     backlogs[{jobs.spec().kind(), jobs.spec().key()}] += change;
   }
 }
 
-void JobChanges::ForEachPack(const Retention& retention,
-                             absl::FunctionRef<void(const PackRow&)> write) const {
-  const auto max_jobs = std::clamp<size_t>(retention.keep_max / kMinPacksKept, 1, kMaxJobsPerPack);
-  PackRow row;
-  internal::PackFingerprints fingerprints;
+void JobChanges::ForEachBlock(const Retention& retention,
+                              absl::FunctionRef<void(const BlockRow&)> write) const {
+  const auto max_jobs =
+      std::clamp<size_t>(retention.keep_max / kMinBlocksKept, 1, kMaxJobsPerBlock);
+  BlockRow row;
+  internal::BlockFingerprints fingerprints;
   const auto finish = [&] {
     fingerprints.SerializeToString(&row.fingerprints);
     write(row);
     fingerprints.Clear();
-    row.pack.clear();
+    row.block.clear();
     row.jobs = row.last_job = row.finished_us = 0;
   };
   for (const auto& [jobs, fingerprint] : succeeded_) {
@@ -158,15 +159,15 @@ void JobChanges::ForEachPack(const Retention& retention,
       const JobRun part = rest.TakeFront(std::min<size_t>(rest.count(), max_jobs));
       // What is left of a run that was split may be ahead of the next one.
       if (row.jobs > 0 &&
-          (row.jobs + part.count() > max_jobs || row.pack.size() >= kMaxBytesPerPack ||
-           part.first() < row.first_job || part.last() - row.first_job >= kMaxIdsPerPack)) {
+          (row.jobs + part.count() > max_jobs || row.block.size() >= kMaxBytesPerBlock ||
+           part.first() < row.first_job || part.last() - row.first_job >= kMaxIdsPerBlock)) {
         finish();
       }
       if (row.jobs == 0) row.first_job = part.first();
-      part.AppendToPack(row.pack);
+      part.AppendToBlock(row.block);
       row.jobs += part.count();
       row.last_job = std::max(row.last_job, part.last());
-      row.finished_us = std::max(row.finished_us, part.progress.RankAt(part.count() - 1));
+      row.finished_us = std::max(row.finished_us, part.progress.SortKeyAt(part.count() - 1));
     }
     if (!fingerprint.has_value()) continue;
     fingerprints.add_fingerprints(*fingerprint);

@@ -1,4 +1,5 @@
-// What a fold does to the tables of jobs, packs and counts, whichever database holds them.
+// What a checkpoint does to the tables of jobs, archive blocks and counts, whichever database holds
+// them.
 #pragma once
 
 #include <algorithm>
@@ -16,33 +17,33 @@
 #include "absl/functional/function_ref.h"
 #include "services/store/backend.h"
 #include "services/store/journal/net_effect.h"
-#include "services/store/lines.h"
+#include "services/store/queues.h"
 
 namespace gyre {
 
 // Of journal records, in one transaction.
-inline constexpr size_t kMaxFoldBytes = size_t{8} << 20;
+inline constexpr size_t kMaxCheckpointBytes = size_t{8} << 20;
 // In one transaction.
-inline constexpr int kMaxPacksToExpire = 2048;
+inline constexpr int kMaxBlocksToExpire = 2048;
 
 inline uint64_t StoredMicros(absl::Time time) {
   return std::max<int64_t>(absl::ToUnixMicros(time), 0);
 }
 
-struct PackRow {
+struct BlockRow {
   JobId first_job = 0;
   JobId last_job = 0;
   uint64_t finished_us = 0;
   uint64_t jobs = 0;
   std::string fingerprints;  // Empty if no job has one.
-  std::string pack;
+  std::string block;
 };
 
 // A job that has not succeeded, or a run of them, as the columns of their table have it.
 struct JobRow {
   JobRun jobs;
-  std::string line;
-  Rank rank;
+  std::string queue;
+  SortKey sort_key;
   v1::JobStatus status;
   std::string_view kind;
   std::string_view key;
@@ -58,7 +59,7 @@ struct IdRange {
 // It points into the effect, which must outlive it.
 class JobChanges {
  public:
-  // A partition, a kind, a status and a tier.
+  // A partition, a kind, a status and a priority.
   using Tally = std::tuple<Partition, std::string_view, int, int>;
 
   // Deletes the rows that hold any of the jobs in some ranges, which are sorted and do not overlap.
@@ -68,7 +69,8 @@ class JobChanges {
   // It uses up the effect's jobs. Throws a StoreError if a row is missing or a record is malformed.
   JobChanges(NetEffect& effect, RowTaker take_rows);
 
-  void ForEachPack(const Retention& retention, absl::FunctionRef<void(const PackRow&)> write) const;
+  void ForEachBlock(const Retention& retention,
+                    absl::FunctionRef<void(const BlockRow&)> write) const;
 
   // To be inserted.
   std::vector<JobRow> rows;

@@ -32,8 +32,8 @@ bool NetEffect::Add(std::string_view encoded) {
       case Commit::kStatesFieldNumber:
         ok = AddState(fields.bytes());
         break;
-      case Commit::kLettersFieldNumber:
-        ok = AddLetter(fields.bytes());
+      case Commit::kOutboxMessagesFieldNumber:
+        ok = AddOutboxMessage(fields.bytes());
         break;
       case Commit::kSchedulesFieldNumber:
         ok = AddSchedule(fields.bytes());
@@ -98,7 +98,7 @@ bool NetEffect::AddReceipt(std::string_view encoded) {
   }
   const std::pair sender(PartitionOf(receipt.job), receipt.token.sender);
   if (receipt.token.from_outbox) {
-    marks[sender] = receipt.token.sequence;
+    high_water_marks[sender] = receipt.token.sequence;
   } else {
     receipts[sender].push_back(receipt);
   }
@@ -128,10 +128,11 @@ bool NetEffect::AddReceiptRuns(std::string_view encoded) {
   return fields.ok();
 }
 
-bool NetEffect::AddLetter(std::string_view encoded) {
-  internal::Letter letter;
-  if (!Decode(encoded, letter)) return false;
-  if (letters.erase(letter.id()) == 0) letters[letter.id()] = letter.has_job() ? encoded : "";
+bool NetEffect::AddOutboxMessage(std::string_view encoded) {
+  internal::OutboxMessage message;
+  if (!Decode(encoded, message)) return false;
+  if (outbox_messages.erase(message.id()) == 0)
+    outbox_messages[message.id()] = message.has_job() ? encoded : "";
   return true;
 }
 

@@ -21,7 +21,7 @@
 namespace gyre {
 
 // It owns all that it points to, and belongs to one thread. Jobs stay encoded: most go from a
-// journal to a pack with no need of more than their id and status.
+// journal to an archive block with no need of more than their id and status.
 class NetEffect {
  public:
   using ActorName = std::pair<std::string_view, std::string_view>;
@@ -56,9 +56,9 @@ class NetEffect {
   // By partition and sender, each in order.
   absl::btree_map<std::pair<Partition, uint64_t>, std::vector<Receipts>> receipts;
   // By partition and sender, the last sequence from an outbox.
-  absl::btree_map<std::pair<Partition, uint64_t>, uint64_t> marks;
+  absl::btree_map<std::pair<Partition, uint64_t>, uint64_t> high_water_marks;
   // Encoded, or empty if delivered. Those that were both posted and delivered are left out.
-  absl::btree_map<uint64_t, std::string_view> letters;
+  absl::btree_map<uint64_t, std::string_view> outbox_messages;
   std::map<std::string, v1::Schedule> schedules;
 
  private:
@@ -67,7 +67,7 @@ class NetEffect {
   bool AddState(std::string_view actor);
   bool AddReceipt(std::string_view encoded);
   bool AddReceiptRuns(std::string_view encoded);
-  bool AddLetter(std::string_view encoded);
+  bool AddOutboxMessage(std::string_view encoded);
   bool AddSchedule(std::string_view encoded);
 
   std::deque<std::string> kept_;

@@ -7,10 +7,10 @@
 #include "absl/time/clock.h"
 #include "services/common/version.h"
 #include "services/store/checkpoint/job_changes.h"
-#include "services/store/checkpoint/postdated_packs.h"
+#include "services/store/checkpoint/postdated_blocks.h"
 #include "services/store/format.h"
 #include "services/store/journal/record.h"
-#include "services/store/postgres/tables/fold.h"
+#include "services/store/postgres/tables/checkpoint.h"
 #include "services/store/postgres/tables/journal.h"
 #include "services/store/postgres/tables/schema.h"
 #include "services/store/postgres/tables/snapshot.h"
@@ -26,9 +26,10 @@ namespace {
 }
 
 // Two rows guard an incarnation. Each of its commits and claims locks its row in `incarnations`,
-// so marking that row dead waits for the one in flight and stops all later ones. Whoever folds its
-// journal locks its row in `journals`, so each record is folded once, even by two who each think it
-// is theirs to fold. They are apart so that a commit never waits for a fold.
+// so marking that row dead waits for the one in flight and stops all later ones. Whoever
+// checkpoints its journal locks its row in `journals`, so each record is checkpointed once, even by
+// two who each think it is theirs to checkpoint. They are apart so that a commit never waits for a
+// checkpoint.
 class PostgresBackend final : public Backend {
  public:
   PostgresBackend(std::string url, uint64_t incarnation, const Retention& retention)
@@ -46,13 +47,13 @@ class PostgresBackend final : public Backend {
     RequireCurrentFormat(tables_);
   }
 
-  // Folds delete the records that they have folded.
-  absl::Status Append(uint64_t position, std::string_view commit, uint64_t folded) override {
+  // Checkpoints delete the records that they have checkpointed.
+  absl::Status Append(uint64_t position, std::string_view commit, uint64_t checkpointed) override {
     return CatchStoreErrors([&] {
       // An update leaves a version of the row that every later commit walks past, for as long as
       // any connection holds an older snapshot. A lock leaves none, so `appended` moves only once
-      // for each fold: enough to show that the journal should not be empty.
-      const bool record = recorded_ <= folded;
+      // for each checkpoint: enough to show that the journal should not be empty.
+      const bool record = recorded_ <= checkpointed;
       const char* sql = record ? R"sql(
           WITH live AS (UPDATE incarnations SET appended = $2 WHERE id = $1 AND NOT dead RETURNING 1)
           INSERT INTO commits SELECT $1, $2, $3, $4, $5 FROM live)sql"
@@ -67,24 +68,24 @@ class PostgresBackend final : public Backend {
     });
   }
 
-  absl::StatusOr<PackRange> Fold(uint64_t position) override {
+  absl::StatusOr<BlockRange> Checkpoint(uint64_t position) override {
     return CatchStoreErrors([&] {
-      while (folded_ < position) {
-        if (LockJournal(incarnation_) != folded_) ThrowFenced();
+      while (checkpointed_ < position) {
+        if (LockJournal(incarnation_) != checkpointed_) ThrowFenced();
         NetEffect effect;
         const uint64_t reached =
-            ReadJournal(tables_, incarnation_, folded_, position, effect, position);
-        FoldAndCommit(incarnation_, folded_, reached, effect);
-        folded_ = reached;
+            ReadJournal(tables_, incarnation_, checkpointed_, position, effect, position);
+        CheckpointAndCommit(incarnation_, checkpointed_, reached, effect);
+        checkpointed_ = reached;
       }
       const absl::Time now = absl::Now();
       if (absl::AbsDuration(now - receipts_expired_) > absl::Minutes(1)) {
         ExpireReceipts(tables_, incarnation_, now);
         receipts_expired_ = now;
       }
-      const PackRange packs = ExpirePacks(tables_, retention_, postdated_, now);
-      said_expired_ = std::max(said_expired_, packs.last_expired);
-      return packs;
+      const BlockRange blocks = ExpireBlocks(tables_, retention_, postdated_, now);
+      said_expired_ = std::max(said_expired_, blocks.last_expired);
+      return blocks;
     });
   }
 
@@ -134,8 +135,9 @@ class PostgresBackend final : public Backend {
   }
 
  private:
-  // Begins a transaction, and returns how far the journal has been folded. Returns nothing, with no
-  // transaction open, if it has gone or another is folding it: that one may be paused for ever.
+  // Begins a transaction, and returns how far the journal has been checkpointed. Returns nothing,
+  // with no transaction open, if it has gone or another is checkpointing it: that one may be paused
+  // for ever.
   std::optional<uint64_t> LockJournal(uint64_t incarnation) {
     tables_.Send("BEGIN");
     Rows journal = tables_.Query(
@@ -145,14 +147,16 @@ class PostgresBackend final : public Backend {
     return {};
   }
 
-  // Another kernel's pack can appear after this one has been told that its number has expired.
+  // Another kernel's archive block can appear after this one has been told that its number has
+  // expired.
   void KeepLateFingerprints(PartitionImage& image) const {
     for (auto& [fingerprint, owner] : image.fingerprints) {
-      if (owner.pack != 0) owner.pack = std::max(owner.pack, said_expired_ + 1);
+      if (owner.block != 0) owner.block = std::max(owner.block, said_expired_ + 1);
     }
   }
 
-  void FoldAndCommit(uint64_t incarnation, uint64_t after, uint64_t position, NetEffect& effect) {
+  void CheckpointAndCommit(uint64_t incarnation, uint64_t after, uint64_t position,
+                           NetEffect& effect) {
     tables_.Send("DELETE FROM commits WHERE incarnation = $1 AND position > $2 AND position <= $3",
                  incarnation, after, position);
     tables_.Send("UPDATE journals SET folded = $2 WHERE incarnation = $1", incarnation, position);
@@ -167,12 +171,12 @@ class PostgresBackend final : public Backend {
     Rows marked = tables_.Query(
         "UPDATE incarnations SET dead = true WHERE id = $1 RETURNING appended", incarnation);
     if (!marked.Next()) return;
-    while (const std::optional<uint64_t> folded = LockJournal(incarnation)) {
+    while (const std::optional<uint64_t> checkpointed = LockJournal(incarnation)) {
       NetEffect effect;
       const uint64_t reached =
-          ReadJournal(tables_, incarnation, *folded, marked.Integer(0), effect);
-      if (reached > *folded) {
-        FoldAndCommit(incarnation, *folded, reached, effect);
+          ReadJournal(tables_, incarnation, *checkpointed, marked.Integer(0), effect);
+      if (reached > *checkpointed) {
+        CheckpointAndCommit(incarnation, *checkpointed, reached, effect);
         continue;
       }
       tables_.Send("UPDATE partitions SET owner = NULL WHERE owner = $1", incarnation);
@@ -213,11 +217,11 @@ class PostgresBackend final : public Backend {
   Database appender_;
   uint64_t recorded_ = 0;  // As `appended`.
 
-  // The folding thread's.
+  // The checkpointing thread's.
   Database tables_;
-  uint64_t folded_ = 0;
+  uint64_t checkpointed_ = 0;
   uint64_t said_expired_ = 0;
-  PostdatedPacks postdated_{retention_.keep};
+  PostdatedBlocks postdated_{retention_.keep};
   absl::Time receipts_expired_ = absl::Now();
 
   // The reading thread's.

@@ -6,15 +6,16 @@
 #include "services/common/log.h"
 #include "services/protocol/wire.h"
 #include "services/store/postgres/sessions.h"
-#include "services/store/postgres/tables/fold.h"
+#include "services/store/postgres/tables/checkpoint.h"
 #include "services/store/postgres/tables/journal.h"
 #include "services/store/postgres/tables/schema.h"
 
 namespace gyre::postgres {
 namespace {
 
-// None of these rewrites a large table. The columns that end up with no default are the gate: a
-// process of format 1 that was paused after it had checked the format can neither join nor commit.
+// Of the jobs, these rewrite only those that wait for a time. The columns that end up with no
+// default are the gate: a process of format 1 that was paused after it had checked the format can
+// neither join nor commit.
 constexpr char kNewColumns[] = R"sql(DO $$
 BEGIN
 ALTER TABLE cluster ADD only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row);
@@ -38,6 +39,7 @@ ALTER TABLE journals ADD last_tick bigint NOT NULL DEFAULT 0, ADD last_pack bigi
 ALTER TABLE totals ADD packs bigint NOT NULL DEFAULT 0;
 ALTER TABLE expiry RENAME last_expired_pack TO packs;
 ALTER TABLE expiry ADD packed bigint NOT NULL DEFAULT 0;
+UPDATE jobs SET line = line || kind WHERE line = 't';
 UPDATE totals SET packs = last_pack;
 UPDATE expiry SET packed = (SELECT packed FROM totals);
 CREATE VIEW written AS

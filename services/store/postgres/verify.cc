@@ -23,7 +23,7 @@ void CheckStates(Database& database) {
   }
 }
 
-void CheckPackCount(Database& database) {
+void CheckBlockCount(Database& database) {
   const Rows whole = database.Row(
       "SELECT (SELECT count(*) FROM packs) = written.packs - expiry.packs FROM written, expiry");
   if (whole.Integer(0) == 0) Database::Damaged("a row of gyre.packs is missing");
@@ -40,8 +40,9 @@ absl::StatusOr<StoreSummary> VerifyPostgresStore(const std::string& url) {
     // This begins the transaction that the rest then share.
     StoreSummary summary{.jobs = AuditTables(snapshot)};
     postgres::CheckStates(database);
-    postgres::CheckPackCount(database);
-    summary.unfolded_commits = postgres::ReadAllJournals(database, [](uint64_t, NetEffect&) {});
+    postgres::CheckBlockCount(database);
+    summary.uncheckpointed_commits =
+        postgres::ReadAllJournals(database, [](uint64_t, NetEffect&) {});
     snapshot.End();
     return summary;
   });

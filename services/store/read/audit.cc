@@ -71,17 +71,17 @@ uint64_t AuditRows(Tables& tables, Counts& counts) {
   return audit.jobs;
 }
 
-uint64_t AuditPacks(Tables& tables) {
+uint64_t AuditBlocks(Tables& tables) {
   uint64_t jobs = 0;
-  tables.ScanPacks(0, INT64_MAX, 0, [&](uint64_t id, JobId) {
+  tables.ScanBlocks(0, INT64_MAX, 0, [&](uint64_t id, JobId) {
     const uint64_t before = jobs;
-    tables.ReadPack(id, [&](std::string_view pack) {
-      for (const JobRun& run : tables.RunsOf(pack)) {
+    tables.ReadBlock(id, [&](std::string_view block) {
+      for (const JobRun& run : tables.RunsOf(block)) {
         Decode(tables, run);
         jobs += run.count();
       }
     });
-    if (jobs == before) tables.Damaged(absl::StrCat("pack ", id, " is empty"));
+    if (jobs == before) tables.Damaged(absl::StrCat("archive block ", id, " is empty"));
     return true;
   });
   return jobs;
@@ -91,7 +91,7 @@ uint64_t AuditPacks(Tables& tables) {
 
 uint64_t AuditTables(Tables& tables) {
   Counts counts;
-  const uint64_t jobs = AuditRows(tables, counts) + AuditPacks(tables);
+  const uint64_t jobs = AuditRows(tables, counts) + AuditBlocks(tables);
   std::vector<Partition> all(kPartitionCount);
   std::iota(all.begin(), all.end(), 0);
   // Loading the partitions decodes the rest: receipts, fingerprints, outboxes and schedules.

@@ -10,7 +10,7 @@ namespace gyre {
 // What a sound store was found to hold.
 struct StoreSummary {
   uint64_t jobs = 0;  // In the tables.
-  uint64_t unfolded_commits = 0;
+  uint64_t uncheckpointed_commits = 0;
 };
 
 // Decodes every record, and compares the jobs with their counts. Returns the number of jobs, or

@@ -15,7 +15,7 @@ inline constexpr size_t kMaxRowsScanned = 20'000;
 // Databases take ids as signed.
 inline constexpr JobId kMaxJobId = std::numeric_limits<int64_t>::max();
 
-// How many of a line's rows to expect for each one of these partitions. An actor's line is all in
+// How many of a queue's rows to expect for each one of these partitions. An actor's queue is all in
 // one partition. Others are spread over them all.
 inline size_t SpreadOf(const PartitionSet& partitions) {
   const size_t owned = partitions.count();

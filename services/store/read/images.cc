@@ -35,12 +35,12 @@ void ImageSet::SetEpoch(Partition partition, uint64_t epoch) {
   if (PartitionImage* image = Of(partition)) image->abandoned = epoch > 1;
 }
 
-void ImageSet::AddTally(Partition partition, std::string_view kind, uint64_t status, uint64_t tier,
-                        uint64_t jobs) {
+void ImageSet::AddTally(Partition partition, std::string_view kind, uint64_t status,
+                        uint64_t priority, uint64_t jobs) {
   if (!v1::JobStatus_IsValid(static_cast<int>(status))) tables_.Damaged("a status is unknown");
   if (PartitionImage* image = Of(partition)) {
     image->tallies.push_back({std::string(kind), static_cast<v1::JobStatus>(status),
-                              static_cast<int>(tier), static_cast<int64_t>(jobs)});
+                              static_cast<int>(priority), static_cast<int64_t>(jobs)});
   }
 }
 
@@ -48,26 +48,27 @@ void ImageSet::AddReceipts(Partition partition, uint64_t sender, std::string_vie
   if (PartitionImage* image = Of(partition)) tables_.Decode(window, image->senders[sender]);
 }
 
-void ImageSet::AddMark(Partition partition, uint64_t sender, uint64_t sequence) {
-  if (PartitionImage* image = Of(partition)) image->marks[sender] = sequence;
+void ImageSet::AddHighWaterMark(Partition partition, uint64_t sender, uint64_t sequence) {
+  if (PartitionImage* image = Of(partition)) image->high_water_marks[sender] = sequence;
 }
 
-void ImageSet::AddFingerprint(uint64_t fingerprint, JobId job, uint64_t pack) {
-  if (PartitionImage* image = Of(PartitionOf(job))) image->fingerprints[fingerprint] = {job, pack};
+void ImageSet::AddFingerprint(uint64_t fingerprint, JobId job, uint64_t block) {
+  if (PartitionImage* image = Of(PartitionOf(job))) image->fingerprints[fingerprint] = {job, block};
 }
 
-void ImageSet::AddPackFingerprints(uint64_t pack, std::string_view fingerprints) {
-  internal::PackFingerprints decoded;
+void ImageSet::AddBlockFingerprints(uint64_t block, std::string_view fingerprints) {
+  internal::BlockFingerprints decoded;
   tables_.Decode(fingerprints, decoded);
-  if (decoded.jobs_size() != decoded.fingerprints_size()) tables_.Damaged("a pack is malformed");
+  if (decoded.jobs_size() != decoded.fingerprints_size())
+    tables_.Damaged("an archive block is malformed");
   for (int i = 0; i < decoded.jobs_size(); ++i) {
-    AddFingerprint(decoded.fingerprints(i), decoded.jobs(i), pack);
+    AddFingerprint(decoded.fingerprints(i), decoded.jobs(i), block);
   }
 }
 
-void ImageSet::AddLetter(uint64_t id, std::string_view letter) {
+void ImageSet::AddOutboxMessage(uint64_t id, std::string_view message) {
   if (PartitionImage* image = Of(PartitionOf(id))) {
-    tables_.Decode(letter, image->outbox.emplace_back());
+    tables_.Decode(message, image->outbox.emplace_back());
   }
 }
 
@@ -83,13 +84,13 @@ void ImageSet::LoadSchedules() {
 void ImageSet::LoadJobs(std::span<const JobId> jobs_to_load) {
   constexpr size_t kAll = std::numeric_limits<int64_t>::max();
   std::array<std::vector<JobId>, kPartitionCount> ids;
-  tables_.ScanLine(kLeasedLine, {}, kAll, [&ids](Rank rank) {
-    ids[PartitionOf(rank.job)].push_back(rank.job);
+  tables_.ScanQueue(kLeasedQueue, {}, kAll, [&ids](SortKey sort_key) {
+    ids[PartitionOf(sort_key.job)].push_back(sort_key.job);
     return true;
   });
   std::vector<JobId> runs;
-  tables_.ScanLine(RunLine(kLeasedLine), {}, kAll, [&](Rank rank) {
-    if (Of(PartitionOf(rank.job)) != nullptr) runs.push_back(rank.job);
+  tables_.ScanQueue(RunQueue(kLeasedQueue), {}, kAll, [&](SortKey sort_key) {
+    if (Of(PartitionOf(sort_key.job)) != nullptr) runs.push_back(sort_key.job);
     return true;
   });
   tables_.ReadJobs(runs, kAll, [&](size_t index, std::string_view record) {

@@ -24,14 +24,14 @@ class ImageSet {
   void SetLastTick(uint64_t tick);
   // A claim adds 1 to a partition's epoch, and a release sets it to 0.
   void SetEpoch(Partition partition, uint64_t epoch);
-  void AddTally(Partition partition, std::string_view kind, uint64_t status, uint64_t tier,
+  void AddTally(Partition partition, std::string_view kind, uint64_t status, uint64_t priority,
                 uint64_t jobs);
   void AddReceipts(Partition partition, uint64_t sender, std::string_view window);
-  void AddMark(Partition partition, uint64_t sender, uint64_t sequence);
-  void AddFingerprint(uint64_t fingerprint, JobId job, uint64_t pack = 0);
-  void AddPackFingerprints(uint64_t pack, std::string_view fingerprints);
+  void AddHighWaterMark(Partition partition, uint64_t sender, uint64_t sequence);
+  void AddFingerprint(uint64_t fingerprint, JobId job, uint64_t block = 0);
+  void AddBlockFingerprints(uint64_t block, std::string_view fingerprints);
   // In order.
-  void AddLetter(uint64_t id, std::string_view letter);
+  void AddOutboxMessage(uint64_t id, std::string_view message);
 
  private:
   ImageSet(Tables& tables, std::span<const Partition> partitions);

@@ -13,9 +13,9 @@ namespace gyre {
 namespace {
 
 // In one lookup.
-constexpr size_t kMaxPacksScanned = 256;
+constexpr size_t kMaxBlocksScanned = 256;
 
-constexpr size_t kMaxPackBytesKept = size_t{8} << 20;
+constexpr size_t kMaxBlockBytesKept = size_t{8} << 20;
 
 void AddEmptyActor(const std::string& kind, const std::string& key, Found& found) {
   internal::ActorRecord& actor = found.actors.emplace_back();
@@ -24,7 +24,7 @@ void AddEmptyActor(const std::string& kind, const std::string& key, Found& found
   actor.set_state("");
 }
 
-JobId EarliestPackWith(JobId id) { return id - std::min(id, kMaxIdsPerPack); }
+JobId EarliestBlockWith(JobId id) { return id - std::min(id, kMaxIdsPerBlock); }
 
 }  // namespace
 
@@ -36,8 +36,8 @@ void Reader::Answer(std::span<const Lookup> lookups, size_t max_bytes,
       std::ranges::move(ReadJobs(rest, max_bytes - bytes_), std::back_inserter(answers));
     } else if (std::holds_alternative<ActorLookup>(rest[0])) {
       std::ranges::move(ReadActors(rest), std::back_inserter(answers));
-    } else if (const auto* line = std::get_if<LineLookup>(rest.data())) {
-      answers.push_back(ReadLine(*line));
+    } else if (const auto* queue = std::get_if<QueueLookup>(rest.data())) {
+      answers.push_back(ReadQueue(*queue));
     } else if (const auto* list = std::get_if<ListLookup>(rest.data())) {
       answers.push_back(ReadList(*list));
     } else if (const auto* schedules = std::get_if<SchedulesLookup>(rest.data())) {
@@ -133,17 +133,17 @@ std::vector<Found> Reader::ReadJobs(std::span<const Lookup> lookups, size_t max_
   if (done < missing.size()) answers.resize(places[done]);
   const size_t limit = bytes_ + max_bytes;
   for (size_t i = 0; i < answers.size(); ++i) {
-    if (answers[i].jobs.empty() && ids[i] <= kMaxJobId) FindInPacks(ids[i], answers[i]);
+    if (answers[i].jobs.empty() && ids[i] <= kMaxJobId) FindInBlocks(ids[i], answers[i]);
     if (bytes_ > limit) answers.resize(i + 1);
   }
   FillActors(answers);
   return answers;
 }
 
-void Reader::FindInPacks(JobId id, Found& found) {
-  // Jobs finish out of order, and on several kernels, so the ranges of packs overlap.
-  tables_.ScanPacks(EarliestPackWith(id), id, id, [&](uint64_t pack, JobId) {
-    for (const JobRun& run : RunsOfPack(pack)) {
+void Reader::FindInBlocks(JobId id, Found& found) {
+  // Jobs finish out of order, and on several kernels, so the ranges of archive blocks overlap.
+  tables_.ScanBlocks(EarliestBlockWith(id), id, id, [&](uint64_t block, JobId) {
+    for (const JobRun& run : RunsOfBlock(block)) {
       if (const std::optional<JobRun> job = run.Only(id)) {
         bytes_ += found.jobs.emplace_back(tables_.DecodeJob(*job)).ByteSizeLong();
         return false;
@@ -166,31 +166,31 @@ std::vector<Found> Reader::ReadActors(std::span<const Lookup> lookups) {
   return answers;
 }
 
-Found Reader::ReadLine(const LineLookup& lookup) {
+Found Reader::ReadQueue(const QueueLookup& lookup) {
   Found found;
-  std::vector<Rank> ranks;
+  std::vector<SortKey> sort_keys;
   std::vector<JobId> ids;
   size_t scanned = 0;
-  const auto visit = [&](Rank rank) {
-    const bool ours = lookup.partitions[PartitionOf(rank.job)];
+  const auto visit = [&](SortKey sort_key) {
+    const bool ours = lookup.partitions[PartitionOf(sort_key.job)];
     if (++scanned > kMaxRowsScanned || (ours && ids.size() == lookup.limit)) {
-      found.next = rank;
+      found.next = sort_key;
       return false;
     }
     if (ours) {
-      ranks.push_back(rank);
-      ids.push_back(rank.job);
+      sort_keys.push_back(sort_key);
+      ids.push_back(sort_key.job);
     }
     return true;
   };
-  tables_.ScanLine(lookup.name, lookup.from, (lookup.limit + 1) * SpreadOf(lookup.partitions),
-                   visit);
+  tables_.ScanQueue(lookup.name, lookup.from, (lookup.limit + 1) * SpreadOf(lookup.partitions),
+                    visit);
   RunScan runs(tables_, lookup);
-  if (HasRunLine(lookup.name)) found.next = runs.ReadUntil(found.next);
-  ids.resize(std::ranges::lower_bound(ranks, found.next) - ranks.begin());
+  if (HasRunQueue(lookup.name)) found.next = runs.ReadUntil(found.next);
+  ids.resize(std::ranges::lower_bound(sort_keys, found.next) - sort_keys.begin());
   const size_t count =
       AddRows(ids, kMaxBytesPerLookup, [&found](size_t) -> Found& { return found; });
-  if (count < ids.size()) found.next = ranks[count];
+  if (count < ids.size()) found.next = sort_keys[count];
   FillActors({&found, 1});
   found.runs = runs.Before(found.next);
   bytes_ += runs.bytes();
@@ -204,7 +204,7 @@ Found Reader::ReadList(const ListLookup& lookup) {
   const v1::JobStatus status = lookup.filter.status();
   if (status != v1::JOB_STATUS_SUCCEEDED) ListRows(lookup, page);
   if (status == v1::JOB_STATUS_SUCCEEDED || status == v1::JOB_STATUS_UNSPECIFIED) {
-    ListPacks(lookup, page);
+    ListBlocks(lookup, page);
   }
   page.MoveTo(found);
   bytes_ += kMaxBytesPerLookup;
@@ -254,15 +254,15 @@ void Reader::ListRun(JobRun jobs, ListPage& page) {
   }
 }
 
-void Reader::ListPacks(const ListLookup& lookup, ListPage& page) {
+void Reader::ListBlocks(const ListLookup& lookup, ListPage& page) {
   size_t scanned = 0;
-  const auto visit = [&](uint64_t pack, JobId first_job) {
-    if (++scanned > kMaxPacksScanned && first_job > lookup.from) page.EndAt(first_job);
+  const auto visit = [&](uint64_t block, JobId first_job) {
+    if (++scanned > kMaxBlocksScanned && first_job > lookup.from) page.EndAt(first_job);
     if (first_job >= page.end()) return false;
-    for (const JobRun& jobs : RunsOfPack(pack)) ListRun(jobs, page);
+    for (const JobRun& jobs : RunsOfBlock(block)) ListRun(jobs, page);
     return true;
   };
-  tables_.ScanPacks(EarliestPackWith(lookup.from), page.end(), lookup.from, visit);
+  tables_.ScanBlocks(EarliestBlockWith(lookup.from), page.end(), lookup.from, visit);
 }
 
 Found Reader::ReadSchedules(const SchedulesLookup& lookup) {
@@ -280,18 +280,18 @@ Found Reader::ReadSchedules(const SchedulesLookup& lookup) {
   return found;
 }
 
-const std::vector<JobRun>& Reader::RunsOfPack(uint64_t pack_id) {
-  if (pack_bytes_ > kMaxPackBytesKept) {
-    packs_.clear();
-    pack_bytes_ = 0;
+const std::vector<JobRun>& Reader::RunsOfBlock(uint64_t block_id) {
+  if (block_bytes_ > kMaxBlockBytesKept) {
+    blocks_.clear();
+    block_bytes_ = 0;
   }
-  const auto [entry, is_new] = packs_.try_emplace(pack_id);
-  Pack& pack = entry->second;
-  if (!is_new) return pack.runs;
-  tables_.ReadPack(pack_id, [&pack](std::string_view encoded) { pack.encoded = encoded; });
-  pack.runs = tables_.RunsOf(pack.encoded);
-  pack_bytes_ += pack.encoded.size() + pack.runs.size() * sizeof(JobRun);
-  return pack.runs;
+  const auto [entry, is_new] = blocks_.try_emplace(block_id);
+  ArchiveBlock& block = entry->second;
+  if (!is_new) return block.runs;
+  tables_.ReadBlock(block_id, [&block](std::string_view encoded) { block.encoded = encoded; });
+  block.runs = tables_.RunsOf(block.encoded);
+  block_bytes_ += block.encoded.size() + block.runs.size() * sizeof(JobRun);
+  return block.runs;
 }
 
 }  // namespace gyre

@@ -27,7 +27,7 @@ class Reader {
   void Load(std::span<const JobId> ids, Found& found);
 
  private:
-  struct Pack {
+  struct ArchiveBlock {
     std::string encoded;
     std::vector<JobRun> runs;
   };
@@ -36,7 +36,7 @@ class Reader {
   std::vector<Found> ReadJobs(std::span<const Lookup> lookups, size_t max_bytes);
   std::vector<Found> ReadActors(std::span<const Lookup> lookups);
 
-  Found ReadLine(const LineLookup& lookup);
+  Found ReadQueue(const QueueLookup& lookup);
   Found ReadList(const ListLookup& lookup);
   Found ReadSchedules(const SchedulesLookup& lookup);
 
@@ -48,17 +48,17 @@ class Reader {
   size_t AddFromRuns(std::span<const JobId> ids, size_t max_bytes,
                      absl::FunctionRef<Found&(size_t)> answer_for);
   void FillActors(std::span<Found> answers, uint64_t max_state_bytes = kSmallStateBytes);
-  void FindInPacks(JobId id, Found& found);
+  void FindInBlocks(JobId id, Found& found);
   void ListRows(const ListLookup& lookup, ListPage& page);
   void ListRun(JobRun jobs, ListPage& page);
-  void ListPacks(const ListLookup& lookup, ListPage& page);
+  void ListBlocks(const ListLookup& lookup, ListPage& page);
   // Jobs that are asked for together were mostly packed together, so what is read is kept.
-  const std::vector<JobRun>& RunsOfPack(uint64_t pack_id);
+  const std::vector<JobRun>& RunsOfBlock(uint64_t block_id);
 
   Tables& tables_;
   size_t bytes_ = 0;  // Roughly how much it has read.
-  absl::node_hash_map<uint64_t, Pack> packs_;
-  size_t pack_bytes_ = 0;
+  absl::node_hash_map<uint64_t, ArchiveBlock> blocks_;
+  size_t block_bytes_ = 0;
 };
 
 }  // namespace gyre

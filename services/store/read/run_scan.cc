@@ -13,10 +13,10 @@ namespace {
 // A run's size is known only when it has been read, so this bounds how far a scan can overshoot.
 constexpr size_t kMaxRowsPerRead = 32;
 
-Rank StartOf(const FoundRun& run) { return {run.first_rank, run.first}; }
+SortKey StartOf(const FoundRun& run) { return {run.first_sort_key, run.first}; }
 
 // How many of a run's jobs stand before `bound`.
-uint32_t JobsBefore(Rank start, uint32_t count, Rank bound) {
+uint32_t JobsBefore(SortKey start, uint32_t count, SortKey bound) {
   if (bound <= start) return 0;
   const uint64_t place = bound.order - start.order;
   if (place >= count) return count;
@@ -25,15 +25,15 @@ uint32_t JobsBefore(Rank start, uint32_t count, Rank bound) {
 
 }  // namespace
 
-Rank RunScan::ReadUntil(Rank end) {
+SortKey RunScan::ReadUntil(SortKey end) {
   const uint64_t from = lookup_.from.order;
-  const Rank earliest{from - std::min<uint64_t>(from, kMaxJobsPerRun - 1), 0};
+  const SortKey earliest{from - std::min<uint64_t>(from, kMaxJobsPerRun - 1), 0};
   const size_t expected = (lookup_.limit / kMaxJobsPerRun + 4) * SpreadOf(lookup_.partitions);
   size_t scanned = 0;
-  tables_.ScanLine(RunLine(lookup_.name), earliest, expected, [&](Rank start) {
+  tables_.ScanQueue(RunQueue(lookup_.name), earliest, expected, [&](SortKey start) {
     if (start >= end) return false;
     if (pending_.size() == kMaxRowsPerRead || Full(pending_.size())) ReadPending();
-    // A run that has begun must be read, or the line could never be got past it.
+    // A run that has begun must be read, or the queue could never be got past it.
     if (start > lookup_.from && (++scanned > kMaxRowsScanned || Full(0))) {
       end = start;
       return false;
@@ -56,11 +56,12 @@ bool RunScan::Full(size_t more_rows) const {
 void RunScan::ReadPending() {
   tables_.ReadJobs(pending_, kMaxJobId, [this](size_t, std::string_view record) {
     JobRun run = tables_.ReadRun(record);
-    const uint32_t passed = JobsBefore({run.progress.rank, run.first()}, run.count(), lookup_.from);
+    const uint32_t passed =
+        JobsBefore({run.progress.sort_key, run.first()}, run.count(), lookup_.from);
     if (passed == run.count()) return;
     if (passed > 0) run.TakeFront(passed);
     runs_.push_back({run.first(), run.count(), run.created_us, run.progress.status,
-                     run.progress.rank, run.progress.attempts, std::string(run.spec),
+                     run.progress.sort_key, run.progress.attempts, std::string(run.spec),
                      std::string(run.payloads)});
     jobs_ += run.count();
     // Once they are loaded, each job has a copy of what they share.
@@ -69,7 +70,7 @@ void RunScan::ReadPending() {
   pending_.clear();
 }
 
-std::vector<FoundRun> RunScan::Before(Rank end) {
+std::vector<FoundRun> RunScan::Before(SortKey end) {
   for (FoundRun& run : runs_) {
     const uint32_t kept = JobsBefore(StartOf(run), run.count, end);
     if (kept == std::exchange(run.count, kept)) continue;

@@ -1,4 +1,4 @@
-// The part of a line that is stored in runs.
+// The part of a queue that is stored in runs.
 #pragma once
 
 #include <cstddef>
@@ -9,18 +9,18 @@
 
 namespace gyre {
 
-// Lives for one lookup. Runs that different kernels accepted may overlap in their ranks, so where
-// the answer ends is known only once they have been read.
+// Lives for one lookup. Runs that different kernels accepted may overlap in their sort keys, so
+// where the answer ends is known only once they have been read.
 class RunScan {
  public:
-  RunScan(Tables& tables, const LineLookup& lookup) : tables_(tables), lookup_(lookup) {}
+  RunScan(Tables& tables, const QueueLookup& lookup) : tables_(tables), lookup_(lookup) {}
 
-  // Returns the rank before which it has every job. That is `end`, unless the lookup's limits come
-  // first; it is then past the lookup's start.
-  Rank ReadUntil(Rank end);
+  // Returns the sort key before which it has every job. That is `end`, unless the lookup's limits
+  // come first; it is then past the lookup's start.
+  SortKey ReadUntil(SortKey end);
 
   // Gives up the jobs that it has before `end`, in order of each run's first.
-  std::vector<FoundRun> Before(Rank end);
+  std::vector<FoundRun> Before(SortKey end);
 
   size_t bytes() const { return bytes_; }
 
@@ -29,7 +29,7 @@ class RunScan {
   void ReadPending();
 
   Tables& tables_;
-  const LineLookup& lookup_;
+  const QueueLookup& lookup_;
   std::vector<JobId> pending_;
   std::vector<FoundRun> runs_;
   size_t jobs_ = 0;

@@ -12,7 +12,7 @@
 #include "gyre/internal/store.pb.h"
 #include "services/protocol/job_run.h"
 #include "services/protocol/wire.h"
-#include "services/store/lines.h"
+#include "services/store/queues.h"
 
 namespace gyre {
 
@@ -34,9 +34,9 @@ class Tables {
   using RecordVisitor = absl::FunctionRef<void(size_t, std::string_view)>;
   using IdVisitor = absl::FunctionRef<void(size_t, JobId)>;
   using BytesVisitor = absl::FunctionRef<void(std::string_view)>;
-  using RankVisitor = absl::FunctionRef<bool(Rank)>;
+  using SortKeyVisitor = absl::FunctionRef<bool(SortKey)>;
   using JobVisitor = absl::FunctionRef<bool(const JobRow&)>;
-  using PackVisitor = absl::FunctionRef<bool(uint64_t, JobId)>;
+  using BlockVisitor = absl::FunctionRef<bool(uint64_t, JobId)>;
   using ScheduleVisitor = absl::FunctionRef<bool(std::string_view, std::string_view)>;
 
   virtual ~Tables() = default;
@@ -50,19 +50,21 @@ class Tables {
   // `max_state_bytes` is cleared.
   virtual void ReadActors(std::span<internal::ActorRecord* const> actors,
                           uint64_t max_state_bytes) = 0;
-  virtual void ReadPack(uint64_t id, BytesVisitor visit) = 0;
+  virtual void ReadBlock(uint64_t id, BytesVisitor visit) = 0;
 
   // In order. The visitor is likely to want about `expected` of them.
-  virtual void ScanLine(const std::string& name, Rank from, size_t expected, RankVisitor visit) = 0;
+  virtual void ScanQueue(const std::string& name, SortKey from, size_t expected,
+                         SortKeyVisitor visit) = 0;
   // By id. With `ended`, only the failed and the cancelled.
   virtual void ScanJobs(JobId from, bool ended, JobVisitor visit) = 0;
-  // The id and the first job of each pack that starts in [earliest, latest] and reaches `reaching`,
-  // by first job.
-  virtual void ScanPacks(JobId earliest, JobId latest, JobId reaching, PackVisitor visit) = 0;
+  // The id and the first job of each archive block that starts in [earliest, latest] and reaches
+  // `reaching`, by first job.
+  virtual void ScanBlocks(JobId earliest, JobId latest, JobId reaching, BlockVisitor visit) = 0;
   // Names and records, by name.
   virtual void ScanSchedules(const std::string& from, ScheduleVisitor visit) = 0;
 
-  // Gives the images their last tick, tallies, receipts, marks, fingerprints and outboxes.
+  // Gives the images their last tick, tallies, receipts, high-water marks, fingerprints and
+  // outboxes.
   virtual void Fill(ImageSet& images) = 0;
 
   // Throws an error that names the store.
@@ -84,10 +86,10 @@ class Tables {
     Decode(job.Record(), record);
     return record;
   }
-  // They point into `pack`.
-  std::vector<JobRun> RunsOf(std::string_view pack) const {
+  // They point into `block`.
+  std::vector<JobRun> RunsOf(std::string_view block) const {
     std::vector<JobRun> runs;
-    Fields fields(pack);
+    Fields fields(block);
     while (fields.Next()) runs.push_back(ReadRun(fields.bytes()));
     if (!fields.ok()) Damaged("a record cannot be decoded");
     return runs;

@@ -6,13 +6,13 @@
 #include "absl/time/clock.h"
 #include "services/common/version.h"
 #include "services/store/checkpoint/job_changes.h"
-#include "services/store/checkpoint/postdated_packs.h"
+#include "services/store/checkpoint/postdated_blocks.h"
 #include "services/store/read/images.h"
 #include "services/store/read/reader.h"
 #include "services/store/sqlite/format_file.h"
 #include "services/store/sqlite/io/database.h"
 #include "services/store/sqlite/journal.h"
-#include "services/store/sqlite/tables/fold.h"
+#include "services/store/sqlite/tables/checkpoint.h"
 #include "services/store/sqlite/tables/snapshot.h"
 #include "services/store/sqlite/tables/table_writer.h"
 
@@ -38,28 +38,30 @@ class SqliteBackend final : public Backend {
     });
   }
 
-  absl::Status Append(uint64_t position, std::string_view commit, uint64_t folded) override {
-    return CatchStoreErrors([&] { appender_->Append(position, commit, folded); });
+  absl::Status Append(uint64_t position, std::string_view commit, uint64_t checkpointed) override {
+    return CatchStoreErrors([&] { appender_->Append(position, commit, checkpointed); });
   }
 
-  absl::StatusOr<PackRange> Fold(uint64_t position) override {
+  absl::StatusOr<BlockRange> Checkpoint(uint64_t position) override {
     return CatchStoreErrors([&] {
-      while (folded_ < position) {
-        // Decoded before the lock is taken, since nobody else folds a living journal.
+      while (checkpointed_ < position) {
+        // Decoded before the lock is taken, since nobody else checkpoints a living journal.
         NetEffect effect;
-        const uint64_t reached = journal_->Read(folded_, position, kMaxFoldBytes, effect);
-        if (reached == folded_) throw StoreError("the journal lacks a commit that was appended");
+        const uint64_t reached =
+            journal_->Read(checkpointed_, position, kMaxCheckpointBytes, effect);
+        if (reached == checkpointed_)
+          throw StoreError("the journal lacks a commit that was appended");
         const WriteLock lock(lock_file_);
-        WriteFold(lock, incarnation_, effect, reached);
-        folded_ = reached;
+        WriteCheckpoint(lock, incarnation_, effect, reached);
+        checkpointed_ = reached;
       }
-      // With nothing to fold, or after a burst, there may be something left to expire.
-      if (HasExpiredPack(tables_, retention_, postdated_, absl::Now())) {
+      // With nothing to checkpoint, or after a burst, there may be something left to expire.
+      if (HasExpiredBlock(tables_, retention_, postdated_, absl::Now())) {
         writer_.Write(WriteLock(lock_file_),
-                      [this] { ExpirePacks(tables_, retention_, postdated_, absl::Now()); });
+                      [this] { ExpireBlocks(tables_, retention_, postdated_, absl::Now()); });
       }
-      return PackRange{tables_.Integer("SELECT last_expired_pack FROM totals"),
-                       tables_.Integer("SELECT last_pack FROM totals")};
+      return BlockRange{tables_.Integer("SELECT last_expired_pack FROM totals"),
+                        tables_.Integer("SELECT last_pack FROM totals")};
     });
   }
 
@@ -106,7 +108,7 @@ class SqliteBackend final : public Backend {
  private:
   std::vector<Partition> Take(const ClaimRequest& request) {
     const WriteLock lock(lock_file_);
-    for (const auto& [other, folded] : ListJournals(tables_)) {
+    for (const auto& [other, checkpointed] : ListJournals(tables_)) {
       if (other != incarnation_ && request.is_dead(other)) Retire(lock, other);
     }
     std::vector<Partition> taken;
@@ -126,16 +128,16 @@ class SqliteBackend final : public Backend {
     return taken;
   }
 
-  // The position moves in the same transaction as the effect, so nothing is folded twice.
-  void WriteFold(const WriteLock& lock, uint64_t incarnation, NetEffect& effect,
-                 uint64_t position) {
+  // The position moves in the same transaction as the effect, so nothing is checkpointed twice.
+  void WriteCheckpoint(const WriteLock& lock, uint64_t incarnation, NetEffect& effect,
+                       uint64_t position) {
     const absl::Time now = absl::Now();
     writer_.Write(lock, [&] {
       if (tables_.Integer("SELECT count(*) FROM incarnations WHERE id = ?", incarnation) == 0) {
         throw StoreError("this incarnation was taken for dead");
       }
       // First, so that the pages that it frees are used at once.
-      ExpirePacks(tables_, retention_, postdated_, now);
+      ExpireBlocks(tables_, retention_, postdated_, now);
       Apply(tables_, effect, retention_, now);
       tables_.Run("UPDATE incarnations SET folded = ? WHERE id = ?", position, incarnation);
       if (absl::AbsDuration(now - receipts_expired_) > absl::Minutes(1)) {
@@ -147,8 +149,9 @@ class SqliteBackend final : public Backend {
 
   void Retire(const WriteLock& lock, uint64_t incarnation) {
     JournalReader(folder_, incarnation)
-        .ReadRest(tables_.Integer("SELECT folded FROM incarnations WHERE id = ?", incarnation),
-                  [&](NetEffect& run, uint64_t last) { WriteFold(lock, incarnation, run, last); });
+        .ReadRest(
+            tables_.Integer("SELECT folded FROM incarnations WHERE id = ?", incarnation),
+            [&](NetEffect& run, uint64_t last) { WriteCheckpoint(lock, incarnation, run, last); });
     writer_.Write(lock, [&] {
       tables_.Run("UPDATE partitions SET owner = NULL WHERE owner = ?", incarnation);
       tables_.Run("DELETE FROM incarnations WHERE id = ?", incarnation);
@@ -163,13 +166,13 @@ class SqliteBackend final : public Backend {
   // The committing thread's.
   std::optional<JournalWriter> appender_;
 
-  // The folding thread's.
+  // The checkpointing thread's.
   const File lock_file_;
   TableWriter writer_;
   Database& tables_ = writer_.database();
   std::optional<JournalReader> journal_;
-  uint64_t folded_ = 0;
-  PostdatedPacks postdated_{retention_.keep};
+  uint64_t checkpointed_ = 0;
+  PostdatedBlocks postdated_{retention_.keep};
   absl::Time receipts_expired_ = absl::UnixEpoch();
 
   // The reading thread's.

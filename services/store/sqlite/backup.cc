@@ -91,7 +91,7 @@ class JournalLock {
 // Nothing is written while these are taken. Were they of different instants, a follow-up could have
 // left its outbox in one journal and not have arrived in another.
 std::deque<Snapshot> TakeSnapshots(const fs::path& store) {
-  // It holds off folds, and the coming and going of journals.
+  // It holds off checkpoints, and the coming and going of journals.
   const File lock_file = WriteLock::Open(store);
   const WriteLock write_lock(lock_file);
 

@@ -98,7 +98,7 @@ TEST_F(BackupTest, CopyingHoldsUpNoCommitAndShowsNone) {
   });
   ASSERT_EQ(bytes.status(), absl::OkStatus());
   EXPECT_GT(*bytes, 10'000'000);
-  EXPECT_EQ(VerifySqliteStore(copy).value().unfolded_commits, 3);
+  EXPECT_EQ(VerifySqliteStore(copy).value().uncheckpointed_commits, 3);
   EXPECT_GT(NumberIn(store_ / kTablesFile), 4);
   for (const std::string& file : files_) EXPECT_EQ(NumberIn(copy / file), 0);
 }

@@ -72,16 +72,17 @@ JournalWriter::JournalWriter(const fs::path& folder, uint64_t incarnation)
   File(folder).Sync();
 }
 
-void JournalWriter::Append(uint64_t position, std::string_view commit, uint64_t folded) {
+void JournalWriter::Append(uint64_t position, std::string_view commit, uint64_t checkpointed) {
   const JournalRecord record = JournalRecord::Of(incarnation_, position, commit);
   Transaction transaction(database_, Transaction::Mode::kWrite);
   if (position % kCommitsPerExtension == kCommitsPerExtension / 4) ExtendLog(position);
-  if (folded > deleted_) database_.Run("DELETE FROM commits WHERE position <= ?", folded);
+  if (checkpointed > deleted_)
+    database_.Run("DELETE FROM commits WHERE position <= ?", checkpointed);
   database_.Run("INSERT INTO commits VALUES(?, ?, ?, ?)", position, record.format, record.checksum,
                 commit);
   transaction.Commit();
   position_.Write(position);
-  deleted_ = folded;
+  deleted_ = checkpointed;
 }
 
 // A flush that makes a file longer must also commit the file system's own journal. So until the log

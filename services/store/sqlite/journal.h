@@ -1,5 +1,5 @@
-// An incarnation's journal. It is a database of its own, so a commit never waits for a fold, or
-// for another kernel.
+// An incarnation's journal. It is a database of its own, so a commit never waits for a checkpoint,
+// or for another kernel.
 #pragma once
 
 #include <cstddef>
@@ -17,7 +17,7 @@
 
 namespace gyre::sqlite {
 
-// The journals that the shared tables know of: by incarnation, how far each has been folded.
+// The journals that the shared tables know of: by incarnation, how far each has been checkpointed.
 using JournalList = absl::btree_map<uint64_t, uint64_t>;
 JournalList ListJournals(Database& tables);
 
@@ -30,8 +30,8 @@ class JournalWriter {
  public:
   JournalWriter(const fs::path& folder, uint64_t incarnation);
 
-  // Also deletes the records through `folded`.
-  void Append(uint64_t position, std::string_view commit, uint64_t folded);
+  // Also deletes the records through `checkpointed`.
+  void Append(uint64_t position, std::string_view commit, uint64_t checkpointed);
 
  private:
   void ExtendLog(uint64_t position) const;
@@ -56,7 +56,7 @@ class JournalReader {
 
   // For a journal whose writer has gone: visits all the records after `after`, checks that none has
   // been lost from the end, and returns the last position.
-  uint64_t ReadRest(uint64_t after, RunVisitor visit, size_t max_run_bytes = kMaxFoldBytes);
+  uint64_t ReadRest(uint64_t after, RunVisitor visit, size_t max_run_bytes = kMaxCheckpointBytes);
 
  private:
   const uint64_t incarnation_;

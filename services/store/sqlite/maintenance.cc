@@ -35,12 +35,12 @@ void Create(const fs::path& folder) {
 uint64_t CheckCommits(const fs::path& folder) {
   Database tables = InspectTables(folder);
   PositionFile(tables.path()).Check(PositionOfTables(tables));
-  uint64_t unfolded = 0;
-  for (const auto& [incarnation, folded] : ListJournals(tables)) {
+  uint64_t uncheckpointed = 0;
+  for (const auto& [incarnation, checkpointed] : ListJournals(tables)) {
     JournalReader journal(folder, incarnation);
-    unfolded += journal.ReadRest(folded, [](NetEffect&, uint64_t) {}) - folded;
+    uncheckpointed += journal.ReadRest(checkpointed, [](NetEffect&, uint64_t) {}) - checkpointed;
   }
-  return unfolded;
+  return uncheckpointed;
 }
 
 void CheckAtStart(const fs::path& folder) {
@@ -66,7 +66,7 @@ absl::StatusOr<StoreSummary> VerifySqliteStore(const std::string& folder) {
   return CatchStoreErrors([&] {
     const std::filesystem::path path = std::filesystem::absolute(folder);
     sqlite::RequireCurrentFormat(path);
-    StoreSummary summary{.unfolded_commits = sqlite::CheckCommits(path)};
+    StoreSummary summary{.uncheckpointed_commits = sqlite::CheckCommits(path)};
     sqlite::CheckPages(path / sqlite::kTablesFile, absl::InfiniteDuration());
     sqlite::Database tables = sqlite::InspectTables(path);
     tables.CheckStructure();

@@ -4,7 +4,7 @@
 #include "services/common/log.h"
 #include "services/store/sqlite/journal.h"
 #include "services/store/sqlite/schema.h"
-#include "services/store/sqlite/tables/fold.h"
+#include "services/store/sqlite/tables/checkpoint.h"
 
 namespace gyre::sqlite {
 namespace {
@@ -12,11 +12,14 @@ namespace {
 void MigrateTables(const fs::path& folder, Database& tables) {
   if (tables.Integer("PRAGMA page_size") != kPageBytes) tables.Damaged("its page size has changed");
   Transaction transaction(tables, Transaction::Mode::kWrite);
-  for (const auto& [incarnation, folded] : ListJournals(tables)) {
+  for (const auto& [incarnation, checkpointed] : ListJournals(tables)) {
     JournalReader(folder, incarnation, /*format=*/1)
-        .ReadRest(folded, [&](NetEffect& run, uint64_t) { Apply(tables, run, {}, absl::Now()); });
+        .ReadRest(checkpointed,
+                  [&](NetEffect& run, uint64_t) { Apply(tables, run, {}, absl::Now()); });
   }
   ForgetIncarnations(tables);
+  tables.Run(
+      "UPDATE jobs SET line = CAST(line || kind AS BLOB) WHERE line = x'74'");  // TimedQueue.
   tables.Script("ALTER TABLE totals ADD COLUMN position INTEGER NOT NULL DEFAULT 0;" +
                 FormatPragmas());
   transaction.Commit();

@@ -11,7 +11,7 @@
 #include "services/store/sqlite/journal.h"
 #include "services/store/sqlite/migration.h"
 #include "services/store/sqlite/schema.h"
-#include "services/store/sqlite/tables/fold.h"
+#include "services/store/sqlite/tables/checkpoint.h"
 #include "services/store/sqlite/tables/snapshot.h"
 
 namespace gyre {
@@ -37,10 +37,10 @@ uint64_t RequireUsable(const fs::path& file) {
   }
 }
 
-void FoldWhatIsLeft(const fs::path& folder, Database& tables, uint64_t format) {
+void CheckpointWhatIsLeft(const fs::path& folder, Database& tables, uint64_t format) {
   for (const auto& journal : ListJournals(tables)) {
     uint64_t kept = journal.second;
-    const auto fold = [&](NetEffect& record, uint64_t position) {
+    const auto checkpoint = [&](NetEffect& record, uint64_t position) {
       Transaction transaction(tables, Transaction::Mode::kWrite);
       Apply(tables, record, {}, absl::Now());
       tables.Run("UPDATE incarnations SET folded = ? WHERE id = ?", position, journal.first);
@@ -48,7 +48,7 @@ void FoldWhatIsLeft(const fs::path& folder, Database& tables, uint64_t format) {
       kept = position;
     };
     try {
-      JournalReader(folder, journal.first, format).ReadRest(kept, fold, /*max_run_bytes=*/1);
+      JournalReader(folder, journal.first, format).ReadRest(kept, checkpoint, /*max_run_bytes=*/1);
     } catch (const StoreError& error) {
       if (!absl::IsDataLoss(error.status())) throw;
       LogWarning("dropping the rest of a journal",
@@ -84,7 +84,7 @@ void Salvage(const fs::path& folder) {
   const uint64_t format = RequireUsable(file);
   {
     Database tables(file, Database::Mode::kMustExist);
-    FoldWhatIsLeft(folder, tables, format);
+    CheckpointWhatIsLeft(folder, tables, format);
     tables.CloseWithoutLog();
   }
   RemoveJournalsBut(folder, {});

@@ -7,9 +7,9 @@
 
 namespace gyre {
 
-// Folds each journal up to its first fault and drops the rest. Takes the tables as they are, with
-// any changed byte in them, provided that they still agree with one another; if not, it changes
-// nothing. It blocks, and the caller holds the store's lock.
+// Checkpoints each journal up to its first fault and drops the rest. Takes the tables as they are,
+// with any changed byte in them, provided that they still agree with one another; if not, it
+// changes nothing. It blocks, and the caller holds the store's lock.
 absl::Status SalvageSqliteStore(const std::string& folder);
 
 }  // namespace gyre

@@ -7,7 +7,7 @@ namespace gyre::sqlite {
 namespace {
 
 // docs/storage.md describes it. In each row the large value comes last, so that SQLite can read
-// the others without following its overflow pages. x'65' is kEndedLine.
+// the others without following its overflow pages. x'65' is kEndedQueue.
 constexpr char kSchema[] = R"sql(
 CREATE TABLE totals(
   last_tick INTEGER NOT NULL, last_pack INTEGER NOT NULL, last_expired_pack INTEGER NOT NULL,

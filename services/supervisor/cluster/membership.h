@@ -12,8 +12,8 @@
 #include "gyre/internal/cluster.pb.h"
 #include "kernel/io/fd_watch.h"
 #include "kernel/timer.h"
+#include "services/runtime/serial_thread.h"
 #include "services/store/postgres/membership_table.h"
-#include "services/store/serial_thread.h"
 
 namespace gyre {
 

@@ -91,6 +91,7 @@ bool Fleet::Steady() const {
 void Fleet::Tick() {
   ticker_.Start(absl::Nanoseconds(Vitals::kSampleEveryNs), [this] { Tick(); });
   monitor_.Examine(options_.kill_after);
+  feed_.MoveClients();
   Reconcile();
 }
 

@@ -15,7 +15,7 @@
 #include "services/supervisor/fleet/options.h"
 #include "services/supervisor/fleet/plan_maker.h"
 #include "services/supervisor/slots/kernel_monitor.h"
-#include "services/supervisor/slots/restart_policy.h"
+#include "services/supervisor/slots/restart_rules.h"
 #include "services/supervisor/slots/rollout.h"
 
 namespace gyre {
@@ -91,7 +91,7 @@ class Fleet {
   SlotTable table_;
   NodeMetrics metrics_;
   KernelMonitor monitor_;
-  RestartPolicy restarts_;
+  RestartRules restarts_;
   Rollout rollout_;
   NodeHealth health_;
   PlanMaker plans_;

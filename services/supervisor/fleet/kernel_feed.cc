@@ -2,9 +2,15 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace gyre {
+namespace {
+
+constexpr absl::Duration kMoveClientsAfter = absl::Seconds(1);
+
+}  // namespace
 
 void KernelFeed::SetSecrets(const internal::Secrets& secrets) {
   *secrets_.mutable_secrets() = secrets;
@@ -34,6 +40,21 @@ void KernelFeed::SendReadiness() {
   for (auto& [id, kernel] : table_.kernels()) {
     if (kernel.told_ready != message.node_ready() && kernel.process->Send(message)) {
       kernel.told_ready = message.node_ready();
+    }
+  }
+}
+
+void KernelFeed::MoveClients() {
+  const bool has_refuge = std::ranges::any_of(table_.slots(), [this](const KernelSlot& slot) {
+    return slot.usable() && !health_.IsBlocked(*slot.serving);
+  });
+  internal::ToKernel message;
+  message.set_move_clients(true);
+  for (auto& [id, kernel] : table_.kernels()) {
+    if (!health_.IsBlocked(kernel) || kernel.process->Blocked() < kMoveClientsAfter) {
+      kernel.told_to_move_clients = false;
+    } else if (has_refuge && !kernel.told_to_move_clients) {
+      kernel.told_to_move_clients = kernel.process->Send(message);
     }
   }
 }

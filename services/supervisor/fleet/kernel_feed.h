@@ -24,6 +24,8 @@ class KernelFeed {
   void SendSecrets();
   void SendPlan();
   void SendReadiness();
+  // Has the clients of a kernel that stays blocked move to one that is not.
+  void MoveClients();
 
   // Gives a copy of `socket` to the next healthy kernel or, failing that, to a blocked one, which
   // can still answer Admin calls. Returns false if no kernel took it, as in an outage.

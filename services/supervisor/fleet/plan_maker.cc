@@ -30,6 +30,10 @@ bool PlanMaker::Update() {
   const bool no_owners = health_.InOutage() && (node_.store_is_away() || !node_.HasOtherSlots());
   const std::string outage = no_owners ? health_.WhyNotReady().ToString() : "";
   outdated_ |= outage != plan_.outage() || !std::ranges::equal(owners, plan_.owners());
+  for (const internal::Member& member : plan_.members()) {
+    const KernelEntry* kernel = table_.Find(member.incarnation());
+    outdated_ |= kernel != nullptr && health_.IsBlocked(*kernel) != member.blocked();
+  }
   if (!std::exchange(outdated_, false)) return false;
   Rewrite(owners);
   plan_.set_outage(outage);
@@ -128,6 +132,7 @@ void PlanMaker::Rewrite(const Owners& owners) {
     internal::Member& member = *plan_.add_members();
     member.set_incarnation(id);
     member.set_address(kernel.address);
+    member.set_blocked(health_.IsBlocked(kernel));
   }
   plan_.set_next_incarnation(node_.next_incarnation());
   plan_.mutable_deaths()->Assign(deaths_.begin(), deaths_.end());

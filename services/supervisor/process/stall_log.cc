@@ -96,6 +96,7 @@ void StallLog::Write(const char* message, const Entry& entry, int64_t now_ns) {
     fields.insert(fields.end(),
                   {{"kind", stall.kind()}, {"key", stall.key()}, {"job", stall.job()}});
   }
+  if (!stall.service().empty()) fields.emplace_back("service", stall.service());
   if (unlogged_ > 0) fields.emplace_back("stalls_not_logged", std::exchange(unlogged_, 0));
   if (entry.logged == Logged::kNothing) {
     fields.emplace_back("stack",

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "kernel/loop.h"
-#include "services/store/serial_thread.h"
+#include "services/runtime/serial_thread.h"
 #include "services/supervisor/fleet/fleet.h"
 #include "services/supervisor/fleet/options.h"
 

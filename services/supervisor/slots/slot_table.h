@@ -36,7 +36,8 @@ struct KernelEntry {
   std::string address;
   bool stale = false;  // A reload is to replace it.
   bool secrets_outdated = false;
-  bool told_ready = true;  // What its health service says of the node.
+  bool told_ready = true;             // What its health service says of the node.
+  bool told_to_move_clients = false;  // During this stall.
   int open_calls = 0;
   // Versions of the plan: the last one sent to it, the last that changed its share, and the last
   // that it has carried out.

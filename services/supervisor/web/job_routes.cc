@@ -14,13 +14,11 @@
 #include "services/json/job_json.h"
 #include "services/json/job_line.h"
 #include "services/protocol/requests.h"
-#include "services/supervisor/web/asking.h"
+#include "services/supervisor/web/awaited_request.h"
 #include "services/supervisor/web/idempotency_header.h"
 
 namespace gyre {
 namespace {
-
-using internal::Request;
 
 constexpr absl::Duration kMaxWait = absl::Hours(1);
 constexpr uint32_t kMaxLimit = 1000;
@@ -36,18 +34,19 @@ struct Call {
   Parameters parameters;
 };
 
-using Answer = Task<absl::StatusOr<HttpResponse>>;
+using Responding = Task<absl::StatusOr<HttpResponse>>;
 
 absl::Status In(const char* parameter, const absl::Status& fault) {
   return absl::InvalidArgumentError(absl::StrCat(parameter, ": ", fault.message()));
 }
 
-Task<SharedAnswer> Ask(const Call& call, absl::StatusOr<Request> request, bool large = true) {
+Task<SharedAnswer> Ask(const Call& call, absl::StatusOr<internal::Request> request,
+                       bool large = true) {
   if (!request.ok()) co_return request.status();
-  Asking asking(call.router, call.budget, *std::move(request), large);
+  AwaitedRequest awaited(call.router, call.budget, *std::move(request), large);
   SharedAnswer reply;
   do {
-    reply = co_await asking.Next();
+    reply = co_await awaited.Next();
   } while (reply.ok() && (*reply)->get().more());
   co_return reply;
 }
@@ -60,8 +59,9 @@ HttpResponse SharedResponse(const Call& call, const SharedReply& reply, std::str
   return response;
 }
 
-absl::StatusOr<Request> About(const std::string& id, void (Request::*set)(uint64_t)) {
-  absl::StatusOr<Request> request = WaitFor(id);
+absl::StatusOr<internal::Request> About(const std::string& id,
+                                        void (internal::Request::*set)(uint64_t)) {
+  absl::StatusOr<internal::Request> request = WaitFor(id);
   if (request.ok()) ((*request).*set)(request->wait());
   return request;
 }
@@ -74,10 +74,10 @@ absl::StatusOr<absl::Duration> WaitIn(Call& call) {
   return wait;
 }
 
-Answer Submit(Call& call) {
+Responding Submit(Call& call) {
   const absl::StatusOr<absl::Duration> wait = WaitIn(call);
   if (!wait.ok()) co_return wait.status();
-  Request request;
+  internal::Request request;
   v1::JobSpec& job = *request.mutable_submit()->mutable_job();
   if (const absl::Status parsed = ParseJobLine(call.http.body, job); !parsed.ok()) {
     co_return In("the body", parsed);
@@ -89,16 +89,16 @@ Answer Submit(Call& call) {
   }
   request.mutable_submit()->set_wait(*wait > absl::ZeroDuration());
 
-  Asking asking(call.router, call.budget, std::move(request));
-  SharedAnswer shown = co_await asking.Next();
+  AwaitedRequest awaited(call.router, call.budget, std::move(request));
+  SharedAnswer shown = co_await awaited.Next();
   if (!shown.ok()) co_return shown.status();
   const std::string id = (*shown)->get().report().job().id();
   const bool duplicate = (*shown)->get().report().duplicate();
   if ((*shown)->get().more()) {
     // From here on the client must learn the id, whatever else goes wrong.
-    SharedAnswer latest = co_await WithTimeout(*wait, asking.Next());
+    SharedAnswer latest = co_await WithTimeout(*wait, awaited.Next());
     if (absl::IsDeadlineExceeded(latest.status())) {
-      Task<SharedAnswer> get = Ask(call, About(id, &Request::set_get));
+      Task<SharedAnswer> get = Ask(call, About(id, &internal::Request::set_get));
       latest = co_await WithTimeout(absl::Seconds(1), std::move(get));
     }
     if (latest.ok()) shown = std::move(latest);
@@ -114,7 +114,7 @@ Answer Submit(Call& call) {
   co_return response;
 }
 
-Answer Get(Call& call) {
+Responding Get(Call& call) {
   const absl::StatusOr<absl::Duration> wait = WaitIn(call);
   if (!wait.ok()) co_return wait.status();
   const std::string& id = call.http.arguments[0];
@@ -122,21 +122,21 @@ Answer Get(Call& call) {
     Task<SharedAnswer> finished = Ask(call, WaitFor(id), /*large=*/false);
     (co_await WithTimeout(*wait, std::move(finished))).IgnoreError();
   }
-  Task<SharedAnswer> get = Ask(call, About(id, &Request::set_get));
+  Task<SharedAnswer> get = Ask(call, About(id, &internal::Request::set_get));
   const SharedAnswer reply = co_await std::move(get);
   if (!reply.ok()) co_return reply.status();
   const auto json = [&reply] { return WholeJobAsJson((*reply)->get().report().job()); };
   co_return SharedResponse(call, **reply, "job", json);
 }
 
-Answer Change(Call& call, void (Request::*set)(uint64_t)) {
+Responding Change(Call& call, void (internal::Request::*set)(uint64_t)) {
   Task<SharedAnswer> change = Ask(call, About(call.http.arguments[0], set));
   const SharedAnswer reply = co_await std::move(change);
   if (!reply.ok()) co_return reply.status();
   co_return JsonResponse(JobAsJson((*reply)->get().report().job()));
 }
 
-absl::StatusOr<Request> ListingFor(Parameters& given) {
+absl::StatusOr<internal::Request> ListingFor(Parameters& given) {
   v1::ListRequest filter;
   filter.set_kind(given["kind"]);
   filter.set_key(given["key"]);
@@ -159,35 +159,47 @@ absl::StatusOr<Request> ListingFor(Parameters& given) {
     const int64_t tick = std::clamp<int64_t>(absl::ToUnixMicros(*since), 0, TickOf(INT64_MAX));
     filter.set_page_token(FormatJobId(MakeJobId(tick, 0)));
   }
+  if (const std::string& text = given["partial"]; !text.empty()) {
+    if (text != "true" && text != "false") {
+      return absl::InvalidArgumentError(
+          absl::StrCat("partial: ", Quoted(text), " is not true or false"));
+    }
+    filter.set_allow_partial(text == "true");
+  }
   if (!given["page_token"].empty()) filter.set_page_token(given["page_token"]);
   return ListOf(filter);
 }
 
 template <typename Items, typename Writer>
-HttpResponse Page(const char* name, const Items& items, Writer write, const std::string& next) {
+JsonObject Page(const char* name, const Items& items, Writer write, const std::string& next) {
   std::vector<JsonObject> objects(items.size());
   std::ranges::transform(items, objects.begin(), write);
   JsonObject page;
   page.Objects(name, objects);
   if (!next.empty()) page.Text("next_page_token", next);
-  return JsonResponse(page);
+  return page;
 }
 
-Answer List(Call& call) {
+Responding List(Call& call) {
   Task<SharedAnswer> list = Ask(call, ListingFor(call.parameters));
   const SharedAnswer reply = co_await std::move(list);
   if (!reply.ok()) co_return reply.status();
-  co_return Page("jobs", (*reply)->get().jobs().jobs(), JobAsJson,
-                 (*reply)->get().jobs().next_page_token());
+  const v1::ListResponse& found = (*reply)->get().jobs();
+  JsonObject page = Page("jobs", found.jobs(), JobAsJson, found.next_page_token());
+  if (const auto& lacking = found.lacking_partitions(); !lacking.empty()) {
+    page.Numbers("lacking_partitions", std::vector<double>(lacking.begin(), lacking.end()));
+  }
+  co_return JsonResponse(page);
 }
 
-Answer ListSchedules(Call& call) {
-  Request request;
+Responding ListSchedules(Call& call) {
+  internal::Request request;
   request.mutable_list_schedules()->set_page_token(call.parameters["page_token"]);
   const SharedAnswer reply = co_await Ask(call, request);
   if (!reply.ok()) co_return reply.status();
   const v1::ListSchedulesResponse& page = (*reply)->get().schedules();
-  co_return Page("schedules", page.schedules(), ScheduleAsJson, page.next_page_token());
+  co_return JsonResponse(
+      Page("schedules", page.schedules(), ScheduleAsJson, page.next_page_token()));
 }
 
 template <typename Message>
@@ -200,8 +212,8 @@ absl::Status NameActor(const Call& call, Message& message) {
   return text.ok() ? CheckNamesActor(kind, key) : text;
 }
 
-Answer GetState(Call& call) {
-  Request request;
+Responding GetState(Call& call) {
+  internal::Request request;
   if (absl::Status named = NameActor(call, *request.mutable_state()); !named.ok()) co_return named;
   const SharedAnswer reply = co_await Ask(call, request);
   if (!reply.ok()) co_return reply.status();
@@ -222,12 +234,12 @@ std::string EventsIn(const v1::WatchResponse& news) {
   return events;
 }
 
-Answer Watch(Call& call) {
-  Request request;
+Responding Watch(Call& call) {
+  internal::Request request;
   if (absl::Status named = NameActor(call, *request.mutable_watch()); !named.ok()) co_return named;
-  Asking asking(call.router, call.budget, std::move(request));
+  AwaitedRequest awaited(call.router, call.budget, std::move(request));
   while (true) {
-    const SharedAnswer reply = co_await asking.Next();
+    const SharedAnswer reply = co_await awaited.Next();
     if (!reply.ok()) co_return reply.status();
     const auto events = [&reply] { return EventsIn((*reply)->get().actor()); };
     if (!call.events.Send(Render(call.budget, **reply, "events", events))) {
@@ -242,7 +254,7 @@ struct JobRoute {
   const char* method;
   const char* path;
   std::vector<std::string> parameters;
-  Answer (*answer)(Call&);
+  Responding (*answer)(Call&);
 };
 
 Task<HttpResponse> Serve(const JobRoute& route, Call call) {
@@ -263,16 +275,19 @@ void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits,
   http.budget().AllowFor(limits.max_payload_bytes);
   const std::vector<JobRoute> routes = {
       {"POST", "/v1/jobs", {"wait"}, Submit},
-      {"GET", "/v1/jobs", {"kind", "key", "status", "since", "limit", "page_token"}, List},
+      {"GET",
+       "/v1/jobs",
+       {"kind", "key", "status", "since", "limit", "page_token", "partial"},
+       List},
       {"GET", "/v1/jobs/{id}", {"wait"}, Get},
       {"POST",
        "/v1/jobs/{id}/cancel",
        {},
-       [](Call& call) { return Change(call, &Request::set_cancel); }},
+       [](Call& call) { return Change(call, &internal::Request::set_cancel); }},
       {"POST",
        "/v1/jobs/{id}/retry",
        {},
-       [](Call& call) { return Change(call, &Request::set_retry); }},
+       [](Call& call) { return Change(call, &internal::Request::set_retry); }},
       {"GET", "/v1/actors/{kind}/{key}", {}, GetState},
       {"GET", "/v1/actors/{kind}/{key}/events", {}, Watch},
       {"GET", "/v1/schedules", {"page_token"}, ListSchedules},

@@ -70,6 +70,8 @@ std::string DescribeStall(const v1::Stall& stall) {
                                     FormatTime(stall.started()), stall.kernel(),
                                     stall.ongoing() ? "has been" : "was", Seconds(stall.duration()),
                                     Printable(stall.phase()));
+  if (!stall.service().empty())
+    absl::StrAppend(&out, "  service ", Printable(stall.service()), "\n");
   if (!stall.kind().empty()) {
     absl::StrAppend(&out, "  job ", Printable(stall.job()), ", kind ", Printable(stall.kind()),
                     stall.key().empty() ? "" : ", key ", Printable(stall.key()), "\n");

@@ -68,7 +68,8 @@ absl::Status WatchCommand(const ClientOptions& client, const std::string& kind,
                           const std::string& key);
 
 // A limit of 0 is none.
-absl::Status ListCommand(const ClientOptions& client, const JobFilter& filter, uint64_t limit);
+absl::Status ListCommand(const ClientOptions& client, const JobFilter& filter, uint64_t limit,
+                         bool partial);
 // These take either ids or a filter.
 absl::Status CancelCommand(const ClientOptions& client, const std::vector<std::string>& ids,
                            const JobFilter& filter);

@@ -1,10 +1,14 @@
 // `gyre list`, `gyre cancel` and `gyre retry`.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "services/json/job_check.h"
 #include "services/protocol/limits.h"
 #include "tools/gyre/client/server_api.h"
@@ -152,9 +156,13 @@ absl::Status RunSweep(const ClientOptions& client, const Action& action,
 
 }  // namespace
 
-absl::Status ListCommand(const ClientOptions& client, const JobFilter& filter, uint64_t limit) {
+absl::Status ListCommand(const ClientOptions& client, const JobFilter& filter, uint64_t limit,
+                         bool partial) {
   absl::StatusOr<v1::ListRequest> request = FirstPage(filter);
   if (!request.ok()) return request.status();
+  // A person sees the warning, which a script might not.
+  request->set_allow_partial(partial || isatty(STDOUT_FILENO) != 0);
+  bool warned = false;
   ServerApi api(client.server);
   uint64_t room = limit == 0 ? UINT64_MAX : limit;
   do {
@@ -162,6 +170,13 @@ absl::Status ListCommand(const ClientOptions& client, const JobFilter& filter, u
     request->set_page_size(std::min<uint64_t>(room, kBatchSize - 1) + 1);
     const absl::StatusOr<v1::ListResponse> page = api.List(*request);
     if (!page.ok()) return page.status();
+    if (!page->lacking_partitions().empty() && !std::exchange(warned, true)) {
+      Complain(absl::StrCat(
+          "a kernel does not answer, so jobs may be missing or out of date if their ids end in: ",
+          absl::StrJoin(page->lacking_partitions(), " ", [](std::string* out, uint32_t partition) {
+            absl::StrAppend(out, absl::Hex(partition, absl::kZeroPad2));
+          })));
+    }
     const int shown = static_cast<int>(std::min<uint64_t>(room, page->jobs_size()));
     std::string out;
     for (int i = 0; i < shown; ++i) out += LineFor(client, page->jobs(i));

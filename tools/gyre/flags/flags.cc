@@ -111,12 +111,14 @@ class Commands : public std::enable_shared_from_this<Commands> {
 
   void AddFiltered() {
     CLI::App& list = AddClient("list", "List jobs, oldest first",
-                               [this] { return ListCommand(client_, filter_, limit_); });
+                               [this] { return ListCommand(client_, filter_, limit_, partial_); });
     AddFilter(list);
     list.add_option("--limit", limit_, "The most jobs to list; 0 lists them all")
         ->type_name("N")
         ->transform(Between(0, UINT64_MAX))
         ->capture_default_str();
+    list.add_flag("--partial", partial_,
+                  "Go on without a kernel that is blocked, as on a terminal");
 
     CLI::App& cancel = AddClient("cancel", "End unfinished jobs, running ones too",
                                  [this] { return CancelCommand(client_, ids_, filter_); });
@@ -326,6 +328,7 @@ class Commands : public std::enable_shared_from_this<Commands> {
   bool wait_ = false;
   JobFilter filter_;
   uint64_t limit_ = 100;
+  bool partial_ = false;
   ScheduleOptions schedule_;
   std::string folder_;
   std::optional<std::string> socket_;

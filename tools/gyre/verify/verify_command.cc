@@ -61,7 +61,7 @@ absl::Status Verify(const Request& request) {
                : absl::InvalidArgumentError(summary.status().message());
   }
   return Print(absl::StrCat("The store is sound. Jobs in its tables: ", summary->jobs,
-                            ". Further commits in its journals: ", summary->unfolded_commits,
+                            ". Further commits in its journals: ", summary->uncheckpointed_commits,
                             ".\n"));
 }
 

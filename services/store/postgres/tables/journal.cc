@@ -23,7 +23,7 @@ uint64_t ReadJournal(Database& database, uint64_t incarnation, uint64_t after, u
         SELECT *, sum(length(record)) OVER (ORDER BY position) - length(record) AS before
         FROM commits WHERE incarnation = $1 AND position > $2 AND position <= $4) AS unfolded
       WHERE before < $3 ORDER BY position)sql",
-                             incarnation, after, kMaxFoldBytes, through);
+                             incarnation, after, kMaxCheckpointBytes, through);
   if (rows.count() == 0 && after < appended) {
     ThrowDamaged(incarnation, absl::StrCat("commit ", after + 1, " is missing"));
   }

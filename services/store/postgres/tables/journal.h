@@ -15,8 +15,8 @@ namespace gyre::postgres {
 uint64_t ReadJournal(Database& database, uint64_t incarnation, uint64_t after, uint64_t appended,
                      NetEffect& effect, uint64_t through = INT64_MAX);
 
-// Calls `visit` with each journal's incarnation and unfolded records, some at a time, inside the
-// caller's transaction. Returns how many records there were.
+// Calls `visit` with each journal's incarnation and uncheckpointed records, some at a time, inside
+// the caller's transaction. Returns how many records there were.
 uint64_t ReadAllJournals(Database& database, absl::FunctionRef<void(uint64_t, NetEffect&)> visit);
 
 }  // namespace gyre::postgres

@@ -10,11 +10,12 @@
 namespace gyre::postgres {
 namespace {
 
-// docs/storage.md describes it. A job's rank and id share the column `place`: were the id itself in
-// jobs_by_line, the planner could pick that index to find ids with. '\x65' is kEndedLine.
-// Every table has a primary key, without which a publication forbids updating it.
-// A pack of format 1 has `packed_before`, the jobs of all packs before it, in place of `jobs`. So
-// `expiry.packed` counts all of those packs' jobs from the start, and later ones as they expire.
+// docs/storage.md describes it. A job's sort key and id share the column `place`: were the id
+// itself in jobs_by_queue, the planner could pick that index to find ids with. '\x65' is
+// kEndedQueue. Every table has a primary key, without which a publication forbids updating it. An
+// archive block of format 1 has `packed_before`, the jobs of all archive blocks before it, in place
+// of `jobs`. So `expiry.packed` counts all of those archive blocks' jobs from the start, and later
+// ones as they expire.
 constexpr char kSchema[] = R"sql(DO $$
 DECLARE
   busy regclass;

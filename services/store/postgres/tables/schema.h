@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "services/store/lines.h"
 #include "services/store/postgres/client/database.h"
+#include "services/store/queues.h"
 
 namespace gyre::postgres {
 
@@ -28,11 +28,11 @@ inline std::string ActorName(std::string_view kind, std::string_view key) {
   return std::string(kind).append(1, '\0').append(key);
 }
 
-// A job's `place` in its line.
-inline std::string PlaceOf(Rank rank) {
-  return EncodeInteger(rank.order) + EncodeInteger(rank.job);
+// A job's `place` in its queue.
+inline std::string PlaceOf(SortKey sort_key) {
+  return EncodeInteger(sort_key.order) + EncodeInteger(sort_key.job);
 }
-inline Rank RankAt(std::string_view place) {
+inline SortKey SortKeyAt(std::string_view place) {
   return {DecodeInteger(place.substr(0, 8)), DecodeInteger(place.substr(8))};
 }
 

@@ -62,7 +62,7 @@ void Snapshot::FindRuns(std::span<const JobId> ids, IdVisitor visit) {
         ORDER BY id DESC LIMIT 1) AS nearest)sql",
                             Integers::Of(ids), kIdsPerRun);
   while (rows.Next()) {
-    if (rows.Bytes(2).starts_with(kRunLinePrefix)) visit(rows.Integer(0), rows.Integer(1));
+    if (rows.Bytes(2).starts_with(kRunQueuePrefix)) visit(rows.Integer(0), rows.Integer(1));
   }
 }
 
@@ -88,13 +88,14 @@ void Snapshot::ReadActors(std::span<internal::ActorRecord* const> actors,
   }
 }
 
-void Snapshot::ReadPack(uint64_t id, BytesVisitor visit) {
+void Snapshot::ReadBlock(uint64_t id, BytesVisitor visit) {
   Rows rows = Begun().Query("SELECT pack, checksum FROM packs WHERE id = $1", id);
   if (rows.Next()) visit(CheckedBytes(rows, 0, "packs"));
 }
 
-void Snapshot::ScanLine(const std::string& name, Rank from, size_t expected, RankVisitor visit) {
-  Scan([&](const Rows& row) { return visit(RankAt(row.Bytes(0))); }, {expected, 16'384},
+void Snapshot::ScanQueue(const std::string& name, SortKey from, size_t expected,
+                         SortKeyVisitor visit) {
+  Scan([&](const Rows& row) { return visit(SortKeyAt(row.Bytes(0))); }, {expected, 16'384},
        "SELECT place FROM jobs WHERE line = $3 AND place >= $1 ORDER BY place LIMIT $2",
        PlaceOf(from), name);
 }
@@ -102,7 +103,7 @@ void Snapshot::ScanLine(const std::string& name, Rank from, size_t expected, Ran
 void Snapshot::ScanJobs(JobId from, bool ended, JobVisitor visit) {
   const auto visit_row = [&](const Rows& row) {
     return visit({row.Integer(0), static_cast<v1::JobStatus>(row.Integer(1)), row.Bytes(2),
-                  row.Bytes(3), row.Bytes(4).starts_with(kRunLinePrefix)});
+                  row.Bytes(3), row.Bytes(4).starts_with(kRunQueuePrefix)});
   };
   Scan(visit_row, {256, 4096},
        ended ? "SELECT id, status, kind, key, line FROM jobs WHERE line = '\\x65' AND id >= $1 "
@@ -111,7 +112,7 @@ void Snapshot::ScanJobs(JobId from, bool ended, JobVisitor visit) {
        from);
 }
 
-void Snapshot::ScanPacks(JobId earliest, JobId latest, JobId reaching, PackVisitor visit) {
+void Snapshot::ScanBlocks(JobId earliest, JobId latest, JobId reaching, BlockVisitor visit) {
   Scan([&](const Rows& row) { return visit(row.Integer(1), row.Integer(0)); }, {64, 1024},
        "SELECT first_job, id FROM packs WHERE first_job BETWEEN $1 AND $3 AND last_job >= $4 "
        "ORDER BY first_job LIMIT $2",
@@ -144,7 +145,7 @@ void Snapshot::Fill(ImageSet& images) {
   while (rows.Next()) images.AddReceipts(rows.Integer(0), rows.Integer(1), rows.Bytes(2));
   rows = database_.Query(
       "SELECT partition_id, sender, sequence FROM marks WHERE partition_id = ANY($1)", partitions);
-  while (rows.Next()) images.AddMark(rows.Integer(0), rows.Integer(1), rows.Integer(2));
+  while (rows.Next()) images.AddHighWaterMark(rows.Integer(0), rows.Integer(1), rows.Integer(2));
 
   // A byte for each partition, which is 1 for those that are wanted.
   std::string wanted(kPartitionCount, '\0');
@@ -160,7 +161,7 @@ void Snapshot::Fill(ImageSet& images) {
       uint64_t{0}, wanted);
   Scan(
       [&](const Rows& row) {
-        images.AddPackFingerprints(row.Integer(0), row.Bytes(1));
+        images.AddBlockFingerprints(row.Integer(0), row.Bytes(1));
         return true;
       },
       {1024, 1024},
@@ -169,7 +170,7 @@ void Snapshot::Fill(ImageSet& images) {
       uint64_t{0});
   Scan(
       [&](const Rows& row) {
-        images.AddLetter(row.Integer(0), CheckedBytes(row, 1, "outbox"));
+        images.AddOutboxMessage(row.Integer(0), CheckedBytes(row, 1, "outbox"));
         return true;
       },
       {1024, 1024},

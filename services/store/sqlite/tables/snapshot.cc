@@ -19,7 +19,7 @@ void Snapshot::FindRuns(std::span<const JobId> ids, IdVisitor visit) {
         "SELECT id, line FROM jobs WHERE id BETWEEN ? AND ? AND id & 255 = ? "
         "ORDER BY id DESC LIMIT 1",
         EarliestRunWith(ids[i]), ids[i], PartitionOf(ids[i]));
-    if (rows.Next() && rows.Bytes(1).starts_with(kRunLinePrefix)) visit(i, rows.Integer(0));
+    if (rows.Next() && rows.Bytes(1).starts_with(kRunQueuePrefix)) visit(i, rows.Integer(0));
   }
 }
 
@@ -37,12 +37,12 @@ void Snapshot::ReadActors(std::span<internal::ActorRecord* const> actors,
   }
 }
 
-void Snapshot::ReadPack(uint64_t id, BytesVisitor visit) {
+void Snapshot::ReadBlock(uint64_t id, BytesVisitor visit) {
   Rows rows = database_.Query("SELECT pack FROM packs WHERE id = ?", id);
   if (rows.Next()) visit(rows.Bytes(0));
 }
 
-void Snapshot::ScanLine(const std::string& name, Rank from, size_t, RankVisitor visit) {
+void Snapshot::ScanQueue(const std::string& name, SortKey from, size_t, SortKeyVisitor visit) {
   const auto scan = [&visit](Rows rows) {
     while (rows.Next()) {
       if (!visit({rows.Integer(0), rows.Integer(1)})) return false;
@@ -68,11 +68,11 @@ void Snapshot::ScanJobs(JobId from, bool ended, JobVisitor visit) {
       from);
   while (rows.Next() &&
          visit({rows.Integer(0), static_cast<v1::JobStatus>(rows.Integer(1)), rows.Bytes(2),
-                rows.Bytes(3), rows.Bytes(4).starts_with(kRunLinePrefix)})) {
+                rows.Bytes(3), rows.Bytes(4).starts_with(kRunQueuePrefix)})) {
   }
 }
 
-void Snapshot::ScanPacks(JobId earliest, JobId latest, JobId reaching, PackVisitor visit) {
+void Snapshot::ScanBlocks(JobId earliest, JobId latest, JobId reaching, BlockVisitor visit) {
   Rows rows = database_.Query(
       "SELECT id, first_job FROM packs INDEXED BY packs_by_first "
       "WHERE first_job BETWEEN ? AND ? AND last_job >= ? ORDER BY first_job",
@@ -106,19 +106,20 @@ void Snapshot::Fill(ImageSet& images) {
     for (Rows rows = database_.Query("SELECT sender, sequence FROM marks WHERE partition_id = ?",
                                      partition);
          rows.Next();) {
-      images.AddMark(partition, rows.Integer(0), rows.Integer(1));
+      images.AddHighWaterMark(partition, rows.Integer(0), rows.Integer(1));
     }
   }
   Rows jobs = database_.Query(
       "SELECT fingerprint, id FROM jobs INDEXED BY jobs_with_fingerprints "
       "WHERE fingerprint IS NOT NULL");
   while (jobs.Next()) images.AddFingerprint(jobs.Integer(0), jobs.Integer(1));
-  Rows packs = database_.Query(
+  Rows blocks = database_.Query(
       "SELECT id, fingerprints FROM packs INDEXED BY packs_with_fingerprints "
       "WHERE fingerprints IS NOT NULL");
-  while (packs.Next()) images.AddPackFingerprints(packs.Integer(0), packs.Bytes(1));
-  Rows letters = database_.Query("SELECT id, letter FROM outbox ORDER BY id");
-  while (letters.Next()) images.AddLetter(letters.Integer(0), letters.Bytes(1));
+  while (blocks.Next()) images.AddBlockFingerprints(blocks.Integer(0), blocks.Bytes(1));
+  Rows outbox_messages = database_.Query("SELECT id, letter FROM outbox ORDER BY id");
+  while (outbox_messages.Next())
+    images.AddOutboxMessage(outbox_messages.Integer(0), outbox_messages.Bytes(1));
 }
 
 }  // namespace gyre::sqlite

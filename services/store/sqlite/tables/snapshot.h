@@ -16,10 +16,11 @@ class Snapshot final : public Tables {
   void FindRuns(std::span<const JobId> ids, IdVisitor visit) override;
   void ReadActors(std::span<internal::ActorRecord* const> actors,
                   uint64_t max_state_bytes) override;
-  void ReadPack(uint64_t id, BytesVisitor visit) override;
-  void ScanLine(const std::string& name, Rank from, size_t expected, RankVisitor visit) override;
+  void ReadBlock(uint64_t id, BytesVisitor visit) override;
+  void ScanQueue(const std::string& name, SortKey from, size_t expected,
+                 SortKeyVisitor visit) override;
   void ScanJobs(JobId from, bool ended, JobVisitor visit) override;
-  void ScanPacks(JobId earliest, JobId latest, JobId reaching, PackVisitor visit) override;
+  void ScanBlocks(JobId earliest, JobId latest, JobId reaching, BlockVisitor visit) override;
   void ScanSchedules(const std::string& from, ScheduleVisitor visit) override;
   void Fill(ImageSet& images) override;
   [[noreturn]] void Damaged(std::string_view how) const override { database_.Damaged(how); }

@@ -22,6 +22,7 @@ function stallCard(stall, withStack) {
       ["Key", actorLink(stall.kind, stall.key)],
       ["Job", stall.job && jobLink(stall.job)],
       ["Phase", withStack && stall.phase],
+      ["Service", stall.service],
       ["Line", stall.line && html("code", {}, stall.line)],
       ["Stack", withStack ? html("ol", {}, stall.stack.map(frame)) : link("stalls", {}, "Show")],
     ]),

@@ -1,0 +1,142 @@
+#include "services/engine/admission/admission.h"
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "services/common/text.h"
+
+namespace gyre {
+namespace {
+
+template <typename... Parts>
+absl::Status Full(const Parts&... parts) {
+  return absl::ResourceExhaustedError(absl::StrCat(parts...));
+}
+
+Spec WithoutIdempotencyKey(const Spec& spec) {
+  v1::JobSpec decoded = spec.Decoded();
+  decoded.clear_idempotency_key();
+  return Spec(decoded);
+}
+
+}  // namespace
+
+absl::Status CheckSame(const LiveJob& first, const SubmittedJob& again) {
+  const Spec& was = first.spec();
+  const Spec& is = again.spec;
+  if (was.kind() != is.kind() || was.key() != is.key() ||
+      was.idempotency_key() != is.idempotency_key()) {
+    return absl::FailedPreconditionError(
+        "this idempotency key has the same 64-bit fingerprint as another; choose a different one");
+  }
+  // A caller gets the same answer in every attempt, even if it words its call differently.
+  const bool is_call = again.extras != nullptr && !again.extras->callers().empty();
+  if (was.payload() == is.payload() || is_call) return absl::OkStatus();
+  return absl::AlreadyExistsError(absl::StrCat(
+      "job ", FormatJobId(first.id()), " has the same idempotency key and a different payload"));
+}
+
+void Admission::Take(OwnedPartition& owned, const Submission& submission,
+                     std::span<const Candidate> candidates, Asker asker) {
+  const Context::Instant instant(context_);
+  Token token = submission.token;
+  for (asker.index = 0; asker.index < candidates.size(); ++asker.index) {
+    const SubmittedJob& job = submission.jobs[asker.index];
+    token.sequence = job.sequence;
+    if (AnswerIfResent(owned.number, token, job.wait, asker)) continue;
+    Take(owned, job, token, candidates[asker.index], asker);
+  }
+}
+
+void Admission::Take(OwnedPartition& owned, const SubmittedJob& job, const Token& token,
+                     const Candidate& candidate, const Asker& asker) {
+  Origin origin{.spec = job.spec};
+  std::string failure;
+  if (job.extras != nullptr) {
+    origin.callers.assign(job.extras->callers().begin(), job.extras->callers().end());
+    failure = job.extras->failure();
+  }
+  const auto owner = job.spec.idempotency_key().empty()
+                         ? owned.fingerprints.end()
+                         : owned.fingerprints.find(candidate.fingerprint);
+  if (owner != owned.fingerprints.end()) {
+    if (!token.from_outbox) return AnswerDuplicate(owner->second.job, job, asker);
+    const LiveJob* first = owned.FindJob(owner->second.job);
+    const absl::Status same =
+        first != nullptr ? CheckSame(*first, job) : candidate.comparison->same;
+    if (same.ok()) return context_.Tell(asker, {});
+    failure = absl::StrCat("the follow-up with the idempotency key ",
+                           Quoted(job.spec.idempotency_key()), " did not run: ", same.message());
+    // The key stays with the first job.
+    origin.spec = WithoutIdempotencyKey(job.spec);
+  }
+  if (const absl::Status room = CheckRoom(job, candidate, token.from_outbox); !room.ok()) {
+    if (!token.from_outbox) return context_.Refuse(asker, room);
+    if (failure.empty()) failure = std::string(room.message());
+  }
+  const LiveJob& accepted =
+      lifecycle_.Accept(owned, *candidate.kind, candidate.actor, std::move(origin), failure);
+  if (!accepted.spec().idempotency_key().empty()) {
+    owned.fingerprints[candidate.fingerprint] = {accepted.id()};
+  }
+  receipts_.Keep(token, accepted.id());
+  subscribers_.ReportAccepted(accepted, asker, job.wait);
+}
+
+bool Admission::AnswerIfResent(Partition partition, const Token& token, bool wait,
+                               const Asker& asker) {
+  if (token.from_outbox) {
+    if (!receipts_.IsBelowHighWaterMark(partition, token)) return false;
+    context_.Tell(asker, {});
+    return true;
+  }
+  const internal::ReceiptWindow& window = receipts_.Of(partition, token.sender);
+  if (const std::optional<JobId> first = Recall(window, token.sequence)) {
+    jobs_.loader().WithJob(*first, [this, asker, wait](const absl::StatusOr<LiveJob*>& job) {
+      if (!job.ok()) return context_.Refuse(asker, job.status());
+      if (subscribers_.DeferReport(**job, asker, /*details=*/false)) return;
+      subscribers_.Report(**job, asker, Subscribers::ReplyAbout(**job), wait);
+    });
+  } else if (token.sequence < window.answered_below()) {
+    context_.Refuse(asker, absl::AbortedError("the sender has said that this job was answered"));
+  } else if (token.stream < window.stream()) {
+    context_.Refuse(asker, absl::AbortedError("the sender has gone on to a later stream"));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Admission::AnswerDuplicate(JobId first, const SubmittedJob& again, const Asker& asker) {
+  jobs_.loader().WithJob(first, [this, again, asker](const absl::StatusOr<LiveJob*>& job) {
+    const absl::Status same = job.ok() ? CheckSame(**job, again) : job.status();
+    if (!same.ok()) return context_.Refuse(asker, same);
+    if (subscribers_.DeferReport(**job, asker, /*details=*/false, /*duplicate=*/true)) return;
+    internal::Reply reply = Subscribers::ReplyAbout(**job);
+    reply.mutable_report()->set_duplicate(true);
+    subscribers_.Report(**job, asker, std::move(reply), again.wait);
+  });
+}
+
+absl::Status Admission::CheckRoom(const SubmittedJob& job, const Candidate& candidate,
+                                  bool from_outbox) const {
+  const Kind* kind = candidate.kind;
+  if (kind == nullptr) return KindRegistry::NoRoomFor(job.spec.kind());
+  absl::Status status = lifecycle_.CheckKind(*kind);
+  if (!status.ok() || from_outbox) return status;
+  const Limits& limits = context_.settings.limits;
+  if (static_cast<size_t>(kind->backlog) >= limits.max_backlog) {
+    return Full("the backlog of ", kind->name, " is at its limit of ", limits.max_backlog,
+                " jobs; the server's --max-backlog raises it");
+  }
+  if (candidate.actor != nullptr && candidate.actor->backlog >= limits.max_key_backlog) {
+    return Full("the backlog of the key ", Quoted(candidate.actor->name->second),
+                " is at its limit of ", limits.max_key_backlog,
+                " jobs; the server's --max-key-backlog raises it");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace gyre

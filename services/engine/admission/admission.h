@@ -1,0 +1,61 @@
+// Decides what each submitted job is: a new job, a second copy of one, or refused for want of room.
+// Nobody would hear the refusal of a job from an outbox, so that is kept as a failed job instead.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "services/engine/admission/receipts.h"
+#include "services/engine/lifecycle/lifecycle.h"
+#include "services/engine/messaging/subscribers.h"
+
+namespace gyre {
+
+// Whether `first`, which has the fingerprint of `again`, is the same job.
+absl::Status CheckSame(const LiveJob& first, const SubmittedJob& again);
+
+struct Comparison {
+  JobId first = 0;
+  absl::Status same;
+};
+
+// What is in memory for one job of a submission.
+struct Candidate {
+  Kind* kind = nullptr;  // Null if there is no room for it.
+  LiveActor* actor = nullptr;
+  uint64_t fingerprint = 0;
+  // With the job that has its fingerprint, if that is not in memory.
+  const Comparison* comparison = nullptr;
+};
+
+class Admission {
+ public:
+  Admission(Context& context, WorkingSet& jobs, Lifecycle& lifecycle, Subscribers& subscribers,
+            Receipts& receipts)
+      : context_(context),
+        jobs_(jobs),
+        lifecycle_(lifecycle),
+        subscribers_(subscribers),
+        receipts_(receipts) {}
+
+  // There is a candidate for each of its jobs. Each of those is answered.
+  void Take(OwnedPartition& owned, const Submission& submission,
+            std::span<const Candidate> candidates, Asker asker);
+
+ private:
+  void Take(OwnedPartition& owned, const SubmittedJob& job, const Token& token,
+            const Candidate& candidate, const Asker& asker);
+  // Returns whether the token has been seen before, or comes too late.
+  bool AnswerIfResent(Partition partition, const Token& token, bool wait, const Asker& asker);
+  void AnswerDuplicate(JobId first, const SubmittedJob& again, const Asker& asker);
+  absl::Status CheckRoom(const SubmittedJob& job, const Candidate& candidate,
+                         bool from_outbox) const;
+
+  Context& context_;
+  WorkingSet& jobs_;
+  Lifecycle& lifecycle_;
+  Subscribers& subscribers_;
+  Receipts& receipts_;
+};
+
+}  // namespace gyre

@@ -1,0 +1,65 @@
+#include "services/engine/admission/receipts.h"
+
+#include <utility>
+#include <vector>
+
+namespace gyre {
+
+Receipts::Receipts(Context& context) : context_(context), sweep_(context.loop) {
+  sweep_.Unref();
+  sweep_.StartInterval(absl::Minutes(1), [this] { Expire(); });
+}
+
+const internal::ReceiptWindow& Receipts::Of(Partition partition, uint64_t sender) const {
+  const auto& senders = partitions_[partition].senders;
+  const auto found = senders.find(sender);
+  return found != senders.end() ? found->second.window
+                                : internal::ReceiptWindow::default_instance();
+}
+
+bool Receipts::IsBelowHighWaterMark(Partition partition, const Token& token) {
+  return token.sequence <= partitions_[partition].high_water_marks[token.sender];
+}
+
+void Receipts::Keep(const Token& token, JobId job) {
+  context_.committer.Open().KeepReceipt(token, job);
+  OfPartition& partition = partitions_[PartitionOf(job)];
+  if (token.from_outbox) {
+    partition.high_water_marks[token.sender] = token.sequence;
+    return;
+  }
+  Sender& sender = partition.senders[token.sender];
+  Remember(sender.window, token, job);
+  sender.used_ns = context_.NowNs();
+}
+
+void Receipts::Locate(const internal::Locate& locate, const Asker& asker) {
+  const Partition partition = locate.partition() % kPartitionCount;
+  const Token token{.sender = locate.token().sender(),
+                    .answered_below = locate.token().answered_below(),
+                    .stream = locate.token().stream()};
+  Keep(token, MakeJobId(0, partition));
+  const std::vector<uint64_t> found =
+      RememberedFrom(Of(partition, token.sender), token.answered_below);
+  internal::Reply reply;
+  reply.mutable_sequences()->Add(found.begin(), found.end());
+  context_.Tell(asker, std::move(reply));
+}
+
+void Receipts::Adopt(PartitionImage& image) {
+  OfPartition& partition = partitions_[image.partition];
+  partition.high_water_marks = std::move(image.high_water_marks);
+  for (auto& [sender, window] : image.senders) {
+    partition.senders[sender] = {std::move(window), context_.NowNs()};
+  }
+}
+
+void Receipts::Expire() {
+  const int64_t cutoff_ns = context_.NowNs() - absl::ToInt64Nanoseconds(kKeepReceipts);
+  for (OfPartition& partition : partitions_) {
+    absl::erase_if(partition.senders,
+                   [cutoff_ns](const auto& each) { return each.second.used_ns < cutoff_ns; });
+  }
+}
+
+}  // namespace gyre

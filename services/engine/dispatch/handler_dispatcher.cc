@@ -1,0 +1,42 @@
+#include "services/engine/dispatch/handler_dispatcher.h"
+
+#include <utility>
+
+namespace gyre {
+namespace {
+
+// Enough turns for a reply to get from the engine to its client.
+constexpr int kMaxYields = 8;
+
+}  // namespace
+
+void HandlerDispatcher::Run() {
+  if (turns_.empty() || !picker_.HasRoom(*this)) return;
+  // A handler may block the loop, so replies and commits that are on their way go first.
+  if (!context_.engine.host().AnyHasMail() || ++yields_ > kMaxYields) {
+    const Busy busy(context_.engine.host(), ServiceId::kHandlers);
+    yields_ = 0;
+    StartOne(turns_.PopFront());
+  }
+  if (!turns_.empty()) context_.loop.QueueMailbox(*this);
+}
+
+void HandlerDispatcher::StartOne(Kind& kind) {
+  picker_.UpdateOldest(kind);
+  bool loading = false;
+  LiveJob* job = picker_.Next(
+      kind, [&](int priority) { return runner_.HasRoom(kind, priority); },
+      [this](const LiveJob& suspect) { return runner_.Fits(suspect); }, loading);
+  if (job == nullptr || !Runner::KeepsPace(*job)) return;
+  if (context_.committer.Announced(job->starts_after)) {
+    picker_.RecordWait(*job);
+    return runner_.Start(*job);
+  }
+  if (std::exchange(kind.awaits_commit, true)) return;
+  context_.committer.WhenAnnounced(job->starts_after, [this, &kind] {
+    kind.awaits_commit = false;
+    Wake(kind);
+  });
+}
+
+}  // namespace gyre

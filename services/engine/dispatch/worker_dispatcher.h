@@ -1,0 +1,81 @@
+// Gives jobs to the workers of all kernels, as their pulls ask, and tells their offers what is
+// left. Kinds take turns, so a backlog of one does not hold up another. peer.proto describes the
+// requests.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "absl/container/node_hash_map.h"
+#include "services/engine/dispatch/picker.h"
+#include "services/engine/run/leases.h"
+
+namespace gyre {
+
+class WorkerDispatcher final : private Runnable {
+ public:
+  WorkerDispatcher(Context& context, WorkingSet& jobs, Picker& picker, Leases& leases)
+      : context_(context), jobs_(jobs), picker_(picker), leases_(leases) {}
+
+  // Gives the kind a turn.
+  void Wake(Kind& kind) {
+    if (!kind.linked()) turns_.PushBack(kind);
+    context_.engine.Soon(*this);
+  }
+
+  void Offer(const internal::Offer& offer, Asker asker);
+  void Pull(const internal::Pull& pull, Asker asker);
+  void Recall(const internal::Recall& recall, const Asker& asker);
+  void Withdraw(const internal::Offer& offer, const Asker& asker);
+  void DropDisconnected();
+
+ private:
+  struct Supply {
+    bool operator==(const Supply&) const = default;
+    void WriteTo(internal::Reply& reply) const;
+
+    bool jobs = false;
+    uint32_t share = 0;  // Of the first suspect.
+    bool isolated = false;
+  };
+
+  // What the workers of all kernels want of one kind.
+  struct Demand {
+    struct Offer {
+      Asker asker;
+      std::optional<Supply> told;
+    };
+    struct Pull {
+      Asker asker;
+      uint64_t ticket;  // 0 unless it may wait.
+      uint64_t incarnation;
+      uint32_t slots;
+      uint32_t shares_left;
+      bool calls_only;
+      bool isolated;
+    };
+    std::vector<Offer> offers;
+    std::deque<Pull> pulls;
+  };
+
+  // Takes one turn.
+  void Run() override;
+  Demand& DemandFor(Kind& kind);
+  void Serve(Kind& kind, Demand& demand);
+  // Sets `loading` if it stopped at a job that has to be read.
+  std::vector<Leased> Lease(Kind& kind, Demand::Pull& pull, bool& loading);
+  void Answer(const Kind& kind, Demand& demand, const Asker& asker, std::vector<Leased> leased);
+  static Supply SupplyOf(const Kind& kind);
+  template <typename Predicate>
+  void RemoveOffers(Kind& kind, Demand& demand, Predicate gone);
+
+  Context& context_;
+  WorkingSet& jobs_;
+  Picker& picker_;
+  Leases& leases_;
+  internal::List<Kind> turns_;
+  absl::node_hash_map<Kind*, Demand> demands_;
+};
+
+}  // namespace gyre

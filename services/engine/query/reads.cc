@@ -1,0 +1,57 @@
+#include "services/engine/query/reads.h"
+
+#include <string>
+#include <utility>
+
+namespace gyre {
+
+void Reads::ShowJob(JobId id, bool wait, const Asker& asker) {
+  jobs_.loader().WithJob(id, [this, wait, asker](const absl::StatusOr<LiveJob*>& job) {
+    if (!job.ok()) return context_.Refuse(asker, job.status());
+    if (subscribers_.DeferReport(**job, asker, /*details=*/!wait)) return;
+    subscribers_.Report(
+        **job, asker, wait ? Subscribers::ReplyAbout(**job) : Subscribers::DetailsOf(**job), wait);
+  });
+}
+
+void Reads::ShowState(Partition partition, const internal::Request& request, const Asker& asker) {
+  OwnedPartition* owned = jobs_.owned(partition);
+  if (owned == nullptr) return context_.Refuse(asker, Context::NotOwned());
+  const bool watch = request.has_watch();
+  const std::string& key = watch ? request.watch().key() : request.state().key();
+  if (!watch && !jobs_.kinds().Knows(request.state().kind()))
+    return ShowStoredState(request, asker);
+  Kind& kind = jobs_.kinds().Named(watch ? request.watch().kind() : request.state().kind());
+  LiveActor* actor = jobs_.loader().Actor(*owned, kind, key);
+  if (actor == nullptr || !jobs_.loader().HasState(*actor)) {
+    return context_.store.AfterLookups(
+        [this, partition, request, asker] { ShowState(partition, request, asker); });
+  }
+  if (subscribers_.DeferState(request, asker, actor->state->size())) return;
+  subscribers_.ShowState(*actor, asker, watch);
+}
+
+void Reads::ShowStoredState(const internal::Request& request, const Asker& asker) {
+  ActorLookup actor{request.state().kind(), request.state().key(), /*any_size=*/true};
+  context_.store.Find(std::move(actor), [this, request, asker](const absl::StatusOr<Found>& found) {
+    if (!found.ok()) return context_.Refuse(asker, found.status());
+    if (subscribers_.DeferState(request, asker, found->actors.front().state().size())) return;
+    internal::Reply reply;
+    reply.mutable_actor()->set_state(found->actors.front().state());
+    reply.mutable_actor()->set_version(found->actors.front().version());
+    context_.Tell(asker, std::move(reply));
+  });
+}
+
+void Reads::Sync(const OwnedPartition& owned, const Asker& asker) {
+  internal::Reply under_way;
+  under_way.set_more(true);
+  for (auto job = owned.jobs.begin(); owned.running > 0 && job != owned.jobs.end(); ++job) {
+    if (job->second->status != job->second->progress().status()) under_way.add_running(job->first);
+  }
+  context_.Tell(asker, std::move(under_way));
+  context_.committer.WhenDurable(
+      [this, asker] { context_.store.Sync([this, asker] { context_.Tell(asker, {}); }); });
+}
+
+}  // namespace gyre

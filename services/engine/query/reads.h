@@ -1,0 +1,28 @@
+// Answers the requests that read one job, one actor or one partition.
+#pragma once
+
+#include "services/engine/messaging/subscribers.h"
+#include "services/engine/state/working_set.h"
+
+namespace gyre {
+
+// peer.proto describes the requests.
+class Reads {
+ public:
+  Reads(Context& context, WorkingSet& jobs, Subscribers& subscribers)
+      : context_(context), jobs_(jobs), subscribers_(subscribers) {}
+
+  void ShowJob(JobId id, bool wait, const Asker& asker);
+  // The request has `state` or `watch`.
+  void ShowState(Partition partition, const internal::Request& request, const Asker& asker);
+  void Sync(const OwnedPartition& owned, const Asker& asker);
+
+ private:
+  void ShowStoredState(const internal::Request& request, const Asker& asker);
+
+  Context& context_;
+  WorkingSet& jobs_;
+  Subscribers& subscribers_;
+};
+
+}  // namespace gyre

@@ -1,0 +1,216 @@
+#include "services/engine/state/loader.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "services/engine/state/working_set.h"
+#include "services/protocol/packed.h"
+#include "services/protocol/records.h"
+
+namespace gyre {
+namespace {
+
+constexpr uint32_t kMinJobsPerLoad = 4;
+constexpr uint32_t kMaxJobsPerLoad = 4096;
+
+}  // namespace
+
+void Loader::WithJob(JobId id, JobCallback then) {
+  const auto answer = [this, id](JobCallback& callback) {
+    if (jobs_.owned(PartitionOf(id)) == nullptr) return callback(Context::NotOwned());
+    LiveJob* job = jobs_.FindJob(id);
+    if (job != nullptr && job->status != v1::JOB_STATUS_UNSPECIFIED) return callback(job);
+    // A successor may have accepted it, and to deny it would look like its loss.
+    context_.committer.PassFence();
+    callback(absl::NotFoundError(absl::StrCat("there is no job ", FormatJobId(id))));
+  };
+  if (jobs_.owned(PartitionOf(id)) == nullptr || jobs_.FindJob(id) != nullptr) return answer(then);
+  context_.store.Find(JobLookup{id},
+                      [this, answer, then = std::move(then)](absl::StatusOr<Found> found) mutable {
+                        if (!found.ok()) return then(found.status());
+                        Install(*found);
+                        answer(then);
+                      });
+}
+
+LiveActor* Loader::Actor(OwnedPartition& owned, Kind& kind, std::string_view key) {
+  LiveActor* actor = owned.FindActor(kind, key);
+  if (actor == nullptr && loading_actors_.emplace(&kind, key).second) LoadActor(kind, key, false);
+  return actor;
+}
+
+bool Loader::HasState(LiveActor& actor) {
+  if (actor.state != nullptr) return true;
+  if (!std::exchange(actor.loading_state, true)) {
+    LoadActor(*actor.name->first, actor.name->second, /*any_size=*/true);
+  }
+  return false;
+}
+
+void Loader::LoadActor(const Kind& kind, std::string_view key, bool any_size) {
+  ++kind.references;
+  context_.store.Find(ActorLookup{kind.name, std::string(key), any_size},
+                      [this, name = ActorName(&kind, key), any_size](absl::StatusOr<Found> found) {
+                        // No job is at fault, so none fails: they wait for the next incarnation.
+                        if (!found.ok()) return context_.store.Fail(found.status());
+                        --name.first->references;
+                        if (!any_size) loading_actors_.erase(name);
+                        Install(*found);
+                        if (any_size)
+                          jobs_.observer_.on_queued(jobs_.kinds().Named(name.first->name));
+                      });
+}
+
+bool Loader::NeedsLoad(const JobQueue& queue) {
+  return queue.loading_from == kEndOfQueue && queue.floor != kEndOfQueue &&
+         FirstInMemory(queue) == nullptr;
+}
+
+LiveJob* Loader::FirstInMemory(const JobQueue& queue) {
+  const auto first = queue.jobs.begin();
+  return first != queue.jobs.end() && first->first < queue.Unknown() ? first->second : nullptr;
+}
+
+LiveJob* Loader::FirstQueued(Kind& kind, int priority, JobQueue& queue) {
+  if (NeedsLoad(queue)) {
+    LoadQueue(queue, ReadyQueue(kind.name, priority), jobs_.active_, [this, &kind, &queue] {
+      jobs_.observer_.on_queued(kind);
+      return &queue;
+    });
+  }
+  return FirstInMemory(queue);
+}
+
+LiveJob* Loader::FirstBlocked(LiveActor& actor) {
+  if (NeedsLoad(actor.blocked)) {
+    const Partition partition = actor.partition->number;
+    // The actor stays while it loads, unless its whole partition goes.
+    LoadQueue(actor.blocked, BlockedQueue(actor.name->first->name, actor.name->second),
+              PartitionSet().set(partition), [this, partition, &actor] {
+                return jobs_.owned(partition) ? &actor.blocked : nullptr;
+              });
+  }
+  return FirstInMemory(actor.blocked);
+}
+
+LiveJob* Loader::FirstTimed(Kind& kind) {
+  if (NeedsLoad(kind.timed)) {
+    LoadQueue(kind.timed, TimedQueue(kind.name), jobs_.active_, [this, &kind] {
+      jobs_.observer_.on_timed(&kind);
+      return &kind.timed;
+    });
+  }
+  return FirstInMemory(kind.timed);
+}
+
+LiveJob* Loader::FirstEnded() {
+  if (NeedsLoad(jobs_.ended_)) {
+    LoadQueue(jobs_.ended_, kEndedQueue, jobs_.active_, [this] {
+      jobs_.observer_.on_timed(nullptr);
+      return &jobs_.ended_;
+    });
+  }
+  return FirstInMemory(jobs_.ended_);
+}
+
+void Loader::LoadQueue(JobQueue& queue, std::string name, const PartitionSet& partitions,
+                       LoadedQueue on_loaded) {
+  // The floor starts afresh, to catch what is evicted or adopted in the meantime.
+  queue.loading_from = std::exchange(queue.floor, kEndOfQueue);
+  const size_t limit = std::clamp<size_t>(size_t{2} * std::exchange(queue.left, 0), kMinJobsPerLoad,
+                                          kMaxJobsPerLoad);
+  context_.store.Find(
+      QueueLookup{std::move(name), queue.loading_from, partitions, limit},
+      [this, on_loaded = std::move(on_loaded)](absl::StatusOr<Found> found) mutable {
+        if (!found.ok()) return context_.store.Fail(found.status());
+        JobQueue* loaded = on_loaded();
+        if (loaded == nullptr) return;
+        // Rows of jobs that have moved on since the last checkpoint count as appetite too.
+        for (const internal::JobRecord& record : found->jobs) {
+          if (jobs_.FindJob(record.id()) != nullptr) ++loaded->left;
+        }
+        for (const FoundRun& run : found->runs) {
+          if (jobs_.FindJob(run.first) != nullptr) loaded->left += run.count;
+        }
+        Install(*found);
+        loaded->loading_from = kEndOfQueue;
+        loaded->floor = std::min(loaded->floor, found->next);
+      });
+}
+
+void Loader::Install(Found& found) {
+  const Context::Instant instant(context_);
+  for (internal::ActorRecord& actor : found.actors) Install(actor);
+  for (internal::JobRecord& record : found.jobs) Install(record);
+  for (const FoundRun& run : found.runs) Install(run);
+}
+
+void Loader::Install(internal::JobRecord& record) {
+  OwnedPartition* owner = jobs_.owned(PartitionOf(record.id()));
+  if (owner == nullptr || owner->jobs.contains(record.id())) return;
+  Kind& kind = jobs_.kinds().Named(record.spec().kind());
+  const v1::JobStatus status = record.progress().status();
+  LiveActor* actor =
+      status == v1::JOB_STATUS_SUCCEEDED ? nullptr : owner->FindActor(kind, record.spec().key());
+  LiveJob& job = jobs_.Place(*owner, kind, actor,
+                             {record.id(),
+                              record.created_us(),
+                              {record.callers().begin(), record.callers().end()},
+                              Spec(record.spec())});
+  job.progress().Swap(record.mutable_progress());
+  job.status = status;
+  jobs_.EnterQueue(job);
+  if (status != v1::JOB_STATUS_RUNNING) jobs_.cache().Add(job);
+}
+
+void Loader::Install(const FoundRun& run) {
+  OwnedPartition* owner = jobs_.owned(PartitionOf(run.first));
+  if (owner == nullptr) return;
+  SpecView shared;
+  if (!shared.Read(run.spec)) {
+    return context_.store.Fail(absl::DataLossError("a job's record cannot be decoded"));
+  }
+  Kind& kind = jobs_.kinds().Named(shared.kind());
+  std::string_view payloads = run.payloads;
+  for (uint32_t place = 0; place < run.count; ++place) {
+    const JobId id = IdInRun(run.first, place);
+    const std::string_view payload = PopBytes(payloads);
+    if (owner->jobs.contains(id)) continue;
+    LiveJob& job =
+        jobs_.Place(*owner, kind, nullptr, {id, run.created_us, {}, Spec(shared, payload)});
+    job.progress().set_status(run.status);
+    job.progress().set_sort_key(run.first_sort_key + place);
+    job.progress().set_attempts(run.attempts);
+    job.status = run.status;
+    jobs_.EnterQueue(job);
+    if (run.status != v1::JOB_STATUS_RUNNING) jobs_.cache().Add(job);
+  }
+}
+
+void Loader::Install(internal::ActorRecord& record) {
+  OwnedPartition* owner = jobs_.owned(HashActor(record.kind(), record.key()) % kPartitionCount);
+  if (owner == nullptr) return;
+  const auto [entry, is_new] =
+      owner->actors.try_emplace(ActorName(&jobs_.kinds().Named(record.kind()), record.key()));
+  LiveActor& actor = entry->second;
+  if (is_new) {
+    actor.partition = owner;
+    actor.name = &entry->first;
+    ++actor.name->first->references;
+    actor.version = record.version();
+    actor.backlog = record.backlog();
+    if (actor.backlog > 1) actor.blocked.floor = {};
+  }
+  if (record.has_state()) {
+    actor.loading_state = false;
+    if (actor.state == nullptr) {
+      actor.state = std::make_shared<const std::string>(std::move(*record.mutable_state()));
+    }
+  }
+  if (actor.jobs_in_memory > 0) return;
+  jobs_.cache().Remove(actor);
+  jobs_.cache().Add(actor);
+}
+
+}  // namespace gyre

@@ -1,0 +1,87 @@
+// Knows which kernels have jobs of the kinds that this kernel's workers serve. For each such kind
+// an offer stands at every kernel, which says when it has jobs that no pull has taken.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "kernel/timer.h"
+#include "services/metrics/kind_registry.h"
+#include "services/routing/requester.h"
+
+namespace gyre {
+
+struct Seat;
+struct ServedKind;
+
+// One kind at one kernel.
+struct Source {
+  Source(Loop& loop, ServedKind& kind, uint64_t member) : kind(kind), member(member), pause(loop) {}
+
+  ServedKind& kind;
+  const uint64_t member;
+  std::optional<Requester> offer;
+  // As last heard.
+  bool jobs = false;
+  uint32_t share = 0;  // Of its first suspect.
+  bool isolated = false;
+  // While it is active, nothing is asked of the source.
+  Timer pause;
+
+  size_t waiting_pulls = 0;
+  bool pulling_isolated = false;
+};
+
+// Its link queues it for a turn of Pulls.
+struct ServedKind : internal::Link {
+  ServedKind(Loop& loop, KindRegistry& registry, const std::string& kind)
+      : name(kind), stats(registry, kind), review(loop) {
+    stats.Set(KindUse::kWorkers, true);
+  }
+
+  const std::string name;
+  KindRegistry::Ref stats;
+  std::map<uint64_t, std::shared_ptr<Source>> sources;  // By member.
+  int stocked = 0;                                      // How many of them have jobs or suspects.
+  int with_isolated = 0;
+
+  std::deque<Seat*> seats;  // The one whose turn it is comes first.
+  uint64_t last_pulled = 0;
+  uint64_t emptying = 0;  // The last seat that was being emptied for an isolated job.
+  // How many seats may have their pulls recalled in its next turn. It grows while jobs are left,
+  // so that one job does not stir a thousand idle workers.
+  size_t recalls = 1;
+  Timer review;
+};
+
+// A part of the broker.
+class Offers {
+ public:
+  // `on_change` is called when a kind's supply has changed.
+  Offers(Service& broker, Router& router, KindRegistry& registry,
+         absl::AnyInvocable<void(ServedKind&)> on_change);
+  ~Offers();
+
+  // A kind is offered for as long as it has a seat.
+  ServedKind& AddSeat(const std::string& name, Seat& seat);
+  void RemoveSeat(ServedKind& kind, Seat& seat);
+
+  void SetSupply(Source& source, const internal::Supply& supply);
+
+ private:
+  void FollowMembers(ServedKind& kind);
+  void Offer(Source& source);
+
+  Service& broker_;
+  Router& router_;
+  KindRegistry& registry_;
+  absl::AnyInvocable<void(ServedKind&)> on_change_;
+  absl::flat_hash_map<std::string, std::unique_ptr<ServedKind>> kinds_;
+};
+
+}  // namespace gyre

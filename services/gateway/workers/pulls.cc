@@ -1,0 +1,330 @@
+#include "services/gateway/workers/pulls.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+namespace gyre {
+
+// It may outlive its seat and its source.
+struct Pull {
+  explicit Pull(Loop& loop) : started_ns(loop.NowNs()), patience(loop) {}
+
+  uint64_t ticket = 0;
+  Seat* seat = nullptr;
+  std::weak_ptr<Source> source;
+  std::string kind;
+  uint64_t member = 0;
+  int slots = 0;
+  bool suspects = false;
+  bool isolated = false;
+  // At its kernel, for a job. Otherwise its answer is due.
+  bool waiting = false;
+  bool recalled = false;
+  bool overdue = false;
+  const int64_t started_ns;
+  Timer patience;
+  std::optional<Requester> requester;
+};
+
+namespace {
+
+constexpr int kMaxSlotsPerPull = 256;
+constexpr size_t kMaxPullsPerWorker = 16;
+constexpr size_t kMaxRecalls = 256;
+
+// A kernel that has jobs would have answered by now.
+constexpr int64_t kStaleNs = 200'000'000;
+constexpr absl::Duration kReviewEvery = absl::Milliseconds(100);
+// After this a member is taken to be blocked.
+constexpr absl::Duration kPatience = absl::Milliseconds(750);
+// For a source that gave nothing, so that it is not asked in a spin.
+constexpr absl::Duration kPauseAfterFalseAlarm = absl::Milliseconds(2);
+
+constexpr uint64_t kRecallTag = 1;
+
+// One pull at a time may bring suspects.
+bool TakesSuspect(const Seat& seat, const Source& source) {
+  return source.share != 0 && std::ranges::none_of(seat.pulls, &Pull::suspects) &&
+         seat.taker->occupancy().Fits(source.share);
+}
+
+// Things may have changed since the pull.
+bool Admits(Taker& taker, const Leased& leased) {
+  const Occupancy& occupancy = taker.occupancy();
+  if (taker.room() <= 0 || occupancy.isolated()) return false;
+  return leased.isolate_us != 0 ? occupancy.running() == 0 : occupancy.Fits(leased.share);
+}
+
+int ShareOut(int slots, size_t among) {
+  const int count = static_cast<int>(among);
+  return std::min((slots + count - 1) / count, kMaxSlotsPerPull);
+}
+
+bool All(const Pull&) { return true; }
+
+}  // namespace
+
+Pulls::Pulls(Service& broker, Router& router, Offers& offers, uint64_t incarnation,
+             absl::AnyInvocable<void(std::vector<LeaseKey>)> hand_back)
+    : broker_(broker),
+      router_(router),
+      offers_(offers),
+      incarnation_(incarnation),
+      hand_back_(std::move(hand_back)) {}
+
+Pulls::~Pulls() = default;
+
+void Pulls::Wake(Seat& seat) {
+  if (!seat.linked()) woken_seats_.PushBack(seat);
+  broker_.Soon(*this);
+}
+
+void Pulls::Wake(ServedKind& kind) {
+  if (!kind.linked()) woken_kinds_.PushBack(kind);
+  broker_.Soon(*this);
+}
+
+void Pulls::Leave(Seat& seat) {
+  Recall(seat, All);
+  for (const auto& [ticket, pull] : pulls_) {
+    if (pull->seat == &seat) pull->seat = nullptr;
+  }
+}
+
+bool Pulls::idle() const {
+  return std::ranges::all_of(pulls_, [](const auto& pull) { return pull.second->overdue; });
+}
+
+void Pulls::Run() {
+  // Kinds first, or a worker that has just been served would get in ahead of those that wait.
+  while (!woken_kinds_.empty()) Serve(woken_kinds_.PopFront());
+  while (!woken_seats_.empty()) Feed(woken_seats_.PopFront());
+}
+
+void Pulls::Serve(ServedKind& kind) {
+  const int64_t stale_ns = broker_.loop().NowNs() - kStaleNs;
+  const auto is_stranded = [stale_ns](const Pull& pull) {
+    const std::shared_ptr<Source> source = pull.source.lock();
+    return source == nullptr || !source->jobs || pull.started_ns < stale_ns;
+  };
+  size_t recalls = 0;
+  for (Seat* seat : kind.seats) {
+    if (seat->free_slots() > 0 || kind.with_isolated > 0 || seat->id == kind.emptying) Feed(*seat);
+    if (kind.stocked == 0 || recalls == kind.recalls || seat->pulls.empty()) continue;
+    const bool wanted = std::ranges::any_of(
+        kind.sources, [&](const auto& source) { return HasJobsFor(*source.second, *seat); });
+    if (wanted && Recall(*seat, is_stranded)) ++recalls;
+  }
+  std::rotate(kind.seats.begin(), kind.seats.begin() + 1, kind.seats.end());
+  if (kind.stocked == 0 && kind.with_isolated == 0) {
+    kind.recalls = 1;
+    return kind.review.Stop();
+  }
+  if (recalls == kind.recalls) kind.recalls = std::min(2 * recalls, kMaxRecalls);
+  kind.review.Start(kReviewEvery, [this, &kind] { Wake(kind); });
+}
+
+bool Pulls::CanAsk(const Source& source) const {
+  return source.offer.has_value() && !source.pause.active() && !overdue_.contains(source.member);
+}
+
+bool Pulls::HasJobsFor(const Source& source, const Seat& seat) const {
+  return (source.jobs || TakesSuspect(seat, source)) && CanAsk(source) &&
+         !router_.IsBlocked(source.member);
+}
+
+void Pulls::Feed(Seat& seat) {
+  if (seat.free_slots() < 0) Recall(seat, All);
+  if (seat.taker->room() <= 0) return seat.taker->occupancy().SetEmptying(false);
+  if (FeedIsolated(seat)) {
+    Recall(seat, All);
+    return;
+  }
+  PullFromStocked(seat);
+  WaitAtIdle(seat);
+}
+
+bool Pulls::FeedIsolated(Seat& seat) {
+  Occupancy& occupancy = seat.taker->occupancy();
+  if (occupancy.isolated() || std::ranges::any_of(seat.pulls, &Pull::isolated)) return true;
+  bool empty_it = false;
+  for (ServedKind* kind : seat.kinds) {
+    if (kind->with_isolated == 0) continue;
+    const auto source = std::ranges::find_if(kind->sources, [this](const auto& each) {
+      return each.second->isolated && !each.second->pulling_isolated && CanAsk(*each.second);
+    });
+    if (source == kind->sources.end()) continue;
+    if (occupancy.running() == 0 && seat.pulls.empty()) {
+      occupancy.SetEmptying(false);
+      Start(seat, source->second, 1, Want::kIsolated);
+      return true;
+    }
+    // One worker at a time makes room, and the others go on. One that is idle need not wait.
+    const bool other_is_emptying = std::ranges::any_of(kind->seats, [&](const Seat* other) {
+      return other != &seat && other->id == kind->emptying && other->taker->occupancy().emptying();
+    });
+    if (occupancy.running() > 0 && (!occupancy.may_empty() || other_is_emptying)) continue;
+    if (!other_is_emptying) kind->emptying = seat.id;
+    empty_it = true;
+  }
+  occupancy.SetEmptying(empty_it);
+  return empty_it;
+}
+
+void Pulls::PullFromStocked(Seat& seat) {
+  const auto next_source = [&](ServedKind& kind) -> std::shared_ptr<Source> {
+    auto next = kind.sources.upper_bound(kind.last_pulled);
+    for (size_t turns = kind.stocked > 0 ? kind.sources.size() : 0; turns > 0; --turns, ++next) {
+      if (next == kind.sources.end()) next = kind.sources.begin();
+      if (HasJobsFor(*next->second, seat)) return next->second;
+    }
+    return nullptr;
+  };
+  size_t stocked = 0;
+  for (const ServedKind* kind : seat.kinds) stocked += kind->stocked;
+  if (stocked == 0 || seat.free_slots() <= 0) return;
+  const int share = ShareOut(seat.free_slots(), stocked);
+
+  size_t turn = seat.next_kind;
+  for (size_t misses = 0; misses < seat.kinds.size() && seat.free_slots() > 0 &&
+                          seat.pulls.size() < kMaxPullsPerWorker;) {
+    const std::shared_ptr<Source> source = next_source(*seat.kinds[turn]);
+    turn = (turn + 1) % seat.kinds.size();
+    misses = source == nullptr ? misses + 1 : 0;
+    if (source == nullptr) continue;
+    seat.next_kind = turn;
+    source->kind.last_pulled = source->member;
+    Start(seat, source, std::min(share, seat.free_slots()),
+          TakesSuspect(seat, *source) ? Want::kSuspects : Want::kAny);
+  }
+}
+
+void Pulls::WaitAtIdle(Seat& seat) {
+  // Half of its pulls are kept for sources that come to have jobs.
+  const auto has_room = [&seat] {
+    return seat.free_slots() > 0 && seat.pulls.size() < kMaxPullsPerWorker / 2;
+  };
+  if (!has_room()) return;
+  std::vector<std::shared_ptr<Source>> sources;
+  for (const ServedKind* kind : seat.kinds) {
+    for (const auto& [member, source] : kind->sources) {
+      const auto waits_there = [&there = source](const Pull* pull) {
+        return pull->source.lock() == there;
+      };
+      if (CanAsk(*source) && std::ranges::none_of(seat.pulls, waits_there))
+        sources.push_back(source);
+    }
+  }
+  if (sources.empty()) return;
+  const std::shared_ptr<Source> last = seat.last_source.lock();
+  std::ranges::stable_sort(sources, {}, [&last](const std::shared_ptr<Source>& source) {
+    return std::tuple(source != last, source->waiting_pulls);
+  });
+  const int share = ShareOut(seat.free_slots(), sources.size());
+  for (const std::shared_ptr<Source>& source : sources) {
+    if (has_room()) Start(seat, source, std::min(share, seat.free_slots()), Want::kAny);
+  }
+}
+
+void Pulls::Start(Seat& seat, const std::shared_ptr<Source>& source, int slots, Want want) {
+  const uint64_t ticket = ++last_ticket_;
+  Pull& pull = *(pulls_[ticket] = std::make_unique<Pull>(broker_.loop()));
+  pull.ticket = ticket;
+  pull.seat = &seat;
+  pull.source = source;
+  pull.kind = source->kind.name;
+  pull.member = source->member;
+  pull.slots = slots;
+  pull.suspects = want == Want::kSuspects;
+  pull.isolated = want == Want::kIsolated;
+  pull.waiting = want == Want::kAny;
+  seat.pulls.push_back(&pull);
+  seat.promised_slots += slots;
+  source->pulling_isolated |= pull.isolated;
+
+  internal::Request request;
+  internal::Pull& asked = *request.mutable_pull();
+  asked.set_kind(pull.kind);
+  asked.set_slots(slots);
+  asked.set_suspect(pull.suspects);
+  asked.set_shares_taken(seat.taker->occupancy().shares_taken());
+  asked.set_isolated(pull.isolated);
+  asked.set_calls_only(seat.taker->wants_calls_only());
+  asked.set_incarnation(incarnation_);
+  if (pull.waiting) {
+    asked.set_ticket(ticket);
+    ++source->waiting_pulls;
+  } else {
+    StartPatience(pull);
+  }
+  pull.requester.emplace(broker_, router_, [this, ticket](Answer& answer) {
+    if (answer.tag != kRecallTag) OnAnswer(ticket, answer.reply);
+  });
+  pull.requester->SendTo(pull.member, 0, std::move(request));
+}
+
+bool Pulls::Recall(Seat& seat, absl::FunctionRef<bool(const Pull&)> chosen) {
+  bool any = false;
+  for (Pull* pull : seat.pulls) {
+    if (!pull->waiting || pull->recalled || !chosen(*pull)) continue;
+    any = pull->recalled = true;
+    internal::Request request;
+    request.mutable_recall()->set_kind(pull->kind);
+    request.mutable_recall()->set_ticket(pull->ticket);
+    pull->requester->SendTo(pull->member, kRecallTag, std::move(request));
+    StartPatience(*pull);
+  }
+  return any;
+}
+
+void Pulls::StartPatience(Pull& pull) {
+  pull.patience.Start(router_.IsBlocked(pull.member) ? absl::ZeroDuration() : kPatience,
+                      [this, &pull] {
+                        GiveSlotsBack(pull);
+                        pull.overdue = true;
+                        ++overdue_[pull.member];
+                      });
+}
+
+void Pulls::GiveSlotsBack(Pull& pull) {
+  if (pull.seat == nullptr) return;
+  Wake(*pull.seat);
+  if (std::erase(pull.seat->pulls, &pull) > 0) pull.seat->promised_slots -= pull.slots;
+}
+
+void Pulls::OnAnswer(uint64_t ticket, Reply& reply) {
+  const std::unique_ptr<Pull> pull = std::move(pulls_.extract(ticket).mapped());
+  GiveSlotsBack(*pull);
+  if (pull->overdue && --overdue_[pull->member] == 0) overdue_.erase(pull->member);
+  TakeLeases(*pull, reply.leased);
+
+  const std::shared_ptr<Source> source = pull->source.lock();
+  if (source == nullptr) return;
+  if (pull->waiting) --source->waiting_pulls;
+  if (pull->isolated) source->pulling_isolated = false;
+  // Without an offer, nothing would say when its supply had ceased to be true.
+  if (!source->offer.has_value()) return;
+  const internal::Supply& supply = reply.head.supply();
+  const bool is_news = source->jobs || supply.jobs() || source->share != 0 || supply.share() != 0 ||
+                       source->isolated || supply.isolated() || pull->overdue;
+  if (reply.head.has_supply() && is_news) offers_.SetSupply(*source, supply);
+  if (reply.leased.empty() && !pull->recalled) {
+    source->pause.Start(kPauseAfterFalseAlarm, [this, &kind = source->kind] { Wake(kind); });
+  }
+}
+
+void Pulls::TakeLeases(const Pull& pull, std::vector<Leased>& leases) {
+  std::vector<LeaseKey> unwanted;
+  for (Leased& leased : leases) {
+    if (pull.seat != nullptr && Admits(*pull.seat->taker, leased)) {
+      pull.seat->taker->Assign(std::move(leased));
+    } else {
+      unwanted.push_back(leased.lease);
+    }
+  }
+  if (unwanted.size() < leases.size()) pull.seat->last_source = pull.source;
+  if (!unwanted.empty()) hand_back_(std::move(unwanted));
+}
+
+}  // namespace gyre

@@ -1,0 +1,199 @@
+#include "services/protocol/work_stream.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "services/protocol/submit_stream.h"
+#include "services/protocol/times.h"
+#include "services/protocol/wire.h"
+
+namespace gyre {
+namespace {
+
+using v1::Assignment;
+using v1::AssignmentTable;
+using v1::WorkResponse;
+
+constexpr size_t kLeaseBytes = 40;
+
+bool Fits(int column, int rows) { return column == 0 || column == rows; }
+
+void AppendLease(std::string& encoded, int field, const LeaseKey& lease) {
+  const NestedField nested(encoded, field);
+  AppendField(encoded, v1::Lease::kJobFieldNumber, JobIdText(lease.first).view());
+  encoded.append(ShortMessage().Fixed64(v1::Lease::kNumberFieldNumber, lease.second).encoded());
+}
+
+template <typename Items, typename GetLease>
+void AppendLeaseTable(std::string& encoded, int field, const Items& items, GetLease lease_of) {
+  v1::LeaseTable table;
+  table.mutable_jobs()->Reserve(static_cast<int>(items.size()));
+  table.mutable_numbers()->Reserve(static_cast<int>(items.size()));
+  for (const auto& item : items) {
+    const LeaseKey& lease = std::invoke(lease_of, item);
+    table.add_jobs(lease.first);
+    table.add_numbers(lease.second);
+  }
+  AppendField(encoded, field, table);
+}
+
+bool IsAlike(const Leased& a, const Leased& b) {
+  if (a.attempt != b.attempt || a.timeout_us != b.timeout_us || a.spec.kind() != b.spec.kind() ||
+      a.spec.key().empty() != b.spec.key().empty()) {
+    return false;
+  }
+  if (!a.spec.has_metadata() && !b.spec.has_metadata()) return true;
+  return a.spec.before_payload() == b.spec.before_payload() &&
+         a.spec.after_payload() == b.spec.after_payload();
+}
+
+// An encoded Assignment with what those that are alike share.
+std::string SharedPartOf(const Leased& leased) {
+  Assignment shared;
+  shared.mutable_kind()->assign(leased.spec.kind());
+  shared.set_attempt(leased.attempt);
+  leased.spec.AddMetadataTo(*shared.mutable_metadata());
+  SetDuration(*shared.mutable_timeout(), absl::Microseconds(leased.timeout_us));
+  return shared.SerializeAsString();
+}
+
+std::string_view StateOf(const Leased& leased) {
+  return leased.state != nullptr ? *leased.state : std::string_view();
+}
+
+void AppendEach(std::string& encoded, std::span<const Leased> alike) {
+  const std::string shared = SharedPartOf(alike.front());
+  std::string head;
+  for (const Leased& leased : alike) {
+    const std::string_view payload = leased.spec.payload();
+    const std::string_view state = StateOf(leased);
+    head = shared;
+    AppendLease(head, Assignment::kLeaseFieldNumber, leased.lease);
+    if (!leased.spec.key().empty())
+      AppendField(head, Assignment::kKeyFieldNumber, leased.spec.key());
+    if (!state.empty()) AppendField(head, Assignment::kStateFieldNumber, state);
+    head.append(ShortMessage().Length(Assignment::kPayloadFieldNumber, payload.size()).encoded());
+    const size_t size = head.size() + payload.size();
+    encoded.append(ShortMessage().Length(WorkResponse::kAssignmentsFieldNumber, size).encoded());
+    encoded.append(head).append(payload);
+  }
+}
+
+void AppendTable(std::string& encoded, std::span<const Leased> alike) {
+  const NestedField table(encoded, WorkResponse::kTablesFieldNumber);
+  AppendField(encoded, AssignmentTable::kSharedFieldNumber, SharedPartOf(alike.front()));
+  AppendLeaseTable(encoded, AssignmentTable::kLeasesFieldNumber, alike, &Leased::lease);
+  for (const Leased& leased : alike) {
+    AppendField(encoded, AssignmentTable::kPayloadsFieldNumber, leased.spec.payload());
+    if (leased.spec.key().empty()) continue;
+    AppendField(encoded, AssignmentTable::kKeysFieldNumber, leased.spec.key());
+    AppendField(encoded, AssignmentTable::kStatesFieldNumber, StateOf(leased));
+  }
+}
+
+size_t CountFields(std::string_view encoded) {
+  size_t count = 0;
+  for (Fields fields(encoded); fields.Next();) count += fields.has_bytes() ? 1 : 0;
+  return count;
+}
+
+}  // namespace
+
+absl::Status TooManyWorkItems() {
+  return absl::InvalidArgumentError(
+      absl::StrCat("a batch is over the limit of ", kMaxWorkItems, " leases, outcomes or calls"));
+}
+
+absl::StatusOr<v1::WorkRequest> ReadWorkRequest(std::string_view encoded) {
+  // An outcome in a table of its own is four fields.
+  constexpr size_t kMaxFields = 8 * kMaxWorkItems;
+  size_t count = 0;
+  for (Fields fields(encoded); fields.Next() && count <= kMaxFields; ++count) {
+    if (fields.field() == v1::WorkRequest::kHelloFieldNumber ||
+        fields.field() == v1::WorkRequest::kSuccessesFieldNumber) {
+      count += CountFields(fields.bytes());
+    }
+  }
+  if (count > kMaxFields) return TooManyWorkItems();
+  v1::WorkRequest request;
+  if (!Decode(encoded, request)) return MalformedBatch();
+  return request;
+}
+
+Outcome OutcomeOf(v1::Outcome& sent) {
+  Outcome outcome;
+  if (sent.has_success() && sent.success().follow_ups().empty() &&
+      sent.success().events().empty()) {
+    v1::Success& success = *sent.mutable_success();
+    if (!success.result().empty()) outcome.result = std::move(*success.mutable_result());
+    if (success.has_state()) outcome.state = std::move(*success.mutable_state());
+    return outcome;
+  }
+  // They would escape every limit, and could nest too deeply for a record around them.
+  sent.DiscardUnknownFields();
+  outcome.other = std::make_shared<v1::Outcome>(std::move(sent));
+  return outcome;
+}
+
+size_t CountOutcomes(const v1::WorkRequest& request) {
+  size_t count = request.outcomes_size();
+  for (const v1::SuccessTable& table : request.successes()) count += table.leases().jobs_size();
+  return count;
+}
+
+absl::StatusOr<std::vector<Outcome>> TakeOutcomes(v1::WorkRequest& request,
+                                                  std::vector<v1::Lease>& malformed) {
+  std::vector<Outcome> outcomes;
+  outcomes.reserve(CountOutcomes(request));
+  for (v1::Outcome& sent : *request.mutable_outcomes()) {
+    if (const std::optional<LeaseKey> lease = KeyOf(sent.lease())) {
+      outcomes.push_back(OutcomeOf(sent));
+      outcomes.back().lease = *lease;
+    } else {
+      malformed.push_back(std::move(*sent.mutable_lease()));
+    }
+  }
+  for (v1::SuccessTable& table : *request.mutable_successes()) {
+    const v1::LeaseTable& leases = table.leases();
+    const int rows = leases.jobs_size();
+    if (leases.numbers_size() != rows || !Fits(table.results_size(), rows) ||
+        !Fits(table.states_size(), rows)) {
+      return absl::InvalidArgumentError("a table's columns are of unequal length");
+    }
+    for (int i = 0; i < rows; ++i) {
+      Outcome& outcome = outcomes.emplace_back();
+      outcome.lease = {leases.jobs(i), leases.numbers(i)};
+      if (!table.results().empty()) outcome.result = std::move(*table.mutable_results(i));
+      if (!table.states().empty()) outcome.state = std::move(*table.mutable_states(i));
+    }
+  }
+  return outcomes;
+}
+
+std::string WorkNews::Encode(bool compact) const {
+  size_t size = kLeaseBytes * (assignments.size() + recorded.size());
+  for (const Leased& leased : assignments) {
+    size += leased.spec.encoded().size() + StateOf(leased).size();
+  }
+  std::string encoded;
+  encoded.reserve(size);
+  for (auto first = assignments.begin(); first != assignments.end();) {
+    const auto end = std::find_if(first + 1, assignments.end(),
+                                  [&first](const Leased& each) { return !IsAlike(*first, each); });
+    (compact ? AppendTable : AppendEach)(encoded, {std::exchange(first, end), end});
+  }
+  if (!compact) {
+    for (const LeaseKey& lease : recorded) {
+      const NestedField receipt(encoded, WorkResponse::kReceiptsFieldNumber);
+      AppendLease(encoded, v1::Receipt::kLeaseFieldNumber, lease);
+    }
+  } else if (!recorded.empty()) {
+    AppendLeaseTable(encoded, WorkResponse::kRecordedFieldNumber, recorded, std::identity());
+  }
+  rest.AppendToString(&encoded);
+  return encoded;
+}
+
+}  // namespace gyre

@@ -1,0 +1,61 @@
+// A router's record of one request, from when it is asked until its last reply.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "services/routing/session.h"
+
+namespace gyre {
+
+// Its link is in its session's list, or in the router's list of those to clear away.
+struct Entry : internal::Link {
+  enum class Stage : uint8_t {
+    kBehind,  // Its session's last submission to the partition has not been answered.
+    kUnsent,
+    kSent,
+    kStanding,  // All of it has had a first reply.
+  };
+
+  // One job of a submission.
+  struct Job {
+    enum class Stage : uint8_t { kUnanswered, kAwaited, kDone };
+
+    uint64_t tag = 0;
+    JobId id = 0;  // While it is awaited.
+    bool wait = false;
+    Stage stage = Stage::kUnanswered;
+  };
+
+  bool is_submission() const { return !jobs.empty(); }
+  Submission& submission() const { return std::get<Submission>(*body); }
+
+  // A new one each time that it is sent again, so that no reply to an earlier copy counts.
+  uint64_t number = 0;
+  uint64_t first_number = 0;
+  std::shared_ptr<Session> session;
+  uint64_t tag = 0;
+  // The owner may share it, so it does not change once it has been sent. A submission's is let go
+  // when it stands.
+  std::shared_ptr<RequestBody> body;
+  size_t weight = 0;
+  Partition partition = 0;
+  Stage stage = Stage::kUnsent;
+  bool addressed = false;  // To `sent_to`, whatever that owns.
+  uint64_t sent_to = 0;
+
+  // The rest is for a submission. Its jobs are in the order of those in its body.
+  std::vector<Job> jobs;
+  size_t unanswered = 0;
+  size_t awaited = 0;
+  size_t submitting_bytes = 0;
+  bool defer_large = false;
+  // Whether the router has numbered its jobs, and from where.
+  bool numbered = false;
+  uint64_t first_sequence = 0;
+  uint64_t next = 0;  // The number of the entry that is behind it.
+};
+
+}  // namespace gyre

@@ -1,0 +1,69 @@
+#include "services/store/actors/checkpointer.h"
+
+#include <utility>
+
+namespace gyre {
+
+Checkpointer::Checkpointer(Birth& birth, StoreAccess& access,
+                           absl::AnyInvocable<void(JournalPosition, BlockRange)> on_checkpointed)
+    : Service(birth, ServiceId::kCheckpointer),
+      access_(access),
+      on_checkpointed_(std::move(on_checkpointed)),
+      timer_(loop()),
+      thread_(*this, "gyre-checkpoint", access.options.executor) {
+  timer_.Unref();
+  ConsiderCheckpoint();
+}
+
+void Checkpointer::OnDurable(JournalPosition position) {
+  durable_ = position;
+  ConsiderCheckpoint();
+}
+
+void Checkpointer::Sync(Callback done) {
+  syncs_.push_back(std::move(done));
+  ConsiderCheckpoint();
+}
+
+void Checkpointer::ConsiderCheckpoint() {
+  if (checkpointing_ || access_.failed) return;
+  const StoreOptions& options = access_.options;
+  if (!syncs_.empty() || durable_.bytes - checkpointed_.bytes >= options.checkpoint_bytes)
+    return Checkpoint();
+  if (!timer_.active()) timer_.Start(options.checkpoint_every, [this] { Checkpoint(); });
+}
+
+void Checkpointer::Checkpoint() {
+  timer_.Stop();
+  checkpointing_ = true;
+  thread_.Run([this, position = durable_] { return access_.backend->Checkpoint(position.commits); },
+              [this, position = durable_, syncs = std::exchange(syncs_, {})](
+                  const absl::StatusOr<BlockRange>& blocks) mutable {
+                if (!access_.Wrote(blocks.status())) return;
+                checkpointing_ = false;
+                on_checkpointed_(checkpointed_ = position, *blocks);
+                ConsiderCheckpoint();
+                for (Callback& done : syncs) done();
+              });
+}
+
+void Checkpointer::Claim(ClaimRequest request, OnClaimed done) {
+  if (access_.failed) return;
+  thread_.Run(
+      [this, request = std::move(request)] { return access_.backend->Claim(request); },
+      [this, done = std::move(done)](absl::StatusOr<std::vector<PartitionImage>> images) mutable {
+        if (access_.Wrote(images.status())) done(*std::move(images));
+      });
+}
+
+void Checkpointer::Release(std::vector<Partition> partitions, Callback done) {
+  Sync([this, partitions = std::move(partitions), done = std::move(done)]() mutable {
+    thread_.Run(
+        [this, partitions = std::move(partitions)] { return access_.backend->Release(partitions); },
+        [this, done = std::move(done)](const absl::Status& status) mutable {
+          if (access_.Wrote(status)) done();
+        });
+  });
+}
+
+}  // namespace gyre

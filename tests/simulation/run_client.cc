@@ -1,0 +1,152 @@
+#include "tests/simulation/run_client.h"
+
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "services/protocol/reports.h"
+#include "services/routing/locator.h"
+
+namespace gyre::simulation {
+namespace {
+
+constexpr uint64_t kSender = 1000;
+
+bool IsAnswered(const KeylessJob& job) { return job.refused || job.id != 0; }
+
+}  // namespace
+
+// Does what the gateway does for a stream.
+class RunClient::Call {
+ public:
+  Call(Router& router, Stream<Call>::Reply reply, RunClient& client)
+      : reply_(std::move(reply)),
+        client_(client),
+        requester(router, router, [this](const Answer& answer) { OnAnswer(answer); }),
+        locator(
+            router, router,
+            [this](absl::StatusOr<Submission> jobs) {
+              jobs.ok() ? requester.Submit(*std::move(jobs)) : Abort();
+            },
+            kPartitionsInUse) {}
+
+ private:
+  void OnAnswer(const Answer& answer) {
+    if (answer.aborted) return Abort();
+    if (answer.reply.news.empty() && answer.head().has_report()) {
+      Report(answer.tag, answer.head().report());
+    }
+    for (const JobNews& news : answer.reply.news) {
+      v1::Report report;
+      report.mutable_job()->set_id(FormatJobId(news.id));
+      report.mutable_job()->set_status(news.status);
+      report.mutable_job()->set_result(news.result);
+      Report(news.tag, report);
+    }
+  }
+  void Report(uint64_t tag, const v1::Report& report) {
+    reply_([&client = client_, tag, report] { client.Take(tag, report); });
+  }
+  void Abort() {
+    reply_([&client = client_] { client.aborted_ = true; });
+  }
+
+  const Stream<Call>::Reply reply_;
+  RunClient& client_;
+
+ public:
+  Requester requester;
+  Locator locator;
+};
+
+void RunClient::Step() {
+  if (!stream_.has_value() || !stream_->kernel_lives() || aborted_ || world_.Fault(200)) Connect();
+  if (!stream_.has_value()) return;
+  if (world_.Fault(250)) AddRun();
+  if (!jobs_.empty() && world_.Fault(40)) Cancel(world_.Below(std::ssize(jobs_)));
+  for (size_t sequence = 0; world_.calm && sequence < jobs_.size(); ++sequence) {
+    const KeylessJob& job = jobs_[sequence];
+    if (job.spec.kind() == kUnservedKind && !job.cancelling) Cancel(sequence);
+  }
+}
+
+void RunClient::Connect() {
+  stream_.reset();
+  aborted_ = false;
+  Kernel* const kernel = cluster_.Any();
+  if (kernel == nullptr) return;
+  stream_.emplace(cluster_, *kernel, [this](Kernel& host, const Stream<Call>::Reply& reply) {
+    return std::make_shared<Call>(host.router(), reply, *this);
+  });
+  ++streams_;
+  sent_below_ = jobs_.size();
+  Send(0, jobs_.size());
+  for (size_t sequence = 0; sequence < jobs_.size(); ++sequence) {
+    const KeylessJob& job = jobs_[sequence];
+    if (job.id == 0 || job.finished()) continue;
+    if (job.cancelling) Cancel(sequence);
+    internal::Request wait;
+    wait.set_wait(job.id);
+    stream_->Send([sequence, wait](Call& call) { call.requester.Send(sequence, wait); });
+  }
+}
+
+void RunClient::AddRun() {
+  constexpr std::array kKinds = {kWorkersKind, kHandlersKind, kUnservedKind};
+  v1::JobSpec spec;
+  spec.set_kind(kKinds[world_.Below(kKinds.size())]);
+  const size_t first = jobs_.size();
+  const int64_t longest = spec.kind() == kUnservedKind ? 2 * kMaxBacklog : 8;
+  for (int64_t count = 1 + world_.Below(longest); count > 0; --count) {
+    spec.set_payload(absl::StrCat("<", jobs_.size(), ".>"));
+    spec.clear_delay();
+    if (world_.OneIn(10)) spec.mutable_delay()->set_nanos(static_cast<int>(world_.Below(50 * kMs)));
+    jobs_.push_back({spec});
+  }
+  Send(first, jobs_.size());
+}
+
+void RunClient::Send(size_t from, size_t to) {
+  const uint64_t answered_below = std::ranges::find_if_not(jobs_, IsAnswered) - jobs_.begin();
+  Submission batch{
+      .token = {.sender = kSender, .answered_below = answered_below, .stream = streams_},
+      .form = Submission::Form::kBriefNews};
+  for (size_t sequence = from; sequence < to; ++sequence) {
+    const KeylessJob& job = jobs_[sequence];
+    if (!IsAnswered(job)) {
+      batch.jobs.push_back(
+          {.tag = sequence, .sequence = sequence, .spec = Spec(job.spec), .wait = true});
+    }
+    if (batch.jobs.empty() || (sequence + 1 < to && !world_.OneIn(20))) continue;
+    stream_->Send([batch, below = sent_below_](Call& call) { call.locator.Submit(batch, below); });
+    batch.jobs.clear();
+  }
+}
+
+void RunClient::Cancel(size_t sequence) {
+  KeylessJob& job = jobs_[sequence];
+  if (job.id == 0 || job.finished()) return;
+  job.cancelling = true;
+  internal::Request cancel;
+  cancel.set_cancel(job.id);
+  stream_->Send([sequence, cancel](Call& call) { call.requester.Send(sequence, cancel); });
+}
+
+void RunClient::Take(size_t sequence, const v1::Report& report) {
+  KeylessJob& job = jobs_[sequence];
+  const std::string& name = job.spec.payload();
+  const absl::Status status = StatusOf(report);
+  Trace(
+      absl::StrCat(name, " is ", report.job().id(), " ", report.job().status(), status.ToString()));
+  if (absl::IsResourceExhausted(status) && job.id == 0) {
+    job.refused = true;
+  } else if (absl::IsNotFound(status) && job.cancelling && cluster_.has_expiry()) {
+    job.status = v1::JOB_STATUS_CANCELLED;
+  } else if (status.ok()) {
+    History::Saw(job, report.job());
+  } else if (!absl::IsFailedPrecondition(status) || !job.cancelling) {
+    Violation("guarantee 1: " + name + " got: " + report.message());
+  }
+}
+
+}  // namespace gyre::simulation

@@ -1,0 +1,38 @@
+// Submits runs of jobs without keys, as a sender that marks its resends. Some are delayed, and some
+// are cancelled. Those of a kind that nobody serves pile up until runs are partly refused.
+#pragma once
+
+#include <optional>
+
+#include "tests/simulation/history.h"
+#include "tests/simulation/stream.h"
+
+namespace gyre::simulation {
+
+class RunClient {
+ public:
+  RunClient(Cluster& cluster, History& history)
+      : cluster_(cluster), world_(cluster.world()), jobs_(history.keyless) {}
+
+  void Step();
+
+ private:
+  class Call;
+
+  void Connect();
+  void AddRun();
+  // Sends those in the range that have had no answer, in batches that are cut at random.
+  void Send(size_t from, size_t to);
+  void Cancel(size_t sequence);
+  void Take(size_t sequence, const v1::Report& report);
+
+  Cluster& cluster_;
+  World& world_;
+  std::deque<KeylessJob>& jobs_;
+  uint32_t streams_ = 0;
+  size_t sent_below_ = 0;
+  bool aborted_ = false;
+  std::optional<Stream<Call>> stream_;
+};
+
+}  // namespace gyre::simulation
