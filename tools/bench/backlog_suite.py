@@ -165,7 +165,7 @@ def rows_at(backlog: Backlog, jobs: int, checked: bool) -> Iterator[measure.Row]
     yield row("memory after a restart", "MiB", "restarted_mib", 500)
     yield row("restart", "s", "restart_seconds", 5)
     yield row("echo p99 after a restart", "ms", "restarted_ms", 100)
-    yield row("echo p99 while filling", "ms", "filling_ms")
+    yield row("echo p99 while filling", "ms", "filling_ms", 100)
     yield row("filling", "jobs/s", "jobs_a_second")
     yield row("disk", "bytes a job", "disk_bytes_a_job")
 

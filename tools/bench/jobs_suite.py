@@ -72,12 +72,19 @@ def throughput(name: str, sides: Mapping[str, Side], target: float) -> Row:
     return Row(name, "jobs/s", read(sides, rate_of), min_ratio=target, bystanders=["release"])
 
 
+def scrape(queue: Queue) -> str:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(queue.metrics_url) as page:
+        return str(page.read().decode())
+
+
+def total(page: str, metric: str) -> float:
+    return sum(map(float, re.findall(rf"^{metric}{{.*}} (.*)", page, re.M)))
+
+
 def lag_counts(queue: Queue) -> dict[float, float]:
     """The histogram of lag over all kernels: how many fell at or under each bound."""
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        queue.metrics_url
-    ) as page:
-        found = re.findall(r'gyre_loop_lag_seconds_bucket{.*le="(.*)"} (.*)', page.read().decode())
+    found = re.findall(r'gyre_loop_lag_seconds_bucket{.*le="(.*)"} (.*)', scrape(queue))
     counts: dict[float, float] = {0: 0}
     for bound, number in found:
         counts[float(bound)] = counts.get(float(bound), 0) + float(number)
@@ -193,6 +200,18 @@ class Suite:
         sides = {"gyre": at_half_of_peak}
         yield Row("lag at half of peak, p99", "ms", sides, True, limit=5, rounds=3)
 
+    def accounting(self) -> Iterator[Row]:
+        def outside_services(*work: str) -> float:
+            with self.gyre(*work)() as queue:
+                trial.run(queue, *self.sample)
+                page = scrape(queue)
+            inside = total(page, "gyre_service_busy_seconds_total")
+            return 100 * (1 - inside / total(page, "gyre_loop_busy_seconds_total"))
+
+        for name, work in {"a worker": [], "a plugin": [KEYS]}.items():
+            sides = {"gyre": partial(outside_services, *work)}
+            yield Row(f"busy time outside services, {name}", "%", sides, True, limit=10, rounds=1)
+
     def growth(self) -> Iterator[Row]:
         base = self.gyre(KEYS)
         with side_by_side(self.keep, self.sample, more=self.gyre(KEYS + "0"), base=base) as sides:
@@ -214,8 +233,10 @@ def rows(quick: bool) -> Iterator[Row]:
         if quick
         else Suite(built, released, seconds=4, keep=300_000, backlog=2_000_000)
     )
-    for group in suite.batched, suite.drained, suite.lone, suite.commands, suite.lag, suite.growth:
+    for group in suite.batched, suite.drained, suite.lone, suite.commands, suite.lag:
         yield from group()
+    yield from suite.accounting()
+    yield from suite.growth()
 
 
 measure.main(rows)

@@ -29,11 +29,14 @@ class Server:
     def status(self) -> Any:
         return json.loads(self.run("status", "--json"))
 
+    def submit(self, jobs: list[dict[str, str]], *flags: str) -> None:
+        file = "".join(json.dumps(job) + "\n" for job in jobs).encode()
+        self.run("submit", "--file", "-", *flags, stdin=file)
+
     def seconds_to_finish(self, jobs: list[dict[str, str]]) -> float:
         """Sends them over one connection. The time includes starting the client."""
-        file = "".join(json.dumps(job) + "\n" for job in jobs).encode()
         start = time.monotonic()
-        self.run("submit", "--file", "-", "--wait", stdin=file)
+        self.submit(jobs, "--wait")
         return time.monotonic() - start
 
     def processes(self) -> list[Path]:

@@ -1,4 +1,5 @@
 // gyre_driver ADDRESS [OPTIONS]: gyre, through workers of its own unless --keys or --kind is given.
+// Like gyre's own clients it numbers its jobs, and uses the compact form if the server has it.
 
 #include <grpcpp/grpcpp.h>
 
@@ -72,20 +73,34 @@ class GyreQueue final : public Queue {
     if (stream_ == nullptr) stream_ = v1::Jobs::Stub(channel_).SubmitStream(&context_);
     WriteBatch(payloads);
     std::vector<bool> accepted(payloads.size());
-    for (size_t answered = 0; answered < payloads.size();) {
+    size_t answered = 0;
+    // `result` is null until the job has succeeded.
+    const auto take = [&](uint64_t sequence, std::string_view id, const std::string* result) {
+      const size_t index = sequence - sent_;
+      if (!accepted.at(index)) ledger.Accepted(id, payloads[index]);
+      accepted[index] = true;
+      if (waits() && result == nullptr) return;
+      ++answered;
+      if (options_.keys > 0) tallies_.Check(places_[index], *result);
+      if (waits()) ledger.Finished(id, options_.keys > 0 ? payloads[index] : *result);
+    };
+    while (answered < payloads.size()) {
       auto& response = New<v1::SubmitStreamResponse>();
       if (!stream_->Read(&response)) Die(stream_->Finish().error_message());
+      compact_ |= response.compact();
+      const v1::AcceptedTable& news = response.accepted();
+      for (int i = 0; i < news.ids_size(); ++i) {
+        take(news.sequences(i), JobIdText(news.ids(i)).view(), nullptr);
+      }
       for (const v1::Report& report : response.reports()) {
-        if (report.code() != 0) Die(report.message());
-        const size_t index = report.sequence() - sent_;
         const v1::Job& job = report.job();
-        if (!accepted.at(index)) ledger.Accepted(job.id(), payloads[index]);
-        accepted[index] = true;
-        if (!job.error().empty()) Die(job.error());
-        if (waits() && job.status() != v1::JOB_STATUS_SUCCEEDED) continue;
-        ++answered;
-        if (options_.keys > 0) tallies_.Check(places_[index], job.result());
-        if (waits()) ledger.Finished(job.id(), options_.keys > 0 ? payloads[index] : job.result());
+        if (report.code() != 0 || !job.error().empty()) Die(report.message() + job.error());
+        const bool succeeded = job.status() == v1::JOB_STATUS_SUCCEEDED;
+        take(report.sequence(), job.id(), succeeded ? &job.result() : nullptr);
+      }
+      const v1::SucceededTable& done = response.succeeded();
+      for (int i = 0; i < done.ids_size(); ++i) {
+        take(done.sequences(i), JobIdText(done.ids(i)).view(), &done.results(i));
       }
     }
     sent_ += payloads.size();
@@ -96,9 +111,16 @@ class GyreQueue final : public Queue {
     const auto stream = v1::Workers::Stub(channel_).Work(&context_);
     v1::WorkRequest hello;
     hello.mutable_hello()->add_kinds(kind_);
+    hello.mutable_hello()->set_compact(true);
     hello.set_slots(batch);
     stream->Write(hello);
     absl::flat_hash_map<JobId, std::string> payloads;
+    const auto finish = [&](JobId id) {
+      const auto held = payloads.find(id);
+      if (held == payloads.end()) Die(FormatJobId(id) + " has a receipt, but was not assigned");
+      ledger.Finished(JobIdText(id).view(), held->second);
+      payloads.erase(held);
+    };
     while (true) {
       auto& response = New<v1::WorkResponse>();
       if (!stream->Read(&response)) break;
@@ -109,13 +131,18 @@ class GyreQueue final : public Queue {
         outcome.unsafe_arena_set_allocated_lease(job.unsafe_arena_release_lease());
         outcome.mutable_success();
       }
-      if (request.outcomes_size() > 0) stream->Write(request);
+      for (v1::AssignmentTable& table : *response.mutable_tables()) {
+        for (int i = 0; i < table.payloads_size(); ++i) {
+          payloads[table.leases().jobs(i)] = std::move(*table.mutable_payloads(i));
+        }
+        request.add_successes()->unsafe_arena_set_allocated_leases(
+            table.unsafe_arena_release_leases());
+      }
+      if (request.outcomes_size() + request.successes_size() > 0) stream->Write(request);
+      for (const JobId id : response.recorded().jobs()) finish(id);
       for (const v1::Receipt& receipt : response.receipts()) {
         if (!receipt.refusal().empty()) Die(receipt.refusal());
-        const std::string& id = receipt.lease().job();
-        const auto held = payloads.extract(ParseJobId(id).value());
-        if (held.empty()) Die("job " + id + " has a receipt, but was not assigned");
-        ledger.Finished(id, held.mapped());
+        finish(ParseJobId(receipt.lease().job()).value());
       }
     }
     Die(stream->Finish().error_message());
@@ -128,16 +155,26 @@ class GyreQueue final : public Queue {
   void WriteBatch(const std::vector<std::string>& payloads) {
     request_.Clear();
     request_.set_wait(waits());
+    request_.set_compact(true);
+    v1::Sender& sender = *request_.mutable_sender();
+    sender.set_id(sender_);
+    sender.set_stream(1);
+    sender.set_first_sequence(sent_);
+    sender.set_answered_below(sent_);
+    v1::JobTable* table = compact_ ? request_.add_tables() : nullptr;
+    if (compact_) table->mutable_shared()->set_kind(kind_);
     places_.clear();
     for (const std::string& payload : payloads) {
-      v1::JobSpec& job = *request_.add_jobs();
-      job.set_kind(kind_);
-      job.set_payload(payload);
+      v1::JobSpec* job = compact_ ? nullptr : request_.add_jobs();
+      if (!compact_) job->set_kind(kind_);
+      *(compact_ ? table->add_payloads() : job->mutable_payload()) = payload;
       if (options_.keys > 0) {
-        job.set_key(tallies_.KeyOf(places_.emplace_back(tallies_.Next(random_()))));
+        *(compact_ ? table->add_keys() : job->mutable_key()) =
+            tallies_.KeyOf(places_.emplace_back(tallies_.Next(random_())));
       }
       if (options_.idempotent) {
-        job.set_idempotency_key(absl::StrCat(absl::Hex(random_()), absl::Hex(random_())));
+        absl::StrAppend(compact_ ? table->add_idempotency_keys() : job->mutable_idempotency_key(),
+                        absl::Hex(random_()), absl::Hex(random_()));
       }
     }
     stream_->Write(request_);
@@ -163,7 +200,9 @@ class GyreQueue final : public Queue {
   v1::SubmitStreamRequest request_;
   std::vector<char> block_ = std::vector<char>(size_t{1} << 20);
   Arena arena_{block_.data(), block_.size()};
+  const uint64_t sender_ = random_() | 1;
   uint64_t sent_ = 0;
+  bool compact_ = false;
 };
 
 }  // namespace
