@@ -201,7 +201,7 @@ class Suite:
         yield Row("lag at half of peak, p99", "ms", sides, True, limit=5, rounds=3)
 
     def accounting(self) -> Iterator[Row]:
-        def outside_services(*work: str) -> float:
+        def outside_services(work: list[str]) -> float:
             with self.gyre(*work)() as queue:
                 trial.run(queue, *self.sample)
                 page = scrape(queue)
@@ -209,7 +209,7 @@ class Suite:
             return 100 * (1 - inside / total(page, "gyre_loop_busy_seconds_total"))
 
         for name, work in {"a worker": [], "a plugin": [KEYS]}.items():
-            sides = {"gyre": partial(outside_services, *work)}
+            sides = {"gyre": partial(outside_services, work)}
             yield Row(f"busy time outside services, {name}", "%", sides, True, limit=10, rounds=1)
 
     def growth(self) -> Iterator[Row]:
