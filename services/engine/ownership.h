@@ -1,4 +1,4 @@
-// Brings the partitions that a kernel owns in queue with its supervisor's plan.
+// Brings the partitions that a kernel owns in line with its supervisor's plan.
 //
 // The plan only says who should own what. The store decides who does: a partition is free once its
 // owner has stopped its jobs, flushed, checkpointed and released it, or is dead and has had its

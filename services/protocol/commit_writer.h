@@ -28,7 +28,7 @@ class CommitWriter {
   void KeepReceipt(const Token& token, JobId job);
   void SetState(std::string_view kind, std::string_view key, uint64_t version,
                 std::string_view state);
-  // An encoded Message.
+  // An encoded OutboxMessage.
   void AddOutboxMessage(std::string_view message);
   void SetSchedule(const v1::Schedule& schedule);
 

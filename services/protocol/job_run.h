@@ -55,7 +55,7 @@ struct JobRun {
 
   // As a JobRecord if it is one job, and as a RunRecord otherwise.
   std::string Record() const;
-  // The same, as a field of an encoded Commit or Archive block.
+  // The same, as a field of an encoded Commit, or of an archive block.
   void AppendToCommit(std::string& commit) const;
   void AppendToBlock(std::string& block) const;
 

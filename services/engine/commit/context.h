@@ -23,7 +23,7 @@
 namespace gyre {
 
 // A wall clock that goes back by more than this has been corrected, and what was dated by it
-// follows. A smaller step is waited out, so that no schedule runs twice. cron draws the same queue.
+// follows. A smaller step is waited out, so that no schedule runs twice. cron draws the same line.
 inline constexpr absl::Duration kClockCorrection = absl::Hours(3);
 
 // What an engine is handed. All of it must outlive the engine.

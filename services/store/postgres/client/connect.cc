@@ -50,7 +50,7 @@ std::string UrlOf(const Parameters& parameters) {
   return absl::StrCat("postgresql://?", absl::StrJoin(pairs, "&"));
 }
 
-// A verbose message has a queue such as "FATAL:  28P01: password..." for each server that gave an
+// A verbose message has a line such as "FATAL:  28P01: password..." for each server that gave an
 // error. The last is the one at which libpq gave up.
 std::string LastSqlState(const std::string& message) {
   constexpr size_t kLength = 5;

@@ -24,7 +24,7 @@ Connection Connect(const std::string& url, const std::string& name);
 // A URL that means the same as `url`, but starts with the host that gave `connection`.
 std::string WithAnsweringHostFirst(const std::string& url, pg_conn* connection);
 
-// Throws a StoreError with one of libpq's messages, on one queue.
+// Throws a StoreError with one of libpq's messages, on one line.
 [[noreturn]] void Throw(const std::string& message,
                         absl::StatusCode code = absl::StatusCode::kUnavailable);
 

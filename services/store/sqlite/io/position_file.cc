@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kDigits = 20;
 
-// One queue of one length, which a disk writes whole or not at all.
+// One line of one length, which a disk writes whole or not at all.
 std::string Encode(uint64_t position) {
   const std::string digits = absl::StrCat(absl::Dec(position, absl::kZeroPad20));
   return absl::StrCat(digits, " ", absl::Hex(Checksum(digits), absl::kZeroPad16), "\n");
@@ -37,10 +37,10 @@ PositionFile::PositionFile(const fs::path& database)
 void PositionFile::Write(uint64_t position) const { file_.Write(0, Encode(position)); }
 
 bool PositionFile::Check(uint64_t reached) const {
-  std::string queue = Encode(0);
-  queue.resize(file_.Read(0, queue));
+  std::string line = Encode(0);
+  line.resize(file_.Read(0, line));
   uint64_t known = 0;
-  if (!absl::SimpleAtoi(queue.substr(0, kDigits), &known) || queue != Encode(known)) {
+  if (!absl::SimpleAtoi(line.substr(0, kDigits), &known) || line != Encode(known)) {
     ThrowDamaged(file_.path(), "it does not match its checksum");
   }
   if (reached < known) {
