@@ -279,6 +279,20 @@ TEST_F(RouterTest, ARefusalForWantOfRoomSticksToTheCallerAndTheActor) {
   EXPECT_EQ(client_.replies[1].report().code(), client_.replies[0].report().code());
 }
 
+TEST_F(RouterTest, AFullRouterStillPassesOnWhatWouldEmptyIt) {
+  Submission flood;
+  const Spec large(Submit("k", std::string(size_t{1} << 20, 'x')).submit().job());
+  flood.jobs.resize(1024, {.spec = large});
+  client_.Submit(std::move(flood));
+  Pass();
+  Client late(router_), broker(router_);
+  late.Send(0, Submit("j", "refused"));
+  broker.SendTo(1, 0, Offer());
+  EXPECT_TRUE(Only().request.has_offer());
+  EXPECT_THAT(std::string(late.aborted.message()), HasSubstr("1 GiB"));
+  EXPECT_TRUE(broker.aborted.ok());
+}
+
 TEST_F(RouterTest, AnAcceptedSubmissionStandsAsAWaitAndFollowsItsJob) {
   client_.Send(0, Submit("k", "a", /*wait=*/true));
   Give(ReplyTo(Only(), /*more=*/true));

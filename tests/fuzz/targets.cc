@@ -15,6 +15,7 @@
 #include "services/protocol/channel.h"
 #include "services/protocol/spec.h"
 #include "services/protocol/submit_stream.h"
+#include "services/protocol/work_stream.h"
 #include "services/schedules/cron.h"
 #include "services/security/tokens.h"
 #include "services/store/checkpoint/job_changes.h"
@@ -164,6 +165,31 @@ std::string ExampleSubmittedBatch() {
   return request.SerializeAsString();
 }
 
+// It takes what Protobuf takes, and accounts for every outcome.
+void WorkersBatch(const std::string& input) {
+  const google::protobuf::LogSilencer quiet;
+  absl::StatusOr<v1::WorkRequest> batch = ReadWorkRequest(input);
+  if (input.size() < kMaxWorkItems) Require(batch.ok() == v1::WorkRequest().ParseFromString(input));
+  if (!Accepted(batch.status())) return;
+  const size_t count = CountOutcomes(*batch);
+  std::vector<v1::Lease> malformed;
+  const absl::StatusOr<std::vector<Outcome>> outcomes = TakeOutcomes(*batch, malformed);
+  if (Accepted(outcomes.status())) Require(outcomes->size() + malformed.size() == count);
+}
+
+std::string ExampleWorkersBatch() {
+  v1::WorkRequest request;
+  request.mutable_hello()->add_kinds("a");
+  v1::Outcome& outcome = *request.add_outcomes();
+  WriteLease({1, 2}, *outcome.mutable_lease());
+  outcome.mutable_success()->add_events("event");
+  v1::SuccessTable& table = *request.add_successes();
+  table.mutable_leases()->add_jobs(3);
+  table.mutable_leases()->add_numbers(4);
+  table.add_results("result");
+  return request.SerializeAsString();
+}
+
 template <typename Message>
 void PeerBatchOf(const std::string& input) {
   std::vector<Message> batch, again;
@@ -306,6 +332,7 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
       {"text", {Text, "caf\xc3\xa9\x1b[0m\xc2\x9b\xff"}},
       {"time", {Time, "2030-01-31T10:00:00.5+01:00"}},
       {"tokens", {TokenFile, "\xef\xbb\xbf# old\r\n first \r\n\r\nsecond"}},
+      {"workers-batch", {WorkersBatch, ExampleWorkersBatch()}},
   };
   return kTargets;
 }
