@@ -170,7 +170,9 @@ class Engine::Parts final : private Ownership::Holder {
   Context context_;
   WorkingSet jobs_{context_,
                    {.on_queued = [this](Kind& kind) { Wake(kind); },
-                    .on_timed = [this](Kind* kind) { alarms_.Wake(kind); }}};
+                    .on_timed = [this](Kind* kind) { alarms_.Wake(kind); },
+                    .on_lease_divided = [this](const Run& shared,
+                                               LiveJob& job) { leases_.Divide(shared, job); }}};
   Subscribers subscribers_{context_};
   Outbox outbox_{context_};
   Lifecycle lifecycle_{context_, jobs_, subscribers_, outbox_};

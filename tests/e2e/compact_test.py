@@ -9,7 +9,7 @@ import pytest
 from grpc import StatusCode
 from gyre._proto import pb
 from harness import PATIENCE, wait_until
-from node import wait_for_kernels
+from node import scrape, total, wait_for_kernels
 from python_support import client_of
 from raw_worker import RawWorker, open_channel
 
@@ -442,6 +442,49 @@ def test_a_compact_worker_gets_tables_and_sends_results_or_none(shared_server, c
     jobs = [client.get(job) for job in ids]
     assert {job.status for job in jobs} == {"succeeded"}
     assert [job.result for job in jobs] == [b"" if n % 2 else b"of %d" % n for n in range(60)]
+
+
+def in_order_of_ids(assignments):
+    """By partition first, so that neighbours in a run are neighbours here."""
+    return sorted(assignments, key=lambda each: (each.lease.job[-2:], each.lease.job))
+
+
+@pytest.mark.parametrize("from_disk", [False, True])
+def test_each_job_of_a_run_keeps_its_own_fate(gyre, from_disk):
+    server = gyre.serve("--kernels=1")
+    ids = [report.job.id for report in submit(server, tables=[table("work", range(100))])]
+    if from_disk:
+        server.stop()
+        server.start()
+    with CompactWorker(server, "work") as worker:
+        given = in_order_of_ids(worker.take(100))
+        assert {each.lease.job: each.payload for each in given} == dict(
+            zip(ids, numbered(range(100)))
+        )
+        results = [b"of " + each.payload for each in given]
+        worker.succeed(given[:30], results=results[:30])
+        worker.succeed(given[30:60])
+        worker.send(outcomes=[dict(lease=given[60].lease, failure=dict(permanent=True))])
+        worker.succeed(given[61:], results=results[61:])
+        assert worker.refusals(given) == [""] * 100
+    expected = [("succeeded", result) for result in results]
+    expected[30:60] = [("succeeded", b"")] * 30
+    expected[60] = ("failed", b"")
+
+    def fates():
+        with client_of(server) as client:
+            jobs = [client.get(each.lease.job) for each in given]
+        assert [(job.payload, job.attempt) for job in jobs] == [(each.payload, 1) for each in given]
+        return [(job.status, job.result or b"") for job in jobs]
+
+    assert fates() == expected
+    counts = scrape(server)
+    assert total(counts, "gyre_jobs_finished_total", 'kind="work"', 'outcome="succeeded"') == 99
+    assert total(counts, "gyre_job_run_seconds_count", 'kind="work"') == 100
+    assert total(counts, "gyre_job_wait_seconds_count", 'kind="work"') == 100
+    server.kill()
+    server.start()
+    assert fates() == expected
 
 
 def test_a_success_table_sets_keeps_or_deletes_states(shared_server, client, kind):

@@ -75,6 +75,7 @@ struct KeylessJob {
   v1::JobSpec spec;
   bool refused = false;
   JobId id = 0;  // Once it has been acknowledged.
+  bool awaited = false;
   bool cancelling = false;
   v1::JobStatus status = v1::JOB_STATUS_UNSPECIFIED;
   std::string result;

@@ -64,9 +64,11 @@ void RunClient::Step() {
   if (!stream_.has_value()) return;
   if (world_.Fault(250)) AddRun();
   if (!jobs_.empty() && world_.Fault(40)) Cancel(world_.Below(std::ssize(jobs_)));
+  if (!jobs_.empty() && world_.Fault(40)) Await(world_.Below(std::ssize(jobs_)));
   for (size_t sequence = 0; world_.calm && sequence < jobs_.size(); ++sequence) {
     const KeylessJob& job = jobs_[sequence];
     if (job.spec.kind() == kUnservedKind && !job.cancelling) Cancel(sequence);
+    Await(sequence);
   }
 }
 
@@ -82,13 +84,19 @@ void RunClient::Connect() {
   sent_below_ = jobs_.size();
   Send(0, jobs_.size());
   for (size_t sequence = 0; sequence < jobs_.size(); ++sequence) {
-    const KeylessJob& job = jobs_[sequence];
+    KeylessJob& job = jobs_[sequence];
     if (job.id == 0 || job.finished()) continue;
     if (job.cancelling) Cancel(sequence);
-    internal::Request wait;
-    wait.set_wait(job.id);
-    stream_->Send([sequence, wait](Call& call) { call.requester.Send(sequence, wait); });
+    if (std::exchange(job.awaited, false)) Await(sequence);
   }
+}
+
+void RunClient::Await(size_t sequence) {
+  KeylessJob& job = jobs_[sequence];
+  if (job.id == 0 || job.finished() || std::exchange(job.awaited, true)) return;
+  internal::Request wait;
+  wait.set_wait(job.id);
+  stream_->Send([sequence, wait](Call& call) { call.requester.Send(sequence, wait); });
 }
 
 void RunClient::AddRun() {
@@ -96,12 +104,13 @@ void RunClient::AddRun() {
   v1::JobSpec spec;
   spec.set_kind(kKinds[world_.Below(kKinds.size())]);
   const size_t first = jobs_.size();
+  const bool awaited = world_.OneIn(2);
   const int64_t longest = spec.kind() == kUnservedKind ? 2 * kMaxBacklog : 8;
   for (int64_t count = 1 + world_.Below(longest); count > 0; --count) {
     spec.set_payload(absl::StrCat("<", jobs_.size(), ".>"));
     spec.clear_delay();
     if (world_.OneIn(10)) spec.mutable_delay()->set_nanos(static_cast<int>(world_.Below(50 * kMs)));
-    jobs_.push_back({spec});
+    jobs_.push_back({.spec = spec, .awaited = awaited});
   }
   Send(first, jobs_.size());
 }
@@ -115,7 +124,7 @@ void RunClient::Send(size_t from, size_t to) {
     const KeylessJob& job = jobs_[sequence];
     if (!IsAnswered(job)) {
       batch.jobs.push_back(
-          {.tag = sequence, .sequence = sequence, .spec = Spec(job.spec), .wait = true});
+          {.tag = sequence, .sequence = sequence, .spec = Spec(job.spec), .wait = job.awaited});
     }
     if (batch.jobs.empty() || (sequence + 1 < to && !world_.OneIn(20))) continue;
     stream_->Send([batch, below = sent_below_](Call& call) { call.locator.Submit(batch, below); });

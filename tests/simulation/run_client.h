@@ -1,5 +1,6 @@
 // Submits runs of jobs without keys, as a sender that marks its resends. Some are delayed, and some
-// are cancelled. Those of a kind that nobody serves pile up until runs are partly refused.
+// are cancelled. Those of a kind that nobody serves pile up until runs are partly refused. Half of
+// the runs are not waited for until later, which lets the engine keep them as ranges.
 #pragma once
 
 #include <optional>
@@ -23,6 +24,7 @@ class RunClient {
   void AddRun();
   // Sends those in the range that have had no answer, in batches that are cut at random.
   void Send(size_t from, size_t to);
+  void Await(size_t sequence);
   void Cancel(size_t sequence);
   void Take(size_t sequence, const v1::Report& report);
 

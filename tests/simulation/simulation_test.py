@@ -25,7 +25,7 @@ def test_a_seed_replays_exactly():
 @pytest.mark.parametrize(
     "program, flags, verdict",
     [
-        ("simulate", ["--no-fence"], "guarantee"),
+        ("simulate", ["--no-fence"], "guarantee|did not expire"),
         ("without_attempt_check", [], "superseded|revoked while it was in force"),
         ("without_deduplication", [], "the follow-ups of"),
         ("without_stop_grace", [], "beside an attempt that overran"),

@@ -63,7 +63,7 @@ void WorkerProcess::Connect() {
     return std::make_shared<Call>(host.broker(), reply, *this);
   });
   v1::WorkRequest first;
-  first.set_slots(cluster_.has_poison() ? 4 : 2);
+  first.set_slots(cluster_.has_poison() ? 4 : 2 + 4 * world_.Below(2));
   first.mutable_hello()->add_kinds("work");
   first.mutable_hello()->add_kinds(kWorkersKind);
   for (auto& [lease, attempt] : attempts_) {
@@ -102,6 +102,9 @@ void WorkerProcess::Begin(const v1::Assignment& assignment) {
   *attempt.outcome.mutable_lease() = lease;
   if (assignment.key().empty()) {
     history_.Ran(assignment.payload(), lease.job());
+    // Neighbours mostly end together, as a range does.
+    if (keyless_done_ns_ >= world_.now_ns() && !world_.OneIn(4)) attempt.done_ns = keyless_done_ns_;
+    keyless_done_ns_ = attempt.done_ns;
     attempt.outcome.mutable_success()->set_result(
         absl::StrCat(lease.number(), ":", assignment.payload()));
   } else {

@@ -42,6 +42,7 @@ class WorkerProcess {
   bool ended_ = false;
   int64_t silent_until_ns_ = 0;
   int64_t heartbeat_ns_ = 0;
+  int64_t keyless_done_ns_ = 0;
   // By job and lease, until each has its receipt.
   std::map<std::pair<std::string, uint64_t>, Attempt> attempts_;
   std::optional<Stream<Call>> stream_;

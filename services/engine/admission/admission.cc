@@ -1,8 +1,10 @@
 #include "services/engine/admission/admission.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "services/common/text.h"
@@ -42,12 +44,53 @@ void Admission::Take(OwnedPartition& owned, const Submission& submission,
                      std::span<const Candidate> candidates, Asker asker) {
   const Context::Instant instant(context_);
   Token token = submission.token;
+  const bool takes_ranges = !token.from_outbox && asker.form != Submission::Form::kReports;
   for (asker.index = 0; asker.index < candidates.size(); ++asker.index) {
     const SubmittedJob& job = submission.jobs[asker.index];
     token.sequence = job.sequence;
     if (AnswerIfResent(owned.number, token, job.wait, asker)) continue;
-    Take(owned, job, token, candidates[asker.index], asker);
+    const Candidate& candidate = candidates[asker.index];
+    const auto rest = std::span(submission.jobs).subspan(asker.index);
+    const size_t count = takes_ranges ? CountRange(owned.number, rest, token, candidate.kind) : 0;
+    if (count < 2) {
+      Take(owned, job, token, candidate, asker);
+      continue;
+    }
+    TakeRange(owned, rest.first(count), token, *candidate.kind, asker);
+    asker.index += count - 1;
   }
+}
+
+size_t Admission::CountRange(Partition partition, std::span<const SubmittedJob> jobs,
+                             const Token& token, const Kind* kind) const {
+  const Spec& first = jobs.front().spec;
+  if (kind == nullptr || !Ranges::Suits(*kind, first) || !lifecycle_.CheckKind(*kind).ok())
+    return 0;
+  const size_t max_backlog = context_.settings.limits.max_backlog;
+  const size_t room = max_backlog - std::min<size_t>(kind->backlog, max_backlog);
+  const internal::ReceiptWindow& window = receipts_.Of(partition, token.sender);
+  size_t count = 0;
+  for (; count < std::min<size_t>({jobs.size(), room, kMaxJobsPerRun}); ++count) {
+    const SubmittedJob& job = jobs[count];
+    if (job.wait || job.extras != nullptr || job.sequence < token.sequence ||
+        job.sequence - token.sequence != count || !Ranges::Suits(*kind, job.spec) ||
+        job.spec.before_payload() != first.before_payload() ||
+        job.spec.after_payload() != first.after_payload() ||
+        Recall(window, job.sequence).has_value()) {
+      break;
+    }
+  }
+  return count;
+}
+
+void Admission::TakeRange(OwnedPartition& owned, std::span<const SubmittedJob> jobs,
+                          const Token& token, Kind& kind, const Asker& asker) {
+  std::vector<Spec> specs;
+  specs.reserve(jobs.size());
+  for (const SubmittedJob& job : jobs) specs.push_back(job.spec);
+  const LiveJob& range = lifecycle_.AcceptRange(owned, kind, std::move(specs));
+  receipts_.KeepRange(token, range.id(), range.count());
+  subscribers_.ReportRangeAccepted(range, asker);
 }
 
 void Admission::Take(OwnedPartition& owned, const SubmittedJob& job, const Token& token,

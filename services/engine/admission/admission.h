@@ -45,6 +45,11 @@ class Admission {
  private:
   void Take(OwnedPartition& owned, const SubmittedJob& job, const Token& token,
             const Candidate& candidate, const Asker& asker);
+  // How many of these, from the first on, can be accepted as one range. The token is the first's.
+  size_t CountRange(Partition partition, std::span<const SubmittedJob> jobs, const Token& token,
+                    const Kind* kind) const;
+  void TakeRange(OwnedPartition& owned, std::span<const SubmittedJob> jobs, const Token& token,
+                 Kind& kind, const Asker& asker);
   // Returns whether the token has been seen before, or comes too late.
   bool AnswerIfResent(Partition partition, const Token& token, bool wait, const Asker& asker);
   void AnswerDuplicate(JobId first, const SubmittedJob& again, const Asker& asker);

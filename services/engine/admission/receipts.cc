@@ -33,6 +33,16 @@ void Receipts::Keep(const Token& token, JobId job) {
   sender.used_ns = context_.NowNs();
 }
 
+void Receipts::KeepRange(Token token, JobId first, uint32_t count) {
+  Sender& sender = partitions_[PartitionOf(first)].senders[token.sender];
+  Remember(sender.window, token, first, count);
+  sender.used_ns = context_.NowNs();
+  CommitWriter& commit = context_.committer.Open();
+  for (uint32_t place = 0; place < count; ++place, ++token.sequence) {
+    commit.KeepReceipt(token, IdInRun(first, place));
+  }
+}
+
 void Receipts::Locate(const internal::Locate& locate, const Asker& asker) {
   const Partition partition = locate.partition() % kPartitionCount;
   const Token token{.sender = locate.token().sender(),

@@ -22,6 +22,8 @@ class Receipts {
   bool IsBelowHighWaterMark(Partition partition, const Token& token);
   // Commits the receipt too. See Remember.
   void Keep(const Token& token, JobId job);
+  // The same for the jobs of a range, whose sequences are consecutive. They are from no outbox.
+  void KeepRange(Token token, JobId first, uint32_t count);
 
   // peer.proto describes the request.
   void Locate(const internal::Locate& locate, const Asker& asker);

@@ -62,7 +62,7 @@ void Committer::Flush() {
 void Committer::OnDurable() {
   flushing_ = false;
   for (++durable_; !counts_.empty() && counts_.front().position <= durable_; counts_.pop_front()) {
-    counts_.front().counter->Add(counts_.front().amount);
+    counts_.front().counter->Add(static_cast<int64_t>(counts_.front().amount));
   }
   Notify();
   Flush();
@@ -72,13 +72,13 @@ void Committer::OnCheckpointed(JournalPosition position) {
   uncheckpointed_.Remove(position.bytes - std::exchange(checkpointed_bytes_, position.bytes));
 }
 
-void Committer::CountWhenDurable(Stat& counter) {
+void Committer::CountWhenDurable(Stat& counter, size_t amount) {
   for (Count& count : counts_ | std::views::reverse | std::views::take(kCountsSearched)) {
     if (count.counter != &counter || count.position != position()) continue;
-    ++count.amount;
+    count.amount += amount;
     return;
   }
-  counts_.push_back({position(), &counter, 1});
+  counts_.push_back({position(), &counter, amount});
 }
 
 void Committer::Notify() {

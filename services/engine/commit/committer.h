@@ -48,8 +48,8 @@ class Committer {
 
   // Calls `callback` once all that has been appended so far is durable, after those given earlier.
   void WhenDurable(Callback callback);
-  // Adds 1 to the counter then, ahead of the callbacks. A commit must be open.
-  void CountWhenDurable(Stat& counter);
+  // Adds to the counter then, ahead of the callbacks. A commit must be open.
+  void CountWhenDurable(Stat& counter, size_t amount = 1);
   // Whether a commit is durable, and all who waited for it have been told.
   bool Announced(uint64_t position) const {
     return position <= durable_ && (waiters_.empty() || waiters_.front().position > position);
@@ -60,6 +60,12 @@ class Committer {
   // A time in microseconds that is later than any given before, whatever the clock does. It holds
   // across kernels and restarts once the change that uses it is durable.
   uint64_t NextTick(uint64_t now_us) { return tick_ = std::max(tick_ + 1, TickAt(now_us)); }
+  // The first of this many that are consecutive.
+  uint64_t NextTicks(uint64_t now_us, size_t count) {
+    const uint64_t first = NextTick(now_us);
+    tick_ += count - 1;
+    return first;
+  }
   // The same as `now_us`, unless a clock that was fast has left the ticks far ahead of it.
   uint64_t TickAt(uint64_t now_us) {
     if (tick_ > now_us + kMaxLeadUs) return TickWhileAhead();
@@ -80,7 +86,7 @@ class Committer {
   struct Count {
     uint64_t position;
     Stat* counter;
-    int64_t amount;
+    size_t amount;
   };
 
   uint64_t TickWhileAhead();

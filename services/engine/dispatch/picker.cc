@@ -32,7 +32,9 @@ void Picker::PrefetchBehindFirst(const JobQueue& queue) {
 void Picker::RecordWait(const LiveJob& job) {
   const uint64_t now_us = context_.CurrentTick();
   const uint64_t wait_us = now_us - std::min(now_us, job.progress().sort_key());
-  job.kind->stats->wait.Record(static_cast<int64_t>(wait_us) * 1000);
+  for (size_t left = job.count(); left > 0; --left) {
+    job.kind->stats->wait.Record(static_cast<int64_t>(wait_us) * 1000);
+  }
 }
 
 void Picker::UpdateOldest(Kind& kind) {

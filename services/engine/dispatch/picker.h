@@ -16,8 +16,9 @@ class Picker {
   // is run when they may.
   bool HasRoom(Runnable& waiter);
 
-  // The first job of the first priority that is `allowed` and whose first job `fits`, if all that
-  // it needs to run is in memory. If not, `loading` is set, and the kind is woken when it is.
+  // The first job or range of the first priority that is `allowed` and whose first job `fits`, if
+  // all that it needs to run is in memory. If not, `loading` is set, and the kind is woken when it
+  // is.
   template <typename Allowed, typename Fits>
   LiveJob* Next(Kind& kind, Allowed allowed, Fits fits, bool& loading) {
     for (auto& [priority, queue] : kind.queued) {

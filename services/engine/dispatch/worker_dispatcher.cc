@@ -1,6 +1,7 @@
 #include "services/engine/dispatch/worker_dispatcher.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "services/blame/blame.h"
@@ -87,12 +88,16 @@ std::vector<Leased> WorkerDispatcher::Lease(Kind& kind, Demand::Pull& pull, bool
   for (size_t bytes = 0; leased.size() < pull.slots && bytes < kMaxBytesPerPull;) {
     LiveJob* job = picker_.Next(kind, allowed, fits, loading);
     if (job == nullptr) break;
-    if (leases_.Postpone(*job)) continue;
-    if (leased.empty()) leased.reserve(std::min<size_t>(pull.slots, job->queue->jobs.size()));
+    if (job->range != nullptr && !leases_.TakesWhole(*job)) job = &jobs_.BreakUp(*job);
+    if (job->range == nullptr && leases_.Postpone(*job)) continue;
+    const size_t before = leased.size();
+    if (before == 0)
+      leased.reserve(std::min<size_t>(pull.slots, job->queue->jobs.size() * job->count()));
+    if (job->range != nullptr) job = &Ranges::TakeFront(*job, pull.slots - before);
     picker_.RecordWait(*job);
-    leased.push_back(leases_.Grant(*job));
+    leases_.Grant(*job, leased);
     pull.shares_left -= std::min(leased.back().share, pull.shares_left);
-    bytes += SizeOf(leased.back());
+    for (const Leased& each : std::span(leased).subspan(before)) bytes += SizeOf(each);
   }
   return leased;
 }

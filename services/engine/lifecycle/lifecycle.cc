@@ -75,6 +75,47 @@ LiveJob& Lifecycle::Accept(OwnedPartition& owned, Kind& kind, LiveActor* actor, 
   return job;
 }
 
+LiveJob& Lifecycle::AcceptRange(OwnedPartition& owned, Kind& kind, std::vector<Spec> specs) {
+  context_.committer.Boundary();
+  const uint64_t now_us = context_.NowUs();
+  const JobId first = MakeJobId(context_.committer.NextTicks(now_us, specs.size()), owned.number);
+  LiveJob& range =
+      jobs_.InsertRange(owned, kind, first, static_cast<int64_t>(now_us), std::move(specs));
+  CountWhenDurable(kind.stats->submitted, range.count());
+  return range;
+}
+
+size_t Lifecycle::CountSuccesses(const LiveJob& range, std::span<const Outcome> outcomes) const {
+  if (range.status != v1::JOB_STATUS_RUNNING) return 0;
+  const size_t limit =
+      std::min(context_.settings.limits.max_payload_bytes, Ranges::kMaxBytesPerJob);
+  size_t count = 0;
+  for (; count < std::min(range.count(), outcomes.size()); ++count) {
+    const Outcome& outcome = outcomes[count];
+    const LeaseKey lease(IdInRun(range.id(), count), range.progress().sort_key() + count);
+    if (outcome.lease != lease || outcome.other != nullptr || outcome.result.size() > limit ||
+        (outcome.state.has_value() && !outcome.state->empty()) ||
+        subscribers_.IsAwaited(lease.first)) {
+      break;
+    }
+  }
+  return count;
+}
+
+void Lifecycle::SucceedRange(LiveJob& range, std::span<const Outcome> outcomes) {
+  context_.committer.Boundary();
+  LiveJob& front = Ranges::TakeFront(range, outcomes.size());
+  front.run = nullptr;
+  if (std::ranges::any_of(outcomes, [](const Outcome& each) { return !each.result.empty(); })) {
+    front.range->results.reserve(outcomes.size());
+    for (const Outcome& outcome : outcomes) front.range->results.push_back(outcome.result);
+  }
+  front.progress().set_attempts(front.progress().attempts() + 1);
+  jobs_.Move(front, v1::JOB_STATUS_SUCCEEDED, context_.NowUs());
+  CountWhenDurable(front.kind->stats->succeeded, front.count());
+  CountWhenDurable(front.kind->stats->attempts_succeeded, front.count());
+}
+
 bool Lifecycle::CanFinish(LiveJob& job) {
   if (job.actor == nullptr || !HoldsKey(job.status) || job.actor->backlog <= 1) return true;
   return jobs_.loader().FirstBlocked(*job.actor) != nullptr || job.actor->blocked.empty();

@@ -11,7 +11,9 @@
 #include <memory>
 #include <optional>
 #include <random>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "services/blame/blame.h"
 #include "services/engine/commit/context.h"
@@ -30,6 +32,12 @@ class Lifecycle {
   // It gives the origin its id and its time. With a `failure`, the job has failed from the start.
   LiveJob& Accept(OwnedPartition& owned, Kind& kind, LiveActor* actor, Origin origin,
                   const std::string& failure);
+  // The same for a range, whose specs pass Ranges::Suits.
+  LiveJob& AcceptRange(OwnedPartition& owned, Kind& kind, std::vector<Spec> specs);
+  // How many of these outcomes, from the first on, are plain successes of the first jobs of a
+  // leased range, which nobody waits for. SucceedRange takes no others.
+  size_t CountSuccesses(const LiveJob& range, std::span<const Outcome> outcomes) const;
+  void SucceedRange(LiveJob& range, std::span<const Outcome> outcomes);
 
   // Whether the job that would take its place is in memory. If not, that is being read.
   bool CanFinish(LiveJob& job);
@@ -63,7 +71,9 @@ class Lifecycle {
   void Finish(LiveJob& job, v1::JobStatus status);
   void AddError(LiveJob& job, const std::string& error);
   uint64_t BackoffUs(const LiveJob& job);
-  void CountWhenDurable(Stat& counter) { context_.committer.CountWhenDurable(counter); }
+  void CountWhenDurable(Stat& counter, size_t amount = 1) {
+    context_.committer.CountWhenDurable(counter, amount);
+  }
 
   Context& context_;
   WorkingSet& jobs_;

@@ -74,6 +74,17 @@ void Subscribers::ReportAccepted(const LiveJob& job, const Asker& asker, bool wa
   TellNews(job, asker);
 }
 
+void Subscribers::ReportRangeAccepted(const LiveJob& range, Asker asker) {
+  JobNews news{.status = range.status,
+               .unserved = range.kind->stats->served.Get() == 0,
+               .created_us = static_cast<uint64_t>(range.created_us())};
+  if (asker.form == Submission::Form::kNews) news.spec = range.spec();
+  for (size_t place = 0; place < range.count(); ++place, ++asker.index) {
+    news.id = IdInRun(range.id(), place);
+    context_.replies.Add(asker, news);
+  }
+}
+
 void Subscribers::TellNews(const LiveJob& job, const Asker& asker) {
   JobNews news{
       .id = job.id(), .status = job.status, .created_us = static_cast<uint64_t>(job.created_us())};

@@ -25,6 +25,8 @@ class Subscribers {
   void Report(const LiveJob& job, const Asker& asker, internal::Reply reply, bool wait);
   // The same for a job that has just been accepted.
   void ReportAccepted(const LiveJob& job, const Asker& asker, bool wait);
+  // For a range that has just been accepted. The asker is that of its first job, and takes news.
+  void ReportRangeAccepted(const LiveJob& range, Asker asker);
   // Sends the actor's state, which is in memory. With `watch`, its events follow.
   void ShowState(const LiveActor& actor, Asker asker, bool watch);
 
@@ -33,6 +35,7 @@ class Subscribers {
   bool DeferReport(const LiveJob& job, const Asker& asker, bool details, bool duplicate = false);
   bool DeferState(const internal::Request& request, const Asker& asker, size_t state_bytes);
 
+  bool IsAwaited(JobId id) const { return partitions_[PartitionOf(id)].waiters.contains(id); }
   void OnFinished(const LiveJob& job);
   void OnEvents(const LiveJob& job, const google::protobuf::RepeatedPtrField<std::string>& events);
 

@@ -24,13 +24,11 @@ bool IsLeased(const LiveJob& job) {
 
 }  // namespace
 
+// That of a range stays young: the range is broken up before anything else happens to it.
 class Leases::LeaseRun final : public Run, public internal::Link {
  public:
-  LeaseRun(Leases& leases, LiveJob& job)
-      : Run(job.progress().sort_key()),
-        leases_(leases),
-        job_(job),
-        began_ns_(leases.context_.NowNs()) {}
+  LeaseRun(Leases& leases, LiveJob& job, int64_t began_ns)
+      : Run(job.progress().sort_key()), leases_(leases), job_(job), began_ns_(began_ns) {}
 
   // With a holder left, the partition is going.
   ~LeaseRun() override {
@@ -92,8 +90,13 @@ class Leases::LeaseRun final : public Run, public internal::Link {
     ++watch_->losses;
   }
 
+  void RecordRunTime(size_t jobs) const {
+    const int64_t age_ns = absl::ToInt64Nanoseconds(Age());
+    for (; jobs > 0; --jobs) job_.kind->stats->run.Record(age_ns);
+  }
+
   void OnEnd(const absl::Status& reason) override {
-    job_.kind->stats->run.Record(absl::ToInt64Nanoseconds(Age()));
+    RecordRunTime(1);
     if (!reason.ok() && !ran_out_) leases_.revocations_.Add(job_, number(), TimeToStop());
     if (watch_ == nullptr || watch_->holders.empty()) return;
     // After the change that ends it has been appended, which the replies must wait for.
@@ -176,12 +179,12 @@ class Leases::LeaseRun final : public Run, public internal::Link {
   std::unique_ptr<Watch> watch_;  // Null while it is young.
 };
 
-Leased Leases::Grant(LiveJob& job) {
+void Leases::Grant(LiveJob& job, std::vector<Leased>& leased) {
   context_.committer.Boundary();
-  jobs_.Move(job, v1::JOB_STATUS_RUNNING, context_.NextTick());
-  auto run = std::make_unique<LeaseRun>(*this, job);
-  const absl::Duration timeout = job.timeout();
-  if (timeout <= context_.settings.lease_grace) {
+  jobs_.Move(job, v1::JOB_STATUS_RUNNING,
+             context_.committer.NextTicks(context_.NowUs(), job.count()));
+  auto run = std::make_unique<LeaseRun>(*this, job, context_.NowNs());
+  if (NeedsWatchAtOnce(job)) {
     run->StartWatch();
   } else {
     young_.PushBack(*run);
@@ -190,14 +193,29 @@ Leased Leases::Grant(LiveJob& job) {
   job.run = std::move(run);
 
   const internal::Blame& blame = job.progress().blame();
-  return {
-      .lease = {job.id(), job.run->number()},
+  const Leased alike{
       .attempt = job.progress().attempts() + 1,
       .share = ShareOf(job.progress()),
       .isolate_us = blame.isolated() ? Micros(IsolationFor(blame, context_.settings.isolation)) : 0,
-      .timeout_us = Micros(timeout),
-      .spec = job.spec(),
-      .state = job.actor != nullptr ? job.actor->state : nullptr};
+      .timeout_us = Micros(job.timeout())};
+  for (size_t place = 0; place < job.count(); ++place) {
+    Leased& each = leased.emplace_back(alike);
+    each.lease = {IdInRun(job.id(), place), job.run->number() + place};
+    each.spec = job.range != nullptr ? job.range->specs[place] : job.spec();
+    if (job.actor != nullptr) each.state = job.actor->state;
+  }
+}
+
+void Leases::Divide(const Run& shared, LiveJob& job) {
+  const int64_t began_ns = static_cast<const LeaseRun&>(shared).began_ns();
+  auto run = std::make_unique<LeaseRun>(*this, job, began_ns);
+  if (absl::Nanoseconds(context_.NowNs() - began_ns) >= Youth()) {
+    run->StartWatch(Youth());
+  } else {
+    // Behind younger ones, so its watch may start late by up to a youth.
+    young_.PushBack(*run);
+  }
+  job.run = std::move(run);
 }
 
 void Leases::WatchGrown() {
@@ -205,14 +223,18 @@ void Leases::WatchGrown() {
     LeaseRun& run = young_.front();
     const absl::Duration age = absl::Nanoseconds(context_.loop.NowNs() - run.began_ns());
     if (age < Youth()) return young_timer_.Start(Youth() - age, [this] { WatchGrown(); });
-    run.StartWatch(Youth());
+    if (run.job().range != nullptr) {
+      jobs_.BreakUp(run.job());
+    } else {
+      run.StartWatch(Youth());
+    }
   }
 }
 
 void Leases::Adopt(OwnedPartition& owned) {
   for (auto& [id, job] : owned.jobs) {
     if (!IsLeased(*job)) continue;
-    auto run = std::make_unique<LeaseRun>(*this, *job);
+    auto run = std::make_unique<LeaseRun>(*this, *job, context_.NowNs());
     run->StartWatch();
     job->run = std::move(run);
   }
@@ -259,12 +281,26 @@ void Leases::ReportLoss(const internal::Loss& loss, Asker asker) {
   context_.Tell(std::move(asker), {});
 }
 
+size_t Leases::CompleteRange(OwnedPartition& owned, std::span<const Outcome> outcomes) {
+  LiveJob* range = owned.FindRange(outcomes.front().lease.first);
+  const size_t count = range != nullptr ? lifecycle_.CountSuccesses(*range, outcomes) : 0;
+  if (count == 0) return 0;
+  static_cast<const LeaseRun&>(*range->run).RecordRunTime(count);
+  lifecycle_.SucceedRange(*range, outcomes.first(count));
+  return count;
+}
+
 void Leases::CompleteFrom(size_t index, const Request& request, const Asker& asker,
                           internal::Reply reply) {
-  if (jobs_.owned(request.partition) == nullptr) return context_.Refuse(asker, Context::NotOwned());
+  OwnedPartition* owned = jobs_.owned(request.partition);
+  if (owned == nullptr) return context_.Refuse(asker, Context::NotOwned());
   const Context::Instant instant(context_);
   const std::vector<Outcome>& outcomes = std::get<Completion>(*request.body).outcomes;
   for (; index < outcomes.size(); ++index) {
+    if (const size_t taken = CompleteRange(*owned, std::span(outcomes).subspan(index))) {
+      index += taken - 1;
+      continue;
+    }
     const auto& [id, number] = outcomes[index].lease;
     const LeaseRun* run = Find(id, number);
     if (run == nullptr) {

@@ -4,6 +4,9 @@
 // waits a moment for someone to hold it again, and takes the outcome that names its number.
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "kernel/timer.h"
 #include "services/engine/lifecycle/lifecycle.h"
 #include "services/engine/run/revocations.h"
@@ -23,8 +26,14 @@ class Leases {
   // Takes a queued job out of its queue and returns true, if an attempt that it must not overlap is
   // still being stopped.
   bool Postpone(LiveJob& job) { return revocations_.Postpone(job); }
-  // The job is queued, and its actor's state is in memory.
-  Leased Grant(LiveJob& job);
+  // Whether Grant can take this queued range without breaking it up.
+  bool TakesWhole(const LiveJob& range) const {
+    return !NeedsWatchAtOnce(range) && !revocations_.MayPostpone(range);
+  }
+  // Adds a lease for each of its jobs. It is queued, and its actor's state is in memory.
+  void Grant(LiveJob& job, std::vector<Leased>& leased);
+  // Gives a job its own part of the run that its range had.
+  void Divide(const Run& shared, LiveJob& job);
   // Takes up the leases of a partition that has just been adopted.
   void Adopt(OwnedPartition& owned);
 
@@ -45,7 +54,12 @@ class Leases {
   LeaseRun* Find(JobId id, uint64_t number) const;
   // How long a lease goes without timers of its own. Most end before that.
   absl::Duration Youth() const { return context_.settings.lease_grace / 4; }
+  bool NeedsWatchAtOnce(const LiveJob& job) const {
+    return job.timeout() <= context_.settings.lease_grace;
+  }
   void WatchGrown();
+  // Takes as many of the first outcomes as complete a range, or its front, and returns how many.
+  size_t CompleteRange(OwnedPartition& owned, std::span<const Outcome> outcomes);
   void CompleteFrom(size_t index, const Request& request, const Asker& asker,
                     internal::Reply reply);
 

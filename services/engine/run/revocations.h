@@ -25,6 +25,11 @@ class Revocations {
 
   // Takes a queued job out of its queue and returns true, if it may not start yet.
   bool Postpone(LiveJob& job);
+  // False only if it would postpone no job of the range.
+  bool MayPostpone(const LiveJob& range) const {
+    const auto next = by_lease_.lower_bound({range.id(), 0});
+    return next != by_lease_.end() && next->first.first <= range.last_id();
+  }
 
  private:
   struct Revoked {

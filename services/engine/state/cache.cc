@@ -26,10 +26,19 @@ constexpr size_t kSurplusActorBytes = size_t{16} << 20;
 constexpr size_t kSweptPerTurn = 1024;
 constexpr size_t kFingerprintsPerPurge = 250'000;
 
+// What it would take if it were broken up, which it may be at any time.
+size_t SizeOfRange(const Range& range) {
+  size_t bytes = 0;
+  for (const Spec& spec : range.specs) bytes += kOverheadBytes + spec.encoded().size();
+  for (const std::string& result : range.results) bytes += result.size();
+  return bytes;
+}
+
 }  // namespace
 
 // A finished job holds its actor's whole state until the checkpoint, even if it only read that.
 size_t Cache::SizeOf(const LiveJob& job) {
+  if (job.range != nullptr) return SizeOfRange(*job.range);
   const size_t state = job.actor != nullptr && job.actor->state ? job.actor->state->size() : 0;
   const bool first_of_actor = job.actor != nullptr && job.actor->jobs_in_memory == 1;
   size_t callers = 0;
@@ -157,7 +166,11 @@ void Cache::Evict(LiveJob& job) {
   }
   if (job.actor != nullptr && --job.actor->jobs_in_memory == 0) Add(*job.actor);
   --job.kind->references;
-  job.partition->jobs.erase(job.id());
+  if (job.range != nullptr) {
+    job.partition->ranges.erase(job.last_id());
+  } else {
+    job.partition->jobs.erase(job.id());
+  }
 }
 
 void Cache::PurgeFingerprints() {

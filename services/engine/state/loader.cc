@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "services/engine/state/working_set.h"
@@ -128,10 +129,10 @@ void Loader::LoadQueue(JobQueue& queue, std::string name, const PartitionSet& pa
         if (loaded == nullptr) return;
         // Rows of jobs that have moved on since the last checkpoint count as appetite too.
         for (const internal::JobRecord& record : found->jobs) {
-          if (jobs_.FindJob(record.id()) != nullptr) ++loaded->left;
+          if (jobs_.HasInMemory(record.id())) ++loaded->left;
         }
         for (const FoundRun& run : found->runs) {
-          if (jobs_.FindJob(run.first) != nullptr) loaded->left += run.count;
+          if (jobs_.HasInMemory(run.first)) loaded->left += run.count;
         }
         Install(*found);
         loaded->loading_from = kEndOfQueue;
@@ -148,7 +149,7 @@ void Loader::Install(Found& found) {
 
 void Loader::Install(internal::JobRecord& record) {
   OwnedPartition* owner = jobs_.owned(PartitionOf(record.id()));
-  if (owner == nullptr || owner->jobs.contains(record.id())) return;
+  if (owner == nullptr || owner->HasInMemory(record.id())) return;
   Kind& kind = jobs_.kinds().Named(record.spec().kind());
   const v1::JobStatus status = record.progress().status();
   LiveActor* actor =
@@ -173,19 +174,41 @@ void Loader::Install(const FoundRun& run) {
   }
   Kind& kind = jobs_.kinds().Named(shared.kind());
   std::string_view payloads = run.payloads;
+  std::vector<Spec> range;
+  const auto end_range_at = [&](size_t end) {
+    if (range.empty()) return;
+    const size_t start = end - range.size();
+    SetProgress(Ranges::Place(*owner, kind, IdInRun(run.first, start), run.created_us,
+                              std::exchange(range, {})),
+                run, start);
+  };
   for (uint32_t place = 0; place < run.count; ++place) {
     const JobId id = IdInRun(run.first, place);
     const std::string_view payload = PopBytes(payloads);
-    if (owner->jobs.contains(id)) continue;
-    LiveJob& job =
-        jobs_.Place(*owner, kind, nullptr, {id, run.created_us, {}, Spec(shared, payload)});
-    job.progress().set_status(run.status);
-    job.progress().set_sort_key(run.first_sort_key + place);
-    job.progress().set_attempts(run.attempts);
-    job.status = run.status;
-    jobs_.EnterQueue(job);
-    if (run.status != v1::JOB_STATUS_RUNNING) jobs_.cache().Add(job);
+    if (owner->HasInMemory(id)) {
+      end_range_at(place);
+      continue;
+    }
+    Spec spec(shared, payload);
+    if (run.status == v1::JOB_STATUS_QUEUED && Ranges::Suits(kind, spec)) {
+      if (range.empty()) range.reserve(run.count - place);
+      range.push_back(std::move(spec));
+      continue;
+    }
+    end_range_at(place);
+    SetProgress(jobs_.Place(*owner, kind, nullptr, {id, run.created_us, {}, std::move(spec)}), run,
+                place);
   }
+  end_range_at(run.count);
+}
+
+void Loader::SetProgress(LiveJob& job, const FoundRun& run, size_t place) {
+  job.progress().set_status(run.status);
+  job.progress().set_sort_key(run.first_sort_key + place);
+  job.progress().set_attempts(run.attempts);
+  job.status = run.status;
+  jobs_.EnterQueue(job);
+  if (run.status != v1::JOB_STATUS_RUNNING) jobs_.cache().Add(job);
 }
 
 void Loader::Install(internal::ActorRecord& record) {

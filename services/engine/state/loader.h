@@ -47,6 +47,8 @@ class Loader {
   void Install(internal::ActorRecord& record);
   void Install(internal::JobRecord& record);
   void Install(const FoundRun& run);
+  // `place` is that of the job, or of the first of the range, in the run.
+  void SetProgress(LiveJob& job, const FoundRun& run, size_t place);
 
   Context& context_;
   WorkingSet& jobs_;

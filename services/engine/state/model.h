@@ -22,6 +22,7 @@
 #include "services/engine/state/origin.h"
 #include "services/metrics/kernel_stats.h"
 #include "services/metrics/kind_registry.h"
+#include "services/protocol/records.h"
 #include "services/protocol/times.h"
 #include "services/sdk/job.h"
 #include "services/store/backend.h"
@@ -112,6 +113,18 @@ class Run {
 // How many jobs one partition has of one kind, by status.
 using Tally = std::array<int64_t, v1::JobStatus_ARRAYSIZE>;
 
+// Keyless jobs for workers mostly come, run and succeed together. So one LiveJob can stand for a
+// range of them: up to kMaxJobsPerRun, with consecutive ids, that differ only in their payloads and
+// results. It describes the first. They are all queued or all leased, with consecutive sort keys,
+// or they have all succeeded at once.
+//
+// Whoever asks WorkingSet for a job by its id gets it alone, which breaks up its range. So only
+// admission, dispatch and the outcomes of leases know of ranges.
+struct Range {
+  std::vector<Spec> specs;
+  std::vector<std::string> results;  // Empty if no job has one.
+};
+
 // Its link is among the jobs with changes to checkpoint, or among those that could leave memory.
 struct LiveJob : internal::Link {
   // Those of a JobRecord.
@@ -121,6 +134,10 @@ struct LiveJob : internal::Link {
   const std::vector<std::string>& callers() const { return origin.callers; }
   const internal::Progress& progress() const { return changing; }
   internal::Progress& progress() { return changing; }
+
+  // How many jobs it stands for.
+  size_t count() const { return range != nullptr ? range->specs.size() : 1; }
+  JobId last_id() const { return IdInRun(id(), count() - 1); }
 
   bool IsRun(uint64_t number) const { return run != nullptr && run->number() == number; }
   absl::Duration timeout() const {
@@ -144,14 +161,22 @@ struct LiveJob : internal::Link {
   int64_t cached_since_ns = 0;  // 0 unless it could leave memory.
   int64_t cached_in_iteration = 0;
   std::unique_ptr<Run> run;
+  std::unique_ptr<Range> range;
 };
 
 // A partition that the kernel owns.
 struct OwnedPartition {
+  // Null for a job that is in a range.
   LiveJob* FindJob(JobId id) {
     const auto found = jobs.find(id);
     return found == jobs.end() ? nullptr : found->second.get();
   }
+  // The one that has this job.
+  LiveJob* FindRange(JobId id) {
+    const auto found = ranges.lower_bound(id);
+    return found == ranges.end() || found->second->id() > id ? nullptr : found->second.get();
+  }
+  bool HasInMemory(JobId id) { return jobs.contains(id) || FindRange(id) != nullptr; }
   LiveActor* FindActor(const Kind& kind, std::string_view key) {
     const auto found = actors.find(ActorName(&kind, key));
     return found == actors.end() ? nullptr : &found->second;
@@ -160,6 +185,7 @@ struct OwnedPartition {
   Partition number = 0;
   absl::node_hash_map<ActorName, LiveActor> actors;
   absl::flat_hash_map<JobId, std::unique_ptr<LiveJob>> jobs;
+  absl::btree_map<JobId, std::unique_ptr<LiveJob>> ranges;  // By their last ids.
   // The rest covers the jobs on disk too.
   absl::node_hash_map<Kind*, Tally> tallies;
   absl::flat_hash_map<uint64_t, FingerprintOwner> fingerprints;

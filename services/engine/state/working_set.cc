@@ -63,15 +63,18 @@ void WorkingSet::Pause(OwnedPartition& owned) {
   for (auto& [id, job] : owned.jobs) {
     if (job->status != v1::JOB_STATUS_BLOCKED) LeaveQueue(*job);
   }
+  for (auto& [id, range] : owned.ranges) LeaveQueue(*range);
 }
 
 void WorkingSet::Drop(OwnedPartition& owned) {
   Pause(owned);
-  for (auto& [id, job] : owned.jobs) {
-    job->run.reset();
-    --job->kind->references;
-    cache_.Remove(*job);
-  }
+  const auto release = [this](LiveJob& job) {
+    job.run.reset();
+    --job.kind->references;
+    cache_.Remove(job);
+  };
+  for (auto& [id, job] : owned.jobs) release(*job);
+  for (auto& [id, range] : owned.ranges) release(*range);
   for (auto& [name, actor] : owned.actors) {
     --name.first->references;
     cache_.Remove(actor);
@@ -86,9 +89,19 @@ void WorkingSet::Drop(OwnedPartition& owned) {
   partitions_[owned.number].reset();
 }
 
-LiveJob* WorkingSet::FindJob(JobId id) const {
+LiveJob* WorkingSet::FindJob(JobId id) {
   OwnedPartition* owner = owned(PartitionOf(id));
-  return owner != nullptr ? owner->FindJob(id) : nullptr;
+  if (owner == nullptr) return nullptr;
+  if (LiveJob* job = owner->FindJob(id)) return job;
+  LiveJob* range = owner->FindRange(id);
+  if (range == nullptr) return nullptr;
+  ranges_.BreakUp(*range);
+  return owner->FindJob(id);
+}
+
+bool WorkingSet::HasInMemory(JobId id) const {
+  OwnedPartition* owner = owned(PartitionOf(id));
+  return owner != nullptr && owner->HasInMemory(id);
 }
 
 LiveJob& WorkingSet::Place(OwnedPartition& owned, Kind& kind, LiveActor* actor, Origin origin) {
@@ -117,13 +130,30 @@ LiveJob& WorkingSet::Insert(OwnedPartition& owned, Kind& kind, LiveActor* actor,
   return job;
 }
 
+LiveJob& WorkingSet::InsertRange(OwnedPartition& owned, Kind& kind, JobId first, int64_t created_us,
+                                 std::vector<Spec> specs) {
+  CommitWriter& commit = context_.committer.Open();
+  for (size_t place = 0; place < specs.size(); ++place) {
+    const JobId id = IdInRun(first, place);
+    commit.Accept(id, created_us, specs[place], {}, v1::JOB_STATUS_QUEUED, TickOf(id));
+  }
+  LiveJob& range = Ranges::Place(owned, kind, first, created_us, std::move(specs));
+  range.progress().set_status(v1::JOB_STATUS_QUEUED);
+  range.progress().set_sort_key(TickOf(first));
+  SetStatus(range, v1::JOB_STATUS_QUEUED);
+  cache_.MarkChanged(range);
+  EnterQueue(range);
+  return range;
+}
+
 void WorkingSet::Move(LiveJob& job, v1::JobStatus status, uint64_t sort_key) {
   LeaveQueue(job);
   internal::Progress& progress = job.progress();
   progress.set_status(status);
   progress.set_sort_key(sort_key);
   if (status != v1::JOB_STATUS_RUNNING) progress.clear_start();
-  context_.committer.Open().Change(job.id(), progress);
+  CommitWriter& commit = context_.committer.Open();
+  job.range != nullptr ? Ranges::WriteChange(job, commit) : commit.Change(job.id(), progress);
   cache_.MarkChanged(job);
   // A job that is retried by hand is finished until that is on disk.
   if (IsFinished(job.status)) job.starts_after = job.changed_at;
@@ -158,8 +188,9 @@ void WorkingSet::Count(Tally& tally, Kind& kind, v1::JobStatus status, int64_t c
 }
 
 void WorkingSet::SetStatus(LiveJob& job, v1::JobStatus status) {
-  Count(*job.tally, *job.kind, job.status, -1);
-  Count(*job.tally, *job.kind, status, 1);
+  const auto count = static_cast<int64_t>(job.count());
+  Count(*job.tally, *job.kind, job.status, -count);
+  Count(*job.tally, *job.kind, status, count);
   if (job.actor != nullptr) {
     if (IsInBacklog(job.status)) --job.actor->backlog;
     if (IsInBacklog(status)) ++job.actor->backlog;
@@ -190,7 +221,7 @@ void WorkingSet::EnterQueue(LiveJob& job) {
 void WorkingSet::LeaveQueue(LiveJob& job) {
   if (job.queue == nullptr) return;
   job.queue->jobs.erase(SortKeyOf(job));
-  ++std::exchange(job.queue, nullptr)->left;
+  std::exchange(job.queue, nullptr)->left += job.count();
   if (job.status == v1::JOB_STATUS_QUEUED) observer_.on_queued(*job.kind);
 }
 

@@ -5,11 +5,13 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "services/engine/state/cache.h"
 #include "services/engine/state/kind_table.h"
 #include "services/engine/state/loader.h"
+#include "services/engine/state/ranges.h"
 
 namespace gyre {
 
@@ -20,6 +22,8 @@ class WorkingSet {
     absl::AnyInvocable<void(Kind&)> on_queued;
     // The same for a kind's timed queue or, with null, for the ended queue.
     absl::AnyInvocable<void(Kind*)> on_timed;
+    // A leased range is being broken up, and this job of it needs a run of its own.
+    absl::AnyInvocable<void(const Run&, LiveJob&)> on_lease_divided;
   };
 
   WorkingSet(Context& context, Observer observer)
@@ -35,14 +39,21 @@ class WorkingSet {
   void Pause(OwnedPartition& owned);
   void Drop(OwnedPartition& owned);
 
-  // Looks in memory only.
-  LiveJob* FindJob(JobId id) const;
+  // These two look in memory only. The first breaks up the job's range.
+  LiveJob* FindJob(JobId id);
+  bool HasInMemory(JobId id) const;
+  // Returns the first of its jobs.
+  LiveJob& BreakUp(LiveJob& range) { return *FindJob(range.id()); }
   const JobQueue& ended() const { return ended_; }
 
   // Commits a new job. `actor` is null if it has no key.
   LiveJob& Insert(OwnedPartition& owned, Kind& kind, LiveActor* actor, Origin origin,
                   v1::JobStatus status, uint64_t sort_key);
-  // Commits a job's new status and sort key, with whatever else has been changed in its progress.
+  // Commits a range of new jobs, as queued. Each spec must pass Ranges::Suits.
+  LiveJob& InsertRange(OwnedPartition& owned, Kind& kind, JobId first, int64_t created_us,
+                       std::vector<Spec> specs);
+  // Commits the new status and sort key of a job or a range, with whatever else has been changed in
+  // its progress.
   void Move(LiveJob& job, v1::JobStatus status, uint64_t sort_key);
   // Has a queued job count as running, in memory only.
   void MarkRunning(LiveJob& job);
@@ -50,6 +61,7 @@ class WorkingSet {
 
  private:
   friend class Loader;
+  friend class Ranges;
 
   LiveJob& Place(OwnedPartition& owned, Kind& kind, LiveActor* actor, Origin origin);
   static void Count(Tally& tally, Kind& kind, v1::JobStatus status, int64_t change);
@@ -66,6 +78,7 @@ class WorkingSet {
   KindTable kinds_{context_, partitions_};
   Cache cache_{context_, partitions_};
   Loader loader_{context_, *this};
+  Ranges ranges_{*this};
 };
 
 }  // namespace gyre
