@@ -32,6 +32,7 @@ void Describe(Is<SubmittedJob> auto& job, auto& field) {
   field(2, job.spec);
   field(3, job.wait);
   field(4, job.extras);
+  field(5, job.partition);
 }
 
 void Describe(Is<Submission> auto& submission, auto& field) {
@@ -112,6 +113,9 @@ class Writer {
   void operator()(int field, const std::optional<std::string>& text) {
     if (text.has_value()) AppendField(out_, field, *text);
   }
+  void operator()(int field, std::optional<Partition> partition) {
+    if (partition.has_value()) AppendVarint(out_, field, *partition);
+  }
   void operator()(int field, const Spec& spec) { AppendField(out_, field, spec.encoded()); }
   void operator()(int field, WithoutPayload<const Spec> brief) {
     if (brief.spec.encoded().empty()) return;
@@ -180,6 +184,9 @@ class Reader {
     return true;
   }
   bool Take(std::optional<std::string>& text) { return Read(fields_.bytes(), text.emplace()); }
+  bool Take(std::optional<Partition>& partition) {
+    return Take(partition.emplace()) && *partition < kPartitionCount;
+  }
   bool Take(Spec& spec) { return spec.Read(fields_.bytes()); }
   bool Take(WithoutPayload<Spec>& brief) { return Take(brief.spec); }
   template <typename T>

@@ -21,8 +21,8 @@ namespace gyre {
 
 // A job on its way to being accepted. It has passed CheckJob.
 struct SubmittedJob {
-  // These two stay with the router: what its answers are to be tagged with, and where it must go.
-  uint64_t tag = 0;
+  uint64_t tag = 0;  // For its answers. It stays with the router.
+  // Where it must go. The router fills it in.
   std::optional<Partition> partition;
 
   uint64_t sequence = 0;  // Of its token.
@@ -33,8 +33,9 @@ struct SubmittedJob {
   std::shared_ptr<const internal::Submission> extras;
 };
 
-// Jobs of one sender. Those that reach an owner are of one partition, and are taken in one go.
-// Each is answered on its own, by its index: with JobNews or with a Reply of peer.proto.
+// Jobs of one sender. An owner takes them in one go, or not at all if it lacks one of their
+// partitions. Each is answered on its own, by its index: with JobNews or with a Reply of
+// peer.proto.
 struct Submission {
   enum class Form : uint8_t {
     kReports,    // Never as JobNews.

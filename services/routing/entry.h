@@ -13,7 +13,7 @@ namespace gyre {
 // Its link is in its session's list, or in the router's list of those to clear away.
 struct Entry : internal::Link {
   enum class Stage : uint8_t {
-    kBehind,  // Its session's last submission to the partition has not been answered.
+    kBehind,  // An earlier submission of its session to one of its partitions is unanswered.
     kUnsent,
     kSent,
     kStanding,  // All of it has had a first reply.
@@ -29,6 +29,12 @@ struct Entry : internal::Link {
     Stage stage = Stage::kUnanswered;
   };
 
+  // An entry that is behind this one, for one partition.
+  struct Follower {
+    Partition partition = 0;
+    uint64_t number = 0;
+  };
+
   bool is_submission() const { return !jobs.empty(); }
   Submission& submission() const { return std::get<Submission>(*body); }
 
@@ -41,21 +47,24 @@ struct Entry : internal::Link {
   // when it stands.
   std::shared_ptr<RequestBody> body;
   size_t weight = 0;
-  Partition partition = 0;
+  Partition partition = 0;  // For a submission, the first of its `partitions`.
   Stage stage = Stage::kUnsent;
   bool addressed = false;  // To `sent_to`, whatever that owns.
   uint64_t sent_to = 0;
 
   // The rest is for a submission. Its jobs are in the order of those in its body.
   std::vector<Job> jobs;
+  std::vector<Partition> partitions;
   size_t unanswered = 0;
   size_t awaited = 0;
   size_t submitting_bytes = 0;
   bool defer_large = false;
+  bool resent = false;
   // Whether the router has numbered its jobs, and from where.
   bool numbered = false;
   uint64_t first_sequence = 0;
-  uint64_t next = 0;  // The number of the entry that is behind it.
+  std::vector<Follower> followers;
+  size_t behind = 0;  // In how many of its partitions.
 };
 
 }  // namespace gyre

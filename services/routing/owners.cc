@@ -12,7 +12,11 @@ void Owners::Set(const std::array<uint64_t, kPartitionCount>& owners) {
   if (std::exchange(owners_, owners) == owners) return;
   kernels_.clear();
   for (Partition partition = 0; partition < kPartitionCount; ++partition) {
-    if (owners[partition] != 0) kernels_[owners[partition]].partitions.push_back(partition);
+    firsts_[partition] = partition;
+    if (owners[partition] == 0) continue;
+    std::vector<Partition>& owned = kernels_[owners[partition]].partitions;
+    owned.push_back(partition);
+    firsts_[partition] = owned.front();
   }
 }
 

@@ -22,6 +22,8 @@ class Owners {
   // By partition; 0 for none.
   void Set(const std::array<uint64_t, kPartitionCount>& owners);
   uint64_t Of(Partition partition) const { return owners_[partition]; }
+  // The lowest partition that has the same owner.
+  Partition FirstBeside(Partition partition) const { return firsts_[partition]; }
   size_t count() const { return kernels_.size(); }
 
   // The kernels whose loops are known to be blocked.
@@ -50,6 +52,7 @@ class Owners {
 
   Loop& loop_;
   std::array<uint64_t, kPartitionCount> owners_{};
+  std::array<Partition, kPartitionCount> firsts_{};
   std::map<uint64_t, Kernel> kernels_;
   uint64_t last_dealt_ = 0;
   absl::flat_hash_set<uint64_t> blocked_;

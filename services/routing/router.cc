@@ -97,7 +97,7 @@ void Router::Submit(std::shared_ptr<Session> session, Submission submission) {
     Queue(entry);
     return entry;
   };
-  Submissions::Divide(*session, submission, std::max<size_t>(owners_.count(), 1), deal, new_entry);
+  Submissions::Divide(*session, submission, owners_, deal, new_entry);
 }
 
 void Router::Close(std::shared_ptr<Session> session) {
@@ -170,6 +170,7 @@ void Router::SendOrPark(Entry& entry) {
     if (members_.contains(entry.sent_to)) return Transmit(entry);
     return Settle(entry, 0, {.reply = {RetryReply(0)}});
   }
+  if (entry.partitions.size() > 1 && !CanGoWhole(entry)) return Split(entry);
   const auto stuck = stuck_.find(entry.partition);
   entry.sent_to = owners_.Of(entry.partition);
   if (entry.sent_to == 0 || (stuck != stuck_.end() && stuck->second.probe != entry.number)) {
@@ -181,6 +182,34 @@ void Router::SendOrPark(Entry& entry) {
     owners_.OnSent(entry.sent_to);
   }
   Transmit(entry);
+}
+
+bool Router::CanGoWhole(const Entry& entry) const {
+  const uint64_t owner = owners_.Of(entry.partition);
+  return owner != 0 && std::ranges::all_of(entry.partitions, [&](Partition partition) {
+           return owners_.Of(partition) == owner && !stuck_.contains(partition);
+         });
+}
+
+void Router::Split(Entry& whole) {
+  const auto new_entry = [&](Partition partition) -> Entry& {
+    return NewEntry(whole.session, partition);
+  };
+  for (const Entry* part : Submissions::Split(whole, new_entry)) {
+    weight_ += part->weight;
+    whole.resent ? Park(*part) : Queue(*part);
+  }
+  ReleaseFollowers(whole);
+  Erase(whole);
+}
+
+void Router::ReleaseFollowers(Entry& entry) {
+  for (const Entry::Follower& each : std::exchange(entry.followers, {})) {
+    Entry* follower = Find(each.number);
+    if (follower == nullptr || --follower->behind > 0) continue;
+    follower->stage = Stage::kUnsent;
+    Queue(*follower);
+  }
 }
 
 void Router::Transmit(Entry& entry) {
@@ -288,10 +317,7 @@ void Router::SettleSubmission(Entry& entry) {
   if (std::exchange(entry.stage, Stage::kStanding) != Stage::kStanding) {
     submissions_.Release(entry);
     SetWeight(entry, kEntryBytes + entry.awaited * kAwaitedJobBytes);
-    if (Entry* next = Find(entry.next)) {
-      next->stage = Stage::kUnsent;
-      Queue(*next);
-    }
+    ReleaseFollowers(entry);
   }
   if (entry.awaited == 0) return Erase(entry);
   if (!entry.linked()) orphans_.PushBack(entry);
@@ -300,11 +326,13 @@ void Router::SettleSubmission(Entry& entry) {
 
 void Router::SendAgain(Entry& entry) {
   if (entry.is_submission() && entry.stage == Stage::kSent) owners_.OnAnswered(entry.sent_to);
+  // Its owner may have kept the other partitions, and the waits in them.
+  if (entry.partitions.size() > 1) WithdrawWaits(entry);
   if (entry.session->dropped) return Erase(entry);
   // Of a job that has been accepted, it is the outcome that the next owner is asked for.
   for (const Entry::Job& job : entry.jobs) {
     if (job.stage != Entry::Job::Stage::kAwaited) continue;
-    Entry& wait = NewEntry(entry.session, entry.partition);
+    Entry& wait = NewEntry(entry.session, PartitionOf(job.id));
     wait.tag = job.tag;
     wait.body = WaitFor(entry, job);
     SetWeight(wait, kEntryBytes);
@@ -313,6 +341,8 @@ void Router::SendAgain(Entry& entry) {
   if (entry.is_submission()) {
     if (entry.unanswered == 0) return Erase(entry);
     Submissions::KeepUnanswered(entry);
+    entry.resent = true;
+    if (entry.partitions.size() > 1) return Split(entry);
   }
   auto held = entries_.extract(entry.number);
   entry.number = ++last_number_;
@@ -340,17 +370,23 @@ void Router::Abort(const std::shared_ptr<Session>& session, const absl::Status& 
   Close(session);
 }
 
+void Router::WithdrawWaits(const Entry& submission) {
+  for (const Entry::Job& job : submission.jobs) {
+    if (job.stage != Entry::Job::Stage::kAwaited) continue;
+    outgoing_[submission.sent_to].push_back(
+        {submission.number, PartitionOf(job.id), true, WaitFor(submission, job)});
+    dispatcher_.Soon();
+  }
+}
+
 size_t Router::ClearAway(Entry& orphan) {
   // Its reply will bring it back here, or end it.
   if (orphan.stage == Stage::kSent) return 1;
   const size_t requests = 1 + orphan.awaited;
-  const auto withdraw = [&](std::shared_ptr<const RequestBody> body) {
-    outgoing_[orphan.sent_to].push_back({orphan.number, orphan.partition, true, std::move(body)});
-  };
-  if (orphan.stage == Stage::kStanding && !orphan.is_submission()) withdraw(orphan.body);
-  for (const Entry::Job& job : orphan.jobs) {
-    if (job.stage == Entry::Job::Stage::kAwaited) withdraw(WaitFor(orphan, job));
+  if (orphan.stage == Stage::kStanding && !orphan.is_submission()) {
+    outgoing_[orphan.sent_to].push_back({orphan.number, orphan.partition, true, orphan.body});
   }
+  WithdrawWaits(orphan);
   Erase(orphan);
   return requests;
 }

@@ -79,6 +79,10 @@ class Router final : public Service {
   void Queue(const Entry& entry);
   void Dispatch();
   void SendOrPark(Entry& entry);
+  // Whether all of its partitions have the owner of the first, and none is stuck.
+  bool CanGoWhole(const Entry& entry) const;
+  void Split(Entry& whole);
+  void ReleaseFollowers(Entry& entry);
   void Transmit(Entry& entry);
   void Park(const Entry& entry);
   void Probe();
@@ -88,6 +92,7 @@ class Router final : public Service {
   void SettleSubmission(Entry& entry);
   void SendAgain(Entry& entry);
   void Abort(const std::shared_ptr<Session>& session, const absl::Status& reason);
+  void WithdrawWaits(const Entry& submission);
   // Returns how many requests that took.
   size_t ClearAway(Entry& orphan);
 

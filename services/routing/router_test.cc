@@ -47,6 +47,7 @@ struct Recorder : Transport {
         token.set_sender(submission->token.sender);
         token.set_sequence(job.sequence);
         token.set_answered_below(submission->token.answered_below);
+        one.partition = job.partition.value();
         sent.push_back(one);
         ++one.index;
       }
@@ -155,6 +156,18 @@ class RouterTest : public ::testing::Test {
     router_.SetOwners(owners, /*stopping=*/false);
   }
 
+  // One batch of a sender that numbers its jobs. Each job's payload and tag are its sequence.
+  void SubmitNumbered(const std::vector<std::string>& keys, bool wait = false) {
+    Submission submission{.token = {.sender = 7, .stream = 1}};
+    for (const std::string& key : keys) {
+      const Spec spec(Submit(key, absl::StrCat(sequence_)).submit().job());
+      submission.jobs.push_back(
+          {.tag = sequence_, .sequence = sequence_, .spec = spec, .wait = wait});
+      ++sequence_;
+    }
+    client_.Submit(std::move(submission));
+  }
+
   void Bounce(const Sent& sent) { Give(RetryReply(sent.number)); }
 
   SimulatedLoop sim_;
@@ -163,6 +176,7 @@ class RouterTest : public ::testing::Test {
   const Spawned<Router> service_{{sim_.loop(), services_}, transport_};
   Router& router_ = *service_;
   Client client_{router_};
+  uint64_t sequence_ = 0;
 };
 
 TEST_F(RouterTest, ARequesterHasOneSubmissionInFlightToAPartition) {
@@ -197,6 +211,47 @@ TEST_F(RouterTest, BouncedSubmissionsStayAheadOfLaterOnes) {
   EXPECT_THAT(Pass(), IsEmpty());
   Give(ReplyTo(again[0]));
   EXPECT_THAT(Payloads(Pass()), ElementsAre("d"));
+}
+
+TEST_F(RouterTest, NumberedJobsGoToEachKernelTogether) {
+  ShareBetweenTwo();
+  std::vector<std::string> keys(1000);
+  for (size_t i = 0; i < keys.size(); ++i) keys[i] = absl::StrCat(i);
+  SubmitNumbered(keys);
+  std::map<uint64_t, size_t> requests;
+  for (const Sent& sent : Pass()) {
+    EXPECT_EQ(sent.to, 1 + sent.partition % 2);
+    ++requests[sent.number];
+  }
+  ASSERT_EQ(requests.size(), 2);
+  EXPECT_EQ(requests.begin()->second + requests.rbegin()->second, keys.size());
+}
+
+TEST_F(RouterTest, JobsThatWentTogetherAreSentAgainApartAndKeepTheirOrder) {
+  SubmitNumbered({"a", "b", "c"}, /*wait=*/true);
+  const std::vector<Sent> first = Pass();
+  ASSERT_EQ(first.size(), 3);
+  SubmitNumbered({"b"});
+  SubmitNumbered({"c"});
+  SubmitNumbered({"a"});
+  EXPECT_THAT(Pass(), IsEmpty());
+  Give(ReplyTo(first[0], /*more=*/true));
+  Bounce(first[1]);
+
+  std::map<std::string, Sent> again;
+  for (const Sent& sent : Pass()) {
+    again[sent.withdraw ? "withdrawal" : sent.request.submit().job().payload()] = sent;
+  }
+  EXPECT_EQ(again.size(), 4);
+  EXPECT_EQ(again.at("withdrawal").number, first[0].number);
+  Give(ReplyTo(again.at("5")));
+  const Sent wait = Only();
+  EXPECT_TRUE(wait.request.has_wait());
+  EXPECT_EQ(wait.partition, first[0].partition);
+  Give(ReplyTo(again.at("2")));
+  EXPECT_THAT(Payloads(Pass()), ElementsAre("4"));
+  Give(ReplyTo(again.at("1")));
+  EXPECT_THAT(Payloads(Pass()), ElementsAre("3"));
 }
 
 TEST_F(RouterTest, KeylessJobsGoInRunsAndEvenAFewReachEveryKernel) {
@@ -424,6 +479,47 @@ TEST_P(RouterPropertyTest, NothingIsReorderedDoubledOrLost) {
   EXPECT_EQ(client_.tags.size(), kJobs);
   EXPECT_EQ(std::set(client_.tags.begin(), client_.tags.end()).size(), kJobs);
   EXPECT_TRUE(client_.idle());
+}
+
+TEST_P(RouterPropertyTest, NorWhenJobsGoTogetherAndPartitionsMoveOneByOne) {
+  constexpr int kJobs = 400;
+  std::mt19937 random(GetParam());
+  const auto one_in = [&](unsigned n) { return random() % n == 0; };
+  Ledger ledger;
+  std::map<std::string, std::vector<std::string>> expected;
+  std::array<uint64_t, kPartitionCount> owners{};
+  owners.fill(1);
+  for (int round = 0; round < 5000 && client_.lasts < kJobs; ++round) {
+    std::vector<std::string> keys(std::min<size_t>(random() % 8, kJobs - sequence_));
+    for (size_t i = 0; i < keys.size(); ++i) {
+      keys[i] = absl::StrCat(random() % 12);
+      expected[keys[i]].push_back(absl::StrCat(sequence_ + i));
+    }
+    if (!keys.empty()) SubmitNumbered(keys);
+    if (one_in(4)) {
+      uint64_t& owner = owners[HashActor("kind", absl::StrCat(random() % 12)) % kPartitionCount];
+      owner = 3 - owner;
+    }
+    if (one_in(3)) router_.SetOwners(owners, /*stopping=*/false);
+
+    const std::vector<Sent> batch = Pass(absl::Milliseconds(4));
+    std::set<uint64_t> bounced;
+    for (const Sent& sent : batch) {
+      if (sent.to != owners[sent.partition]) bounced.insert(sent.number);
+    }
+    std::set<uint64_t> deaf;
+    for (const Sent& sent : batch) {
+      if (one_in(30)) deaf.insert(sent.to);
+      if (!bounced.contains(sent.number)) ledger.Accept(sent);
+      if (deaf.contains(sent.to)) continue;
+      Give(bounced.contains(sent.number) ? RetryReply(sent.number) : ReplyTo(sent));
+    }
+    for (const uint64_t link : deaf) router_.OnLost(link);
+  }
+  EXPECT_EQ(ledger.accepted, expected);
+  EXPECT_EQ(client_.tags.size(), kJobs);
+  EXPECT_TRUE(client_.idle());
+  EXPECT_EQ(client_.submitting_bytes(), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RouterPropertyTest, ::testing::Range(0, 20));

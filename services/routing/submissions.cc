@@ -17,59 +17,106 @@ constexpr size_t kMaxBytesPerEntry = size_t{4} << 20;
 constexpr size_t kMaxRefusedActors = 65'536;
 
 bool CanJoin(const Entry& entry, const Submission& more) {
-  if (entry.stage > Entry::Stage::kUnsent || entry.number != entry.first_number) return false;
+  if (entry.stage > Entry::Stage::kUnsent || entry.resent) return false;
   const Submission& held = entry.submission();
   return held.jobs.size() < kMaxJobsPerEntry && entry.submitting_bytes < kMaxBytesPerEntry &&
          held.token.sender == more.token.sender && held.token.stream == more.token.stream &&
          held.form == more.form && held.defer_large == more.defer_large;
 }
 
-}  // namespace
-
-void Submissions::Divide(Session& session, Submission& submission, size_t kernels,
-                         absl::FunctionRef<Partition()> deal,
-                         absl::FunctionRef<Entry&(Partition)> new_entry) {
-  std::vector<SubmittedJob>& jobs = submission.jobs;
+void PlaceJobs(Submission& submission, size_t kernels, absl::FunctionRef<Partition()> deal) {
   size_t unplaced = 0;
-  for (SubmittedJob& job : jobs) {
+  for (SubmittedJob& job : submission.jobs) {
     job.partition = PartitionFor(job, submission.token);
     if (!job.partition.has_value()) ++unplaced;
   }
   const size_t run = std::min<size_t>((unplaced + kernels - 1) / kernels, kMaxJobsPerRun);
-  std::array<uint32_t, kPartitionCount> counts{};
   Partition dealt = 0;
   unplaced = 0;
-  for (SubmittedJob& job : jobs) {
+  for (SubmittedJob& job : submission.jobs) {
     if (!job.partition.has_value()) job.partition = dealt = unplaced++ % run == 0 ? deal() : dealt;
-    ++counts[*job.partition];
   }
+}
 
-  for (SubmittedJob& job : jobs) {
-    Entry*& last = session.last_submissions[*job.partition];
+Entry& Begin(Entry& entry, const Submission& like, size_t expected_jobs) {
+  entry.body = std::make_shared<RequestBody>(Submission{like.token, like.form, like.defer_large});
+  entry.defer_large = like.defer_large;
+  entry.jobs.reserve(std::min(expected_jobs, kMaxJobsPerEntry));
+  entry.submission().jobs.reserve(entry.jobs.capacity());
+  return entry;
+}
+
+void Add(Entry& entry, const Submission& from, SubmittedJob job) {
+  entry.jobs.push_back({.tag = job.tag, .wait = job.wait});
+  ++entry.unanswered;
+  entry.submitting_bytes += WeightOf(job);
+  entry.weight += WeightOf(job);
+  Submission& held = entry.submission();
+  held.token.answered_below = from.token.answered_below;
+  held.bulk |= from.bulk;
+  held.jobs.push_back(std::move(job));
+}
+
+}  // namespace
+
+void Submissions::Divide(Session& session, Submission& submission, const Owners& owners,
+                         absl::FunctionRef<Partition()> deal, NewEntry new_entry) {
+  PlaceJobs(submission, std::max<size_t>(owners.count(), 1), deal);
+  // The sequences of the others count within a partition.
+  const bool by_owner = submission.token.sender != 0 && !submission.token.from_outbox;
+  const auto group_of = [&](const SubmittedJob& job) {
+    return by_owner ? owners.FirstBeside(*job.partition) : *job.partition;
+  };
+  std::array<uint32_t, kPartitionCount> left{};
+  for (const SubmittedJob& job : submission.jobs) ++left[group_of(job)];
+
+  // Each is the newest entry of its group, so it can go behind any other.
+  std::array<Entry*, kPartitionCount> begun{};
+  for (SubmittedJob& job : submission.jobs) {
+    const Partition partition = *job.partition;
+    const Partition group = group_of(job);
+    Entry*& last = session.last_submissions[partition];
     if (last == nullptr || !CanJoin(*last, submission)) {
-      Entry& entry = new_entry(*job.partition);
-      entry.body = std::make_shared<RequestBody>(
-          Submission{submission.token, submission.form, submission.defer_large});
-      entry.defer_large = submission.defer_large;
-      const size_t expected = std::min<size_t>(counts[*job.partition], kMaxJobsPerEntry);
-      entry.jobs.reserve(expected);
-      entry.submission().jobs.reserve(expected);
-      if (last != nullptr) {
-        last->next = entry.number;
-        entry.stage = Entry::Stage::kBehind;
+      Entry*& entry = begun[group];
+      if (entry == nullptr || !CanJoin(*entry, submission)) {
+        entry = &Begin(new_entry(partition), submission, left[group]);
       }
-      last = &entry;
+      entry->partitions.push_back(partition);
+      if (last != nullptr) {
+        last->followers.push_back({partition, entry->number});
+        ++entry->behind;
+        entry->stage = Entry::Stage::kBehind;
+      }
+      last = entry;
     }
-    --counts[*job.partition];
-    last->jobs.push_back({.tag = job.tag, .wait = job.wait});
-    ++last->unanswered;
-    last->submitting_bytes += WeightOf(job);
-    last->weight += WeightOf(job);
-    Submission& held = last->submission();
-    held.token.answered_below = submission.token.answered_below;
-    held.bulk |= submission.bulk;
-    held.jobs.push_back(std::move(job));
+    --left[group];
+    Add(*last, submission, std::move(job));
   }
+}
+
+std::vector<Entry*> Submissions::Split(Entry& whole, NewEntry new_entry) {
+  std::vector<Entry*> parts;
+  std::array<Entry*, kPartitionCount> part_of{};
+  const Submission& submission = whole.submission();
+  for (const SubmittedJob& job : submission.jobs) {
+    Entry*& part = part_of[*job.partition];
+    if (part == nullptr) {
+      part = parts.emplace_back(&Begin(new_entry(*job.partition), submission, 1));
+      part->partitions = {part->partition};
+      part->resent = whole.resent;
+      Entry*& last = whole.session->last_submissions[part->partition];
+      if (last == &whole) last = part;
+    }
+    Add(*part, submission, job);
+    whole.submitting_bytes -= WeightOf(job);
+  }
+  // That of jobs which were answered earlier.
+  parts.front()->submitting_bytes += whole.submitting_bytes;
+  for (const Entry::Follower& follower : std::exchange(whole.followers, {})) {
+    Entry* part = part_of[follower.partition];
+    (part != nullptr ? *part : whole).followers.push_back(follower);
+  }
+  return parts;
 }
 
 void Submissions::Prepare(Entry& entry) {
@@ -88,9 +135,10 @@ void Submissions::Release(Entry& entry) {
   if (std::exchange(entry.numbered, false)) {
     sequences_[entry.partition].unanswered.erase(entry.first_sequence);
   }
-  const auto last = entry.session->last_submissions.find(entry.partition);
-  if (last != entry.session->last_submissions.end() && last->second == &entry) {
-    entry.session->last_submissions.erase(last);
+  auto& lasts = entry.session->last_submissions;
+  for (const Partition partition : entry.partitions) {
+    const auto last = lasts.find(partition);
+    if (last != lasts.end() && last->second == &entry) lasts.erase(last);
   }
   entry.body = nullptr;
 }
@@ -98,7 +146,7 @@ void Submissions::Release(Entry& entry) {
 void Submissions::RefuseThoseBehindRefused(Entry& entry) {
   const absl::flat_hash_set<uint64_t>& refused = entry.session->refused_actors;
   // A full set stands for every actor, but not for jobs that an owner may have accepted already.
-  const bool all = refused.size() >= kMaxRefusedActors && entry.number == entry.first_number;
+  const bool all = refused.size() >= kMaxRefusedActors && !entry.resent;
   for (uint32_t index = 0; index < entry.jobs.size(); ++index) {
     const Spec& spec = entry.submission().jobs[index].spec;
     if (spec.key().empty()) continue;

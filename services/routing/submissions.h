@@ -3,30 +3,40 @@
 //
 // A requester has one submission in flight to a partition at a time, so none of its jobs overtakes
 // another. Every job carries a token, so none is accepted twice, however often it is sent.
+//
+// Jobs that their sender has numbered travel together if their partitions have one owner. Should
+// anything go wrong for one of those partitions, the submission is split into one for each.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "absl/container/btree_set.h"
 #include "absl/functional/function_ref.h"
 #include "services/routing/entry.h"
+#include "services/routing/owners.h"
 
 namespace gyre {
 
 // Used on the loop's thread.
 class Submissions {
  public:
+  using NewEntry = absl::FunctionRef<Entry&(Partition)>;
+
   // `sender` is in the tokens of jobs that came without one, and must be no other router's.
   Submissions(Deliveries& deliveries, uint64_t sender) : deliveries_(deliveries), sender_(sender) {}
 
-  // Moves each job to an entry of its partition: the session's last, if that has not been sent, and
-  // otherwise one from `new_entry`. Jobs that may go anywhere go in runs, to partitions from
-  // `deal`, so that even a few of them reach each of the `kernels`.
-  static void Divide(Session& session, Submission& submission, size_t kernels,
-                     absl::FunctionRef<Partition()> deal,
-                     absl::FunctionRef<Entry&(Partition)> new_entry);
+  // Moves each job to an entry: the session's last for its partition, if that has not been sent,
+  // and otherwise a new one. Jobs that may go anywhere go in runs, to partitions from `deal`, so
+  // that even a few of them reach each kernel.
+  static void Divide(Session& session, Submission& submission, const Owners& owners,
+                     absl::FunctionRef<Partition()> deal, NewEntry new_entry);
+  // Returns a new entry for each partition in which `whole` has jobs, none of them answered. Each
+  // takes its place in that partition's order. The caller erases it, and releases its other
+  // followers.
+  static std::vector<Entry*> Split(Entry& whole, NewEntry new_entry);
 
   // Call it before each sending. It may refuse some of the jobs, or all.
   void Prepare(Entry& entry);

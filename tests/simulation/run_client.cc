@@ -105,9 +105,11 @@ void RunClient::AddRun() {
   spec.set_kind(kKinds[world_.Below(kKinds.size())]);
   const size_t first = jobs_.size();
   const bool awaited = world_.OneIn(2);
+  const bool scattered = world_.OneIn(4);
   const int64_t longest = spec.kind() == kUnservedKind ? 2 * kMaxBacklog : 8;
   for (int64_t count = 1 + world_.Below(longest); count > 0; --count) {
     spec.set_payload(absl::StrCat("<", jobs_.size(), ".>"));
+    if (scattered) spec.set_idempotency_key(spec.payload());
     spec.clear_delay();
     if (world_.OneIn(10)) spec.mutable_delay()->set_nanos(static_cast<int>(world_.Below(50 * kMs)));
     jobs_.push_back({.spec = spec, .awaited = awaited});

@@ -1,6 +1,7 @@
 // Submits runs of jobs without keys, as a sender that marks its resends. Some are delayed, and some
 // are cancelled. Those of a kind that nobody serves pile up until runs are partly refused. Half of
-// the runs are not waited for until later, which lets the engine keep them as ranges.
+// the runs are not waited for until later, which lets the engine keep them as ranges. Some have
+// idempotency keys, so that one submission has jobs for many partitions.
 #pragma once
 
 #include <optional>

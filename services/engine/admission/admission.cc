@@ -40,20 +40,21 @@ absl::Status CheckSame(const LiveJob& first, const SubmittedJob& again) {
       "job ", FormatJobId(first.id()), " has the same idempotency key and a different payload"));
 }
 
-void Admission::Take(OwnedPartition& owned, const Submission& submission,
-                     std::span<const Candidate> candidates, Asker asker) {
+void Admission::Take(const Submission& submission, std::span<const Candidate> candidates,
+                     Asker asker) {
   const Context::Instant instant(context_);
   Token token = submission.token;
   const bool takes_ranges = !token.from_outbox && asker.form != Submission::Form::kReports;
   for (asker.index = 0; asker.index < candidates.size(); ++asker.index) {
     const SubmittedJob& job = submission.jobs[asker.index];
     token.sequence = job.sequence;
-    if (AnswerIfResent(owned.number, token, job.wait, asker)) continue;
     const Candidate& candidate = candidates[asker.index];
+    OwnedPartition& owned = *candidate.owned;
+    if (AnswerIfResent(owned.number, token, job.wait, asker)) continue;
     const auto rest = std::span(submission.jobs).subspan(asker.index);
     const size_t count = takes_ranges ? CountRange(owned.number, rest, token, candidate.kind) : 0;
     if (count < 2) {
-      Take(owned, job, token, candidate, asker);
+      Take(job, token, candidate, asker);
       continue;
     }
     TakeRange(owned, rest.first(count), token, *candidate.kind, asker);
@@ -72,9 +73,9 @@ size_t Admission::CountRange(Partition partition, std::span<const SubmittedJob> 
   size_t count = 0;
   for (; count < std::min<size_t>({jobs.size(), room, kMaxJobsPerRun}); ++count) {
     const SubmittedJob& job = jobs[count];
-    if (job.wait || job.extras != nullptr || job.sequence < token.sequence ||
-        job.sequence - token.sequence != count || !Ranges::Suits(*kind, job.spec) ||
-        job.spec.before_payload() != first.before_payload() ||
+    if (job.wait || job.extras != nullptr || job.partition != jobs.front().partition ||
+        job.sequence < token.sequence || job.sequence - token.sequence != count ||
+        !Ranges::Suits(*kind, job.spec) || job.spec.before_payload() != first.before_payload() ||
         job.spec.after_payload() != first.after_payload() ||
         Recall(window, job.sequence).has_value()) {
       break;
@@ -93,8 +94,9 @@ void Admission::TakeRange(OwnedPartition& owned, std::span<const SubmittedJob> j
   subscribers_.ReportRangeAccepted(range, asker);
 }
 
-void Admission::Take(OwnedPartition& owned, const SubmittedJob& job, const Token& token,
-                     const Candidate& candidate, const Asker& asker) {
+void Admission::Take(const SubmittedJob& job, const Token& token, const Candidate& candidate,
+                     const Asker& asker) {
+  OwnedPartition& owned = *candidate.owned;
   Origin origin{.spec = job.spec};
   std::string failure;
   if (job.extras != nullptr) {

@@ -21,6 +21,7 @@ struct Comparison {
 
 // What is in memory for one job of a submission.
 struct Candidate {
+  OwnedPartition* owned = nullptr;
   Kind* kind = nullptr;  // Null if there is no room for it.
   LiveActor* actor = nullptr;
   uint64_t fingerprint = 0;
@@ -39,12 +40,11 @@ class Admission {
         receipts_(receipts) {}
 
   // There is a candidate for each of its jobs. Each of those is answered.
-  void Take(OwnedPartition& owned, const Submission& submission,
-            std::span<const Candidate> candidates, Asker asker);
+  void Take(const Submission& submission, std::span<const Candidate> candidates, Asker asker);
 
  private:
-  void Take(OwnedPartition& owned, const SubmittedJob& job, const Token& token,
-            const Candidate& candidate, const Asker& asker);
+  void Take(const SubmittedJob& job, const Token& token, const Candidate& candidate,
+            const Asker& asker);
   // How many of these, from the first on, can be accepted as one range. The token is the first's.
   size_t CountRange(Partition partition, std::span<const SubmittedJob> jobs, const Token& token,
                     const Kind* kind) const;

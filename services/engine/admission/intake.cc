@@ -48,11 +48,10 @@ void Intake::Run() {
     queue->pop_front();
     const Submission& submission = pending->submission();
     count += submission.jobs.size();
-    OwnedPartition* owned = jobs_.owned(pending->request.partition);
-    if (owned == nullptr) {
+    if (!FindPartitions(*pending)) {
       context_.Refuse(pending->asker, Context::NotOwned());
-    } else if (Prepare(*owned, pending)) {
-      admission_.Take(*owned, submission, candidates_, pending->asker);
+    } else if (Prepare(pending)) {
+      admission_.Take(submission, candidates_, pending->asker);
     } else {
       if (loading_.empty()) context_.engine.mailbox().Post([this] { AwaitLookups(); });
       loading_.push_back(pending);
@@ -73,14 +72,24 @@ void Intake::AwaitLookups() {
   });
 }
 
-bool Intake::Prepare(OwnedPartition& owned, const std::shared_ptr<Pending>& pending) {
+bool Intake::FindPartitions(const Pending& pending) {
+  candidates_.clear();
+  for (const SubmittedJob& job : pending.submission().jobs) {
+    OwnedPartition* owned = jobs_.owned(job.partition.value_or(pending.request.partition));
+    if (owned == nullptr) return false;
+    candidates_.push_back({owned});
+  }
+  return true;
+}
+
+bool Intake::Prepare(const std::shared_ptr<Pending>& pending) {
   const Submission& submission = pending->submission();
-  candidates_.assign(submission.jobs.size(), {});
   bool ready = true;
   Kind* kind = nullptr;
   for (size_t index = 0; index < candidates_.size(); ++index) {
     const Spec& spec = submission.jobs[index].spec;
     Candidate& candidate = candidates_[index];
+    OwnedPartition& owned = *candidate.owned;
     if (kind == nullptr || kind->name != spec.kind()) {
       const bool wanted = submission.token.from_outbox || context_.kinds.HasRoomFor(spec.kind());
       kind = wanted ? &jobs_.kinds().Named(spec.kind()) : nullptr;

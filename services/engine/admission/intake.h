@@ -39,8 +39,10 @@ class Intake final : private Runnable {
   void Run() override;
   // Null if there is none, or no room for it.
   Queue* NextQueue();
+  // Begins `candidates_`. Returns false if one of its partitions is not owned.
+  bool FindPartitions(const Pending& pending);
   // Returns whether all that it needs is in memory, and if so has filled `candidates_`.
-  bool Prepare(OwnedPartition& owned, const std::shared_ptr<Pending>& pending);
+  bool Prepare(const std::shared_ptr<Pending>& pending);
   void Compare(const std::shared_ptr<Pending>& pending, size_t index, JobId first);
   void AwaitLookups();
 
