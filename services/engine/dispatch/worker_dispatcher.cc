@@ -153,7 +153,7 @@ void WorkerDispatcher::Offer(const internal::Offer& offer, Asker asker) {
 
 void WorkerDispatcher::Pull(const internal::Pull& pull, Asker asker) {
   Kind& kind = jobs_.kinds().Named(pull.kind());
-  if (kind.handler != nullptr) return context_.Tell(std::move(asker), {});
+  if (kind.handler != nullptr) return context_.Tell(asker, {});
   const uint32_t taken = std::min(pull.shares_taken(), Occupancy::kAllShares);
   std::deque<Demand::Pull>& pulls = DemandFor(kind).pulls;
   const auto place =

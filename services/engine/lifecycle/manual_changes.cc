@@ -88,10 +88,10 @@ void ManualChanges::OnRead(Change change, const absl::StatusOr<LiveJob*>& job) {
 }
 
 void ManualChanges::Apply(Change change, const absl::StatusOr<LiveJob*>& job) {
-  if (!job.ok()) return context_.Refuse(std::move(change.asker), job.status());
+  if (!job.ok()) return context_.Refuse(change.asker, job.status());
   const absl::Status changed = change.retry ? lifecycle_.Retry(**job) : lifecycle_.Cancel(**job);
-  if (!changed.ok()) return context_.Refuse(std::move(change.asker), changed);
-  context_.Tell(std::move(change.asker), Subscribers::ReplyAbout(**job));
+  if (!changed.ok()) return context_.Refuse(change.asker, changed);
+  context_.Tell(change.asker, Subscribers::ReplyAbout(**job));
 }
 
 void ManualChanges::EndRead() {

@@ -201,7 +201,7 @@ void Subscribers::DropDisconnected() {
 void Subscribers::Drop(Partition partition) {
   const auto send_on = [this](auto& map) {
     for (auto& [subject, askers] : map) {
-      for (Asker& asker : askers) context_.Refuse(std::move(asker), Context::NotOwned());
+      for (const Asker& asker : askers) context_.Refuse(asker, Context::NotOwned());
     }
   };
   OfPartition dropped = std::exchange(partitions_[partition], {});

@@ -31,8 +31,7 @@ absl::StatusOr<ListLookup> LookupFor(const v1::ListRequest& request) {
 void Listings::Start(const internal::Request& request, Asker asker) {
   if (running_.size() >= kMaxListings) {
     return context_.Refuse(
-        std::move(asker),
-        absl::ResourceExhaustedError("the server is at its limit of 64 lists at a time"));
+        asker, absl::ResourceExhaustedError("the server is at its limit of 64 lists at a time"));
   }
   // At once, since its router may be holding the requests that this makes until it has a reply.
   internal::Reply under_way;
@@ -45,7 +44,7 @@ void Listings::Start(const internal::Request& request, Asker asker) {
 
 Task<> Listings::Respond(internal::Request request, Asker asker) {
   absl::StatusOr<internal::Reply> reply = co_await List(request);
-  context_.Tell(std::move(asker), reply.ok() ? *reply : ErrorReply(0, reply.status()));
+  context_.Tell(asker, reply.ok() ? *reply : ErrorReply(0, reply.status()));
 }
 
 Task<absl::StatusOr<internal::Reply>> Listings::List(const internal::Request& request) {

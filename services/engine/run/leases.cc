@@ -33,8 +33,8 @@ class Leases::LeaseRun final : public Run, public internal::Link {
   // With a holder left, the partition is going.
   ~LeaseRun() override {
     if (watch_ == nullptr) return;
-    for (Asker& holder : watch_->holders) {
-      leases_.context_.Refuse(std::move(holder), Context::NotOwned());
+    for (const Asker& holder : watch_->holders) {
+      leases_.context_.Refuse(holder, Context::NotOwned());
     }
   }
 
@@ -63,7 +63,7 @@ class Leases::LeaseRun final : public Run, public internal::Link {
     if (watch_ == nullptr) StartWatch();
     std::vector<Asker>& holders = watch_->holders;
     if (holders.size() == kMaxHolders) {
-      leases_.context_.Refuse(std::move(holders.front()),
+      leases_.context_.Refuse(holders.front(),
                               absl::UnavailableError("too many streams hold the lease"));
       holders.erase(holders.begin());
     }
@@ -253,12 +253,12 @@ Leases::LeaseRun* Leases::Find(JobId id, uint64_t number) const {
 void Leases::Hold(const v1::Lease& lease, bool resumed, Asker asker) {
   if (!asker.replier->connected()) return;
   LeaseRun* run = Find(lease);
-  if (run == nullptr) return context_.Refuse(std::move(asker), Ended());
+  if (run == nullptr) return context_.Refuse(asker, Ended());
   run->Hold(asker, resumed);
   internal::Reply reply;
   reply.set_more(true);
   reply.set_share(ShareOf(run->job().progress()));
-  context_.Tell(std::move(asker), reply);
+  context_.Tell(asker, reply);
 }
 
 void Leases::Withdraw(const v1::Lease& lease, const Asker& asker) {
@@ -278,7 +278,7 @@ void Leases::DropDisconnected() {
 
 void Leases::ReportLoss(const internal::Loss& loss, Asker asker) {
   if (LeaseRun* run = Find(loss.lease())) run->AddLoss(loss);
-  context_.Tell(std::move(asker), {});
+  context_.Tell(asker, {});
 }
 
 size_t Leases::CompleteRange(OwnedPartition& owned, std::span<const Outcome> outcomes) {
@@ -325,13 +325,13 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
 
 void Leases::Call(v1::Call call, Asker asker) {
   const LeaseRun* run = Find(call.lease());
-  if (run == nullptr) return context_.Refuse(std::move(asker), Ended());
+  if (run == nullptr) return context_.Refuse(asker, Ended());
   absl::StatusOr<internal::Submission> submission = PrepareCall(
       run->job().origin, call.number(), std::move(*call.mutable_job()), context_.settings.limits);
-  if (!submission.ok()) return context_.Refuse(std::move(asker), submission.status());
+  if (!submission.ok()) return context_.Refuse(asker, submission.status());
   internal::Reply reply;
   *reply.mutable_submission() = *std::move(submission);
-  context_.Tell(std::move(asker), reply);
+  context_.Tell(asker, reply);
 }
 
 }  // namespace gyre

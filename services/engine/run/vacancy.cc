@@ -14,7 +14,7 @@ absl::Status Occupied() {
 void Vacancy::Ask(absl::Duration limit, Asker asker) {
   // Nobody queues, so two kernels that ask each other at once cannot wait for each other.
   if (closed() || !occupancy_.may_empty() || !asker.replier->connected()) {
-    return context_.Refuse(std::move(asker), Occupied());
+    return context_.Refuse(asker, Occupied());
   }
   asker_ = std::move(asker);
   limit_.Start(limit, [this] { Open(); });

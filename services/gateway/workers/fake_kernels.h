@@ -258,9 +258,9 @@ class FakeKernels final : public Transport {
 
   Loop& loop_;
   uint64_t leases_ = 0;
+  const Spawned<Router> service_;
 
  public:
-  const Spawned<Router> service_;
   Router& router = *service_;
   std::map<uint64_t, Kernel> kernels;
   std::map<std::string, Job> jobs;  // By id.

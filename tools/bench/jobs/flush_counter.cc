@@ -33,5 +33,5 @@ int Flush(long call, int fd) {
 
 // NOLINTBEGIN(readability-identifier-naming): the C library's names.
 extern "C" int fsync(int fd) { return Flush(SYS_fsync, fd); }
-extern "C" int fdatasync(int fd) { return Flush(SYS_fdatasync, fd); }
+extern "C" int fdatasync(int fildes) { return Flush(SYS_fdatasync, fildes); }
 // NOLINTEND(readability-identifier-naming)
