@@ -49,6 +49,16 @@ std::shared_ptr<RequestBody> WaitFor(const Entry& entry, const Entry::Job& job) 
   return std::make_shared<RequestBody>(std::move(request));
 }
 
+// In ascending order.
+std::vector<uint64_t> NumbersOf(const auto& entries, absl::FunctionRef<bool(const Entry&)> wanted) {
+  std::vector<uint64_t> numbers;
+  for (const auto& [number, entry] : entries) {
+    if (wanted(*entry)) numbers.push_back(number);
+  }
+  std::ranges::sort(numbers);
+  return numbers;
+}
+
 }  // namespace
 
 Router::Router(Birth& birth, Transport& transport, uint64_t sender)
@@ -68,7 +78,20 @@ void Router::SetOwners(const std::array<uint64_t, kPartitionCount>& owners, bool
 
 void Router::SetMembers(absl::flat_hash_set<uint64_t> members,
                         absl::flat_hash_set<uint64_t> blocked) {
+  // A list can be made anywhere, and may have been dealt before its kernel was known to be blocked.
+  const std::vector<uint64_t> stranded =
+      blocked.empty() ? std::vector<uint64_t>() : NumbersOf(entries_, [&](const Entry& entry) {
+        return !entry.is_submission() && !entry.addressed &&
+               blocked.contains(owners_.Of(entry.partition)) && !PlaceOf(*entry.body).has_value();
+      });
   owners_.SetBlocked(std::move(blocked));
+  for (const uint64_t number : stranded) {
+    const Partition elsewhere = Deal();
+    if (owners_.IsBlocked(owners_.Of(elsewhere))) break;
+    Entry& entry = *Find(number);
+    entry.partition = elsewhere;
+    SendAgain(entry);
+  }
   if (members == members_) return;
   members_ = std::move(members);
   if (on_members_changed_ != nullptr) on_members_changed_();
@@ -352,12 +375,10 @@ void Router::SendAgain(Entry& entry) {
 }
 
 void Router::OnLost(uint64_t incarnation) {
-  std::vector<uint64_t> numbers;
-  for (const auto& [number, entry] : entries_) {
-    if (entry->stage >= Stage::kSent && entry->sent_to == incarnation) numbers.push_back(number);
-  }
-  std::ranges::sort(numbers);
-  for (const uint64_t number : numbers) {
+  const auto was_sent_there = [incarnation](const Entry& entry) {
+    return entry.stage >= Stage::kSent && entry.sent_to == incarnation;
+  };
+  for (const uint64_t number : NumbersOf(entries_, was_sent_there)) {
     Reply retry{RetryReply(number)};
     OnReply(retry);
   }

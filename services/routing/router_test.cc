@@ -270,6 +270,23 @@ TEST_F(RouterTest, KeylessJobsGoRoundAKernelThatIsBlockedOrSlow) {
   EXPECT_FALSE(Deal(1000).contains(1));
 }
 
+TEST_F(RouterTest, AListLeavesAKernelThatTurnsOutToBeBlocked) {
+  ShareBetweenTwo();
+  internal::Request list;
+  list.mutable_list()->set_allow_partial(true);
+  client_.Send(7, list);
+  const Sent first = Only();
+  router_.SetMembers({1, 2}, /*blocked=*/{1, 2});
+  EXPECT_THAT(Pass(), IsEmpty());
+  router_.SetMembers({1, 2}, /*blocked=*/{first.to});
+  const Sent second = Only();
+  EXPECT_NE(second.to, first.to);
+  Give(ReplyTo(first));
+  EXPECT_THAT(client_.tags, IsEmpty());
+  Give(ReplyTo(second));
+  EXPECT_THAT(client_.tags, ElementsAre(7));
+}
+
 TEST_F(RouterTest, AfterALostLinkASubmissionGoesAgainWithItsToken) {
   client_.Send(0, Submit("k", "a"));
   const Sent first = Only();

@@ -111,7 +111,9 @@ def test_nothing_that_a_job_leaves_on_the_loop_ends_it(client, worker):
     wait_until(lambda: unwound, "the task that was left to be cancelled")
 
 
-def test_run_async_keeps_the_programs_task_factory(client, worker):
+def test_run_async_keeps_the_programs_task_factory(client, shared_server):
+    # Its handler stops it, and needs time to finish after that.
+    worker = Worker(shared_server.address, drain=None)
     made = []
 
     def factory(loop, coroutine):

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "services/protocol/records.h"
 #include "services/protocol/reports.h"
 #include "services/routing/locator.h"
 
@@ -13,6 +14,14 @@ namespace {
 constexpr uint64_t kSender = 1000;
 
 bool IsAnswered(const KeylessJob& job) { return job.refused || job.id != 0; }
+
+// One that no other job has, and that puts it in a partition which is in use.
+void GiveIdempotencyKey(v1::JobSpec& spec) {
+  int tries = 0;
+  do {
+    spec.set_idempotency_key(absl::StrCat(spec.payload(), tries++));
+  } while (Fingerprint(spec) % kPartitionCount >= kPartitionsInUse);
+}
 
 }  // namespace
 
@@ -109,7 +118,7 @@ void RunClient::AddRun() {
   const int64_t longest = spec.kind() == kUnservedKind ? 2 * kMaxBacklog : 8;
   for (int64_t count = 1 + world_.Below(longest); count > 0; --count) {
     spec.set_payload(absl::StrCat("<", jobs_.size(), ".>"));
-    if (scattered) spec.set_idempotency_key(spec.payload());
+    if (scattered) GiveIdempotencyKey(spec);
     spec.clear_delay();
     if (world_.OneIn(10)) spec.mutable_delay()->set_nanos(static_cast<int>(world_.Below(50 * kMs)));
     jobs_.push_back({.spec = spec, .awaited = awaited});
