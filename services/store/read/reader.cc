@@ -141,16 +141,25 @@ std::vector<Found> Reader::ReadJobs(std::span<const Lookup> lookups, size_t max_
 }
 
 void Reader::FindInBlocks(JobId id, Found& found) {
-  // Jobs finish out of order, and on several kernels, so the ranges of archive blocks overlap.
-  tables_.ScanBlocks(EarliestBlockWith(id), id, id, [&](uint64_t block, JobId) {
-    for (const JobRun& run : RunsOfBlock(block)) {
-      if (const std::optional<JobRun> job = run.Only(id)) {
-        bytes_ += found.jobs.emplace_back(tables_.DecodeJob(*job)).ByteSizeLong();
-        return false;
-      }
+  if (block_of_last_job_ != 0 && FindInBlock(block_of_last_job_, id, found)) return;
+  // Jobs finish out of order, and on several kernels, so the ranges of archive blocks overlap. The
+  // right one is nearly always among the last to start.
+  const JobId earliest = EarliestBlockWith(id);
+  std::optional<Tables::Block> block = tables_.LastBlock(earliest, id, id);
+  while (block.has_value() && !FindInBlock(block->id, id, found)) {
+    block = tables_.LastBlock(earliest, block->first_job - 1, id);
+  }
+}
+
+bool Reader::FindInBlock(uint64_t block_id, JobId id, Found& found) {
+  for (const JobRun& run : RunsOfBlock(block_id)) {
+    if (const std::optional<JobRun> job = run.Only(id)) {
+      bytes_ += found.jobs.emplace_back(tables_.DecodeJob(*job)).ByteSizeLong();
+      block_of_last_job_ = block_id;
+      return true;
     }
-    return true;
-  });
+  }
+  return false;
 }
 
 std::vector<Found> Reader::ReadActors(std::span<const Lookup> lookups) {

@@ -49,6 +49,7 @@ class Reader {
                      absl::FunctionRef<Found&(size_t)> answer_for);
   void FillActors(std::span<Found> answers, uint64_t max_state_bytes = kSmallStateBytes);
   void FindInBlocks(JobId id, Found& found);
+  bool FindInBlock(uint64_t block_id, JobId id, Found& found);
   void ListRows(const ListLookup& lookup, ListPage& page);
   void ListRun(JobRun jobs, ListPage& page);
   void ListBlocks(const ListLookup& lookup, ListPage& page);
@@ -59,6 +60,7 @@ class Reader {
   size_t bytes_ = 0;  // Roughly how much it has read.
   absl::node_hash_map<uint64_t, ArchiveBlock> blocks_;
   size_t block_bytes_ = 0;
+  uint64_t block_of_last_job_ = 0;
 };
 
 }  // namespace gyre

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,6 +32,11 @@ class Tables {
     bool is_run;
   };
 
+  struct Block {
+    uint64_t id;
+    JobId first_job;
+  };
+
   using RecordVisitor = absl::FunctionRef<void(size_t, std::string_view)>;
   using IdVisitor = absl::FunctionRef<void(size_t, JobId)>;
   using BytesVisitor = absl::FunctionRef<void(std::string_view)>;
@@ -51,6 +57,8 @@ class Tables {
   virtual void ReadActors(std::span<internal::ActorRecord* const> actors,
                           uint64_t max_state_bytes) = 0;
   virtual void ReadBlock(uint64_t id, BytesVisitor visit) = 0;
+  // The last that ScanBlocks would visit.
+  virtual std::optional<Block> LastBlock(JobId earliest, JobId latest, JobId reaching) = 0;
 
   // In order. The visitor is likely to want about `expected` of them.
   virtual void ScanQueue(const std::string& name, SortKey from, size_t expected,

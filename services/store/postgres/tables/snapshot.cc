@@ -93,6 +93,15 @@ void Snapshot::ReadBlock(uint64_t id, BytesVisitor visit) {
   if (rows.Next()) visit(CheckedBytes(rows, 0, "packs"));
 }
 
+std::optional<Tables::Block> Snapshot::LastBlock(JobId earliest, JobId latest, JobId reaching) {
+  Rows rows = Begun().Query(
+      "SELECT id, first_job FROM packs WHERE first_job BETWEEN $1 AND $2 AND last_job >= $3 "
+      "ORDER BY first_job DESC LIMIT 1",
+      earliest, latest, reaching);
+  if (!rows.Next()) return {};
+  return Block{rows.Integer(0), rows.Integer(1)};
+}
+
 void Snapshot::ScanQueue(const std::string& name, SortKey from, size_t expected,
                          SortKeyVisitor visit) {
   Scan([&](const Rows& row) { return visit(SortKeyAt(row.Bytes(0))); }, {expected, 16'384},

@@ -42,6 +42,15 @@ void Snapshot::ReadBlock(uint64_t id, BytesVisitor visit) {
   if (rows.Next()) visit(rows.Bytes(0));
 }
 
+std::optional<Tables::Block> Snapshot::LastBlock(JobId earliest, JobId latest, JobId reaching) {
+  Rows rows = database_.Query(
+      "SELECT id, first_job FROM packs INDEXED BY packs_by_first "
+      "WHERE first_job BETWEEN ? AND ? AND last_job >= ? ORDER BY first_job DESC LIMIT 1",
+      earliest, latest, reaching);
+  if (!rows.Next()) return {};
+  return Block{rows.Integer(0), rows.Integer(1)};
+}
+
 void Snapshot::ScanQueue(const std::string& name, SortKey from, size_t, SortKeyVisitor visit) {
   const auto scan = [&visit](Rows rows) {
     while (rows.Next()) {
