@@ -456,6 +456,23 @@ TEST_F(EngineTest, AResentJobIsTheFirstOneEvenAfterACrash) {
   EXPECT_THAT(ran_, ElementsAre("a"));
 }
 
+TEST_F(EngineTest, TheFirstCopyOfAResendThatWasRefusedComesTooLate) {
+  cluster_.settings.limits.max_key_backlog = 1;
+  cluster_.Start();
+  const v1::Job in_the_way = cluster_.Submit(Spec("idle", "k"));
+  internal::Request request = Submission(Spec("idle", "k"));
+  internal::Token& token = *request.mutable_submit()->mutable_token();
+  token.set_sender(7);
+  token.set_stream(2);
+  EXPECT_THAT(cluster_.Ask(request).report().message(), HasSubstr("--max-key-backlog"));
+  cluster_.Cancel(in_the_way.id());
+  cluster_.Restart();
+  token.set_stream(1);
+  EXPECT_THAT(cluster_.Ask(request).report().message(), HasSubstr("a later stream"));
+  token.set_stream(3);
+  EXPECT_EQ(cluster_.Ask(request).report().job().status(), v1::JOB_STATUS_QUEUED);
+}
+
 TEST_F(EngineTest, AFullBacklogRefusesItsKeyAloneAndNeverAFollowUp) {
   cluster_.settings.limits.max_key_backlog = 2;
   cluster_.handlers.push_back({"fan", [](Job& job) -> Task<Result> {

@@ -118,7 +118,11 @@ void Admission::Take(const SubmittedJob& job, const Token& token, const Candidat
     origin.spec = WithoutIdempotencyKey(job.spec);
   }
   if (const absl::Status room = CheckRoom(job, candidate, token.from_outbox); !room.ok()) {
-    if (!token.from_outbox) return context_.Refuse(asker, room);
+    if (!token.from_outbox) {
+      // Or an earlier copy that is still on its way could find room, and belie the refusal.
+      receipts_.ShutOutEarlierStreams(owned.number, token);
+      return context_.Refuse(asker, room);
+    }
     if (failure.empty()) failure = std::string(room.message());
   }
   const LiveJob& accepted =

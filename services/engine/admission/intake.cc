@@ -46,6 +46,8 @@ void Intake::Run() {
     if (count >= kJobsPerTurn) return context_.engine.Soon(*this);
     const std::shared_ptr<Pending> pending = std::move(queue->front());
     queue->pop_front();
+    // Its router has sent it again, and may have heard by now that it was refused.
+    if (!pending->asker.replier->connected()) continue;
     const Submission& submission = pending->submission();
     count += submission.jobs.size();
     if (!FindPartitions(*pending)) {

@@ -43,6 +43,10 @@ void Receipts::KeepRange(Token token, JobId first, uint32_t count) {
   }
 }
 
+void Receipts::ShutOutEarlierStreams(Partition partition, const Token& token) {
+  if (token.stream > Of(partition, token.sender).stream()) Keep(token, MakeJobId(0, partition));
+}
+
 void Receipts::Locate(const internal::Locate& locate, const Asker& asker) {
   const Partition partition = locate.partition() % kPartitionCount;
   const Token token{.sender = locate.token().sender(),

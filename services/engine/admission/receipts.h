@@ -25,6 +25,9 @@ class Receipts {
   // The same for the jobs of a range, whose sequences are consecutive. They are from no outbox.
   void KeepRange(Token token, JobId first, uint32_t count);
 
+  // From now on, the partition refuses what comes from the sender's earlier streams.
+  void ShutOutEarlierStreams(Partition partition, const Token& token);
+
   // peer.proto describes the request.
   void Locate(const internal::Locate& locate, const Asker& asker);
 
