@@ -68,6 +68,7 @@ class Service : public Actor {
   };
 
   const ServiceHost& host() const { return host_; }
+  ServiceId id() const { return id_; }
   const Mailbox& mailbox() const { return mailbox_; }
 
   // Sends it a call of one of its methods, with the arguments moved into the mailbox.
@@ -109,9 +110,17 @@ class Part final : public Runnable {
   Part(Service& service, Callback run) : service_(service), run_(std::move(run)) {}
 
   void Soon() { service_.Soon(*this); }
+  // For long work. It runs once in an iteration of the loop, and not in each round of the
+  // mailboxes, of which a request needs many.
+  void Later() {
+    if (!queued()) service_.host().loop.SetImmediate(*this);
+  }
 
  private:
-  void Run() override { run_(); }
+  void Run() override {
+    const Busy busy(service_.host(), service_.id());
+    run_();
+  }
 
   Service& service_;
   Callback run_;

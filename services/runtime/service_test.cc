@@ -41,6 +41,20 @@ TEST_F(ServiceTest, APartRunsOnceBehindTheMessagesThatWait) {
   EXPECT_FALSE(host_.AnyHasMail());
 }
 
+TEST_F(ServiceTest, LongWorkLetsAWholeExchangeOfMessagesPass) {
+  std::optional<Part> part;
+  part.emplace(*router_, [&] {
+    router_->Note(std::string(table_.RunningName()));
+    if (router_->words.size() > 1) return;
+    part->Later();
+    router_->mailbox().Post([this] { router_->Send(&Recorder::Note, std::string("answer")); });
+  });
+  part->Later();
+  part->Later();
+  sim_.loop().Run();
+  EXPECT_THAT(router_->words, ElementsAre("router", "answer", "router"));
+}
+
 TEST_F(ServiceTest, TimeGoesToWhoeverIsRunning) {
   router_->mailbox().Post([this] {
     sim_.Block(absl::Nanoseconds(5));

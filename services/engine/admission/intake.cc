@@ -21,9 +21,7 @@ void Intake::Submit(const Request& request, Asker asker) {
   pending->asker.form = pending->submission().form;
   pending->asker.defer_large = pending->submission().defer_large;
   (bulk ? bulk_ : light_).push_back(std::move(pending));
-  // It may be waiting for room that only bulk submissions lack.
-  if (!bulk) Dequeue();
-  context_.engine.Soon(*this);
+  bulk ? bulk_taker_.Later() : light_taker_.Soon();
 }
 
 void Intake::DropDisconnected() {
@@ -32,34 +30,38 @@ void Intake::DropDisconnected() {
   }
 }
 
-Intake::Queue* Intake::NextQueue() {
-  if (!light_.empty()) {
-    return jobs_.cache().changed().HasRoom(kLightChangedBytes, *this) ? &light_ : nullptr;
+void Intake::TakeLight() {
+  Backpressure& changed = jobs_.cache().changed();
+  for (size_t count = 0; !light_.empty() && changed.HasRoom(kLightChangedBytes, light_taker_);) {
+    if (count >= kJobsPerTurn) return light_taker_.Soon();
+    count += TakeFirst(light_);
   }
-  const bool has_room = !bulk_.empty() && loading_bulk_jobs_ < kMaxLoadingBulkJobs &&
-                        jobs_.cache().HasRoomForBulk(*this);
-  return has_room ? &bulk_ : nullptr;
 }
 
-void Intake::Run() {
-  for (size_t count = 0; Queue* queue = NextQueue();) {
-    if (count >= kJobsPerTurn) return context_.engine.Soon(*this);
-    const std::shared_ptr<Pending> pending = std::move(queue->front());
-    queue->pop_front();
-    // Its router has sent it again, and may have heard by now that it was refused.
-    if (!pending->asker.replier->connected()) continue;
-    const Submission& submission = pending->submission();
-    count += submission.jobs.size();
-    if (!FindPartitions(*pending)) {
-      context_.Refuse(pending->asker, Context::NotOwned());
-    } else if (Prepare(pending)) {
-      admission_.Take(submission, candidates_, pending->asker);
-    } else {
-      if (loading_.empty()) context_.engine.mailbox().Post([this] { AwaitLookups(); });
-      loading_.push_back(pending);
-      if (submission.bulk) loading_bulk_jobs_ += submission.jobs.size();
-    }
+void Intake::TakeBulk() {
+  for (size_t count = 0; !bulk_.empty() && loading_bulk_jobs_ < kMaxLoadingBulkJobs &&
+                         jobs_.cache().HasRoomForBulk(bulk_taker_);) {
+    if (count >= kJobsPerTurn) return bulk_taker_.Later();
+    count += TakeFirst(bulk_);
   }
+}
+
+size_t Intake::TakeFirst(Queue& queue) {
+  const std::shared_ptr<Pending> pending = std::move(queue.front());
+  queue.pop_front();
+  // Its router has sent it again, and may have heard by now that it was refused.
+  if (!pending->asker.replier->connected()) return 0;
+  const Submission& submission = pending->submission();
+  if (!FindPartitions(*pending)) {
+    context_.Refuse(pending->asker, Context::NotOwned());
+  } else if (Prepare(pending)) {
+    admission_.Take(submission, candidates_, pending->asker);
+  } else {
+    if (loading_.empty()) context_.engine.mailbox().Post([this] { AwaitLookups(); });
+    loading_.push_back(pending);
+    if (submission.bulk) loading_bulk_jobs_ += submission.jobs.size();
+  }
+  return submission.jobs.size();
 }
 
 void Intake::AwaitLookups() {
@@ -69,8 +71,8 @@ void Intake::AwaitLookups() {
       if (submission.bulk) loading_bulk_jobs_ -= submission.jobs.size();
       (submission.bulk ? bulk_ : light_).push_front(pending);
     }
-    Dequeue();
-    context_.engine.Soon(*this);
+    light_taker_.Soon();
+    bulk_taker_.Later();
   });
 }
 

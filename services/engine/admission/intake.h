@@ -14,7 +14,7 @@
 
 namespace gyre {
 
-class Intake final : private Runnable {
+class Intake {
  public:
   Intake(Context& context, WorkingSet& jobs, Admission& admission)
       : context_(context), jobs_(jobs), admission_(admission) {}
@@ -36,9 +36,10 @@ class Intake final : private Runnable {
   };
   using Queue = std::deque<std::shared_ptr<Pending>>;
 
-  void Run() override;
-  // Null if there is none, or no room for it.
-  Queue* NextQueue();
+  void TakeLight();
+  void TakeBulk();
+  // Returns how many jobs it had.
+  size_t TakeFirst(Queue& queue);
   // Begins `candidates_`. Returns false if one of its partitions is not owned.
   bool FindPartitions(const Pending& pending);
   // Returns whether all that it needs is in memory, and if so has filled `candidates_`.
@@ -54,6 +55,8 @@ class Intake final : private Runnable {
   Queue loading_;
   size_t loading_bulk_jobs_ = 0;
   std::vector<Candidate> candidates_;
+  Part light_taker_{context_.engine, [this] { TakeLight(); }};
+  Part bulk_taker_{context_.engine, [this] { TakeBulk(); }};
 };
 
 }  // namespace gyre

@@ -78,7 +78,7 @@ void Cache::Add(LiveJob& job) {
   job.cached_in_iteration = context_.loop.stats().iterations.Get();
   cached_bytes_ += job.listed_bytes;
   cached_.PushBack(job);
-  if (cached_bytes_ > 2 * context_.settings.cache_bytes) sweeper_.Soon();
+  if (cached_bytes_ > 2 * context_.settings.cache_bytes) sweeper_.Later();
 }
 
 void Cache::Remove(LiveJob& job) {
@@ -98,7 +98,7 @@ void Cache::Add(LiveActor& actor) {
   actor.idle_since_ns = context_.NowNs();
   idle_actor_bytes_ += actor.listed_bytes;
   idle_actors_.PushBack(actor);
-  if (idle_actor_bytes_ > context_.settings.cache_bytes + kSurplusActorBytes) sweeper_.Soon();
+  if (idle_actor_bytes_ > context_.settings.cache_bytes + kSurplusActorBytes) sweeper_.Later();
 }
 
 void Cache::Remove(LiveActor& actor) {
@@ -137,7 +137,7 @@ void Cache::Sweep() {
       return CheckpointEarlyIfLarge();
     }
   }
-  sweeper_.Soon();
+  sweeper_.Later();
 }
 
 void Cache::Settle(LiveJob& job) {
