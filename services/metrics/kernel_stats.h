@@ -101,7 +101,9 @@ struct KindStats {
   Stat blocked;
   Stat queued;
   Stat running;
-  Stat retrying;
+  Stat retrying;  // Without the mismatched.
+  Stat waiting;
+  Stat mismatched;
   Stat failed_kept;
   Stat cancelled_kept;
   // Since when, by MonotonicNs, the longest-waiting queued job could have run; 0 if there is none.
@@ -117,10 +119,10 @@ inline constexpr std::array kKindCounters = {
     &KindStats::cancelled,          &KindStats::attempts_succeeded, &KindStats::attempts_failed,
     &KindStats::attempts_timed_out, &KindStats::attempts_lost};
 inline constexpr std::array kKindGauges = {
-    &KindStats::served,          &KindStats::worker_slots, &KindStats::scheduled,
-    &KindStats::blocked,         &KindStats::queued,       &KindStats::running,
-    &KindStats::retrying,        &KindStats::failed_kept,  &KindStats::cancelled_kept,
-    &KindStats::oldest_queued_ns};
+    &KindStats::served,   &KindStats::worker_slots, &KindStats::scheduled,
+    &KindStats::blocked,  &KindStats::queued,       &KindStats::running,
+    &KindStats::retrying, &KindStats::failed_kept,  &KindStats::cancelled_kept,
+    &KindStats::waiting,  &KindStats::mismatched,   &KindStats::oldest_queued_ns};
 
 inline void KindStats::Reset(std::string_view kind) {
   ++generation;
@@ -145,8 +147,9 @@ struct KernelStats {
   PoolStats pool;
   Histogram commit;
   Stat partitions;  // How many it owns.
-  // The one field that the supervisor writes. See StoreOptions.
+  // The supervisor writes these two. See StoreOptions for the first.
   Stat lease_until_ns;
+  Stat clock_offset_us;  // How far a test clock is ahead.
 
   JobSlot loop_job;
   std::array<JobSlot, kMaxPoolThreads> pool_jobs;

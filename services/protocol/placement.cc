@@ -13,7 +13,8 @@ uint64_t HashToken(uint64_t sender, uint64_t sequence) {
 }
 
 // One that is malformed names no job, which any owner can say.
-JobId JobOf(const v1::Lease& lease) { return ParseJobId(lease.job()).value_or(0); }
+JobId JobOf(const std::string& id) { return ParseJobId(id).value_or(0); }
+JobId JobOf(const v1::Lease& lease) { return JobOf(lease.job()); }
 
 uint64_t Hash(const internal::Request& request) {
   switch (request.ask_case()) {
@@ -37,6 +38,22 @@ uint64_t Hash(const internal::Request& request) {
       return request.locate().partition();
     case internal::Request::kCall:
       return JobOf(request.call().lease());
+    case internal::Request::kOperation:
+      return JobOf(request.operation().lease());
+    case internal::Request::kSignal:
+      return JobOf(request.signal().id());
+    case internal::Request::kRewind:
+      return JobOf(request.rewind().id());
+    case internal::Request::kHistory:
+      return JobOf(request.history().id());
+    case internal::Request::kTree:
+      return JobOf(request.tree().id());
+    case internal::Request::kHead:
+      return HashActor(request.head().kind(), request.head().key());
+    case internal::Request::kNotice:
+      return request.notice().to();
+    case internal::Request::kCatchUp:
+      return request.catch_up();
     case internal::Request::kPutSchedule:
       return PartitionOfSchedule(request.put_schedule().name());
     case internal::Request::kDeleteSchedule:
