@@ -180,6 +180,7 @@ class Supervisor {
         return scaler_.Scale(call.scale().kernels(), std::move(done));
       case internal::AdminCall::kReload:
         return reloader_.Reload(std::move(done));
+      case internal::AdminCall::kAdvanceClock:
       case internal::AdminCall::REQUEST_NOT_SET:
         return done(
             absl::UnimplementedError("the supervisor is older than its kernels: restart it"));
