@@ -26,6 +26,7 @@ class Engine::Parts final : private Ownership::Holder {
                     [this](JournalPosition position, BlockRange blocks) {
                       context_.committer.OnCheckpointed(position);
                       jobs_.cache().OnCheckpointed(position.commits, blocks);
+                      jobs_.histories().OnCheckpointed(position.commits);
                       jobs_.kinds().ForgetUnused();
                     }}),
         context_(std::move(surroundings), engine, store_),
@@ -62,7 +63,8 @@ class Engine::Parts final : private Ownership::Holder {
         return runner_.vacancy().Ask(absl::Microseconds(ask.vacate_us()), std::move(asker));
       default:
         if (!Owns(request.partition)) return context_.Refuse(asker, Context::NotOwned());
-        return HandleAsOwner(*jobs_.owned(request.partition), ask, std::move(asker));
+        return HandleAsOwner(*jobs_.owned(request.partition), {request.body, &ask},
+                             std::move(asker));
     }
   }
 
@@ -80,7 +82,11 @@ class Engine::Parts final : private Ownership::Holder {
  private:
   using Ask = internal::Request;
 
-  void HandleAsOwner(OwnedPartition& owned, const Ask& ask, Asker asker) {
+  void HandleAsOwner(OwnedPartition& owned, Workflows::Ask shared, Asker asker) {
+    const Ask& ask = *shared;
+    const auto for_history = [&](JobId job) {
+      workflows_.Handle(job, std::move(shared), std::move(asker));
+    };
     switch (ask.ask_case()) {
       case Ask::kGet:
         return reads_.ShowJob(ask.get(), /*wait=*/false, asker);
@@ -89,6 +95,16 @@ class Engine::Parts final : private Ownership::Holder {
       case Ask::kState:
       case Ask::kWatch:
         return reads_.ShowState(owned.number, ask, asker);
+      case Ask::kHead:
+        return reads_.ShowHead(owned.number, ask.head(), asker);
+      case Ask::kSignal:
+        return for_history(ParseJobId(ask.signal().id()).value_or(0));
+      case Ask::kHistory:
+        return for_history(ParseJobId(ask.history().id()).value_or(0));
+      case Ask::kRewind:
+        return for_history(ParseJobId(ask.rewind().id()).value_or(0));
+      case Ask::kNotice:
+        return for_history(ask.notice().to());
       case Ask::kSync:
         return reads_.Sync(owned, asker);
       case Ask::kList:
@@ -97,15 +113,17 @@ class Engine::Parts final : private Ownership::Holder {
       case Ask::kLocate:
         return receipts_.Locate(ask.locate(), asker);
       case Ask::kCancel:
-        return manual_changes_.Cancel(ask.cancel(), std::move(asker));
+        return manual_changes_.Cancel(ask.cancel(), ask.force(), std::move(asker));
       case Ask::kRetry:
         return manual_changes_.Retry(ask.retry(), std::move(asker));
       case Ask::kHold:
         return leases_.Hold(ask.hold(), ask.resumed(), std::move(asker));
       case Ask::kLoss:
-        return leases_.ReportLoss(ask.loss(), std::move(asker));
+        return leases_.ReportLoss(ask.loss(), asker);
       case Ask::kCall:
-        return leases_.Call(ask.call(), std::move(asker));
+        return leases_.PassOn(ask.call().lease(), std::move(shared), std::move(asker));
+      case Ask::kOperation:
+        return leases_.PassOn(ask.operation().lease(), std::move(shared), std::move(asker));
       case Ask::kPutSchedule:
         return PutSchedule(ask.put_schedule(), asker);
       case Ask::kDeleteSchedule:
@@ -129,6 +147,21 @@ class Engine::Parts final : private Ownership::Holder {
     internal::Reply reply;
     *reply.mutable_schedule() = *std::move(stored);
     context_.Tell(asker, std::move(reply));
+  }
+
+  bool HandOver(const LiveJob& job, const ManualChanges::Change& change) {
+    const bool has_history = job.progress().workflow().entries() > 0;
+    if (change.retry && (has_history || workflows_.retrying())) {
+      workflows_.Retry(job.id(), change.asker);
+    } else if (!change.retry && has_history) {
+      const auto cancel = std::make_shared<Ask>();
+      cancel->set_cancel(job.id());
+      cancel->set_force(change.force);
+      workflows_.Handle(job.id(), cancel, change.asker);
+    } else {
+      return false;
+    }
+    return true;
   }
 
   void Wake(Kind& kind) { kind.handler != nullptr ? local_.Wake(kind) : workers_.Wake(kind); }
@@ -155,6 +188,7 @@ class Engine::Parts final : private Ownership::Holder {
   }
 
   void Drop(Partition partition) override {
+    workflows_.Drop(partition);
     runner_.Drop(*jobs_.owned(partition));
     receipts_.Drop(partition);
     timetable_.Drop(partition);
@@ -177,10 +211,11 @@ class Engine::Parts final : private Ownership::Holder {
   Outbox outbox_{context_};
   Lifecycle lifecycle_{context_, jobs_, subscribers_, outbox_};
   Receipts receipts_{context_};
-  Admission admission_{context_, jobs_, lifecycle_, subscribers_, receipts_};
+  Admission admission_{context_, jobs_, lifecycle_, subscribers_, receipts_, outbox_};
   Intake intake_{context_, jobs_, admission_};
-  Runner runner_{context_, jobs_, lifecycle_, [this](Kind& kind) { Wake(kind); }};
-  Leases leases_{context_, jobs_, lifecycle_};
+  Workflows workflows_{{context_, jobs_, lifecycle_, outbox_}};
+  Runner runner_{context_, jobs_, lifecycle_, workflows_, [this](Kind& kind) { Wake(kind); }};
+  Leases leases_{context_, jobs_, lifecycle_, workflows_};
   Picker picker_{context_, jobs_, outbox_};
   HandlerDispatcher local_{context_, picker_, runner_};
   WorkerDispatcher workers_{context_, jobs_, picker_, leases_};
@@ -189,7 +224,9 @@ class Engine::Parts final : private Ownership::Holder {
   Timetable timetable_{context_, outbox_};
   Reads reads_{context_, jobs_, subscribers_};
   Listings listings_{context_};
-  ManualChanges manual_changes_{context_, jobs_, lifecycle_};
+  ManualChanges manual_changes_{
+      context_, jobs_, lifecycle_,
+      [this](const LiveJob& job, const auto& change) { return HandOver(job, change); }};
   Ownership ownership_;
 };
 

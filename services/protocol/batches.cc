@@ -86,6 +86,7 @@ void Describe(Is<Leased> auto& leased, auto& field) {
   field(6, leased.timeout_us);
   field(7, leased.spec);
   field(8, leased.state);
+  field(9, leased.history);
 }
 
 void Describe(Is<Reply> auto& reply, auto& field) {

@@ -38,8 +38,8 @@ void ForEachSharedPart(std::string_view spec, Visitor visit) {
 // Whether a RunProgress can say all of it.
 bool IsPlain(const Progress& progress) {
   return progress.errors().empty() && progress.deaths().empty() && !progress.has_suspicion() &&
-         !progress.has_blame() && !progress.has_start() &&
-         progress.result().size() <= kMaxBytesToJoin;
+         !progress.has_blame() && !progress.has_start() && !progress.has_workflow() &&
+         !progress.has_parent() && progress.result().size() <= kMaxBytesToJoin;
 }
 
 bool IsNext(const ProgressRun& run, JobId id) {
@@ -220,6 +220,18 @@ void CommitWriter::SetState(std::string_view kind, std::string_view key, uint64_
 
 void CommitWriter::AddOutboxMessage(std::string_view message) {
   Append(Commit::kOutboxMessagesFieldNumber, {message});
+}
+
+void CommitWriter::ChangeHistory(JobId job, internal::HistoryRow::Change change,
+                                 std::string_view key, std::string_view value) {
+  using Row = internal::HistoryRow;
+  Append(Commit::kHistoryRowsFieldNumber,
+         {ShortMessage()
+              .Fixed64(Row::kJobFieldNumber, job)
+              .Varint(Row::kChangeFieldNumber, change)
+              .Length(Row::kKeyFieldNumber, key.size())
+              .encoded(),
+          key, ShortMessage().Length(Row::kValueFieldNumber, value.size()).encoded(), value});
 }
 
 void CommitWriter::SetSchedule(const v1::Schedule& schedule) {

@@ -30,6 +30,8 @@ class CommitWriter {
                 std::string_view state);
   // An encoded OutboxMessage.
   void AddOutboxMessage(std::string_view message);
+  void ChangeHistory(JobId job, internal::HistoryRow::Change change, std::string_view key,
+                     std::string_view value);
   void SetSchedule(const v1::Schedule& schedule);
 
   // Roughly the size that the commit so far would have with a record for each job. A job in a run

@@ -77,6 +77,15 @@ absl::Status CheckEffects(const v1::Success& success, const Limits& limits) {
 
 }  // namespace
 
+std::string ErrorText(const std::string& error) {
+  constexpr size_t kMaxErrorBytes = 2048;
+  std::string text = IsUtf8(error) ? error : Printable(error.substr(0, kMaxErrorBytes));
+  size_t size = std::min(text.size(), kMaxErrorBytes);
+  while (size < text.size() && (text[size] & 0xc0) == 0x80) --size;
+  text.resize(size);
+  return text;
+}
+
 absl::Status CheckName(const char* what, const std::string& name) {
   if (!name.empty() && name.size() <= kMaxKindLength &&
       std::ranges::all_of(name, IsNameCharacter)) {
@@ -111,6 +120,10 @@ absl::Status CheckJob(const v1::JobSpec& job, const Limits& limits) {
   if (metadata_bytes > kMaxMetadataBytes) {
     return TooLong("metadata", metadata_bytes, kMaxMetadataBytes);
   }
+  if (job.idempotency_key().starts_with(kCallKeyPrefix)) {
+    return absl::InvalidArgumentError(absl::StrCat("the idempotency key starts with \"",
+                                                   kCallKeyPrefix, "\", which is reserved"));
+  }
   absl::Status status = CheckNewKind(job.kind());
   status.Update(CheckText("key", job.key(), kMaxKeyBytes));
   status.Update(CheckText("idempotency key", job.idempotency_key(), kMaxKeyBytes));
@@ -121,6 +134,10 @@ absl::Status CheckJob(const v1::JobSpec& job, const Limits& limits) {
 absl::Status CheckSuccess(const v1::Success& success, bool keyed, const Limits& limits) {
   if (success.result().size() > limits.max_payload_bytes) {
     return TooLong("result", success.result().size(), limits.max_payload_bytes, kRaiseIt);
+  }
+  if (success.restart().size() > limits.max_payload_bytes) {
+    return TooLong("payload to restart with", success.restart().size(), limits.max_payload_bytes,
+                   kRaiseIt);
   }
   if (success.state().size() > limits.max_payload_bytes) {
     return TooLong("state", success.state().size(), limits.max_payload_bytes, kRaiseIt);

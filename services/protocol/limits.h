@@ -28,6 +28,12 @@ struct Limits {
   size_t max_key_backlog = 10'000'000;
 };
 
+// Format 1 kept the answers of calls under idempotency keys that start with this.
+inline constexpr char kCallKeyPrefix[] = "gyre.call/";
+
+// An error as it is stored: at most 2 KiB, and UTF-8, since it goes out as a Protobuf string.
+std::string ErrorText(const std::string& error);
+
 inline bool IsReservedKind(std::string_view kind) { return kind.starts_with("gyre."); }
 
 // Each is INVALID_ARGUMENT, naming the limit, unless its argument is within all of them.

@@ -29,7 +29,7 @@ struct SubmittedJob {
   Spec spec;
   // Its outcome is reported too.
   bool wait = false;
-  // Null unless it has callers or a failure. Nothing else in it is read.
+  // Null unless it has a parent or a failure. Nothing else in it is read.
   std::shared_ptr<const internal::Submission> extras;
 };
 
@@ -76,7 +76,8 @@ struct Leased {
   uint64_t isolate_us = 0;
   uint64_t timeout_us = 0;
   Spec spec;
-  std::shared_ptr<const std::string> state;  // Null without a key.
+  std::shared_ptr<const std::string> state;         // Null without a key.
+  std::shared_ptr<const v1::HistoryState> history;  // Null without one.
 };
 
 // How an attempt ended. Most are successes with no more than a result and a state.

@@ -49,6 +49,26 @@ uint64_t Fingerprint(const Spec& job) {
   return Fingerprint(job.kind(), job.key(), job.idempotency_key());
 }
 
+// Two statuses that are stored, but that released clients could not read. They are shown as
+// SCHEDULED and as RETRYING. Like a retrying job, each holds its key and is due at its sort key.
+inline constexpr auto kWaiting = static_cast<v1::JobStatus>(9);
+inline constexpr auto kMismatched = static_cast<v1::JobStatus>(10);
+inline constexpr size_t kStatusCount = 11;
+
+// The sort key of a job that waits for no time.
+inline constexpr uint64_t kNeverDueUs = uint64_t{1} << 62;
+
+inline v1::JobStatus PublicStatus(v1::JobStatus status) {
+  if (status == kWaiting) return v1::JOB_STATUS_SCHEDULED;
+  return status == kMismatched ? v1::JOB_STATUS_RETRYING : status;
+}
+
+// Whether it is in its kind's timed queue.
+inline bool IsTimed(v1::JobStatus status) {
+  return PublicStatus(status) == v1::JOB_STATUS_SCHEDULED ||
+         PublicStatus(status) == v1::JOB_STATUS_RETRYING;
+}
+
 inline bool IsFinished(v1::JobStatus status) {
   return status == v1::JOB_STATUS_SUCCEEDED || status == v1::JOB_STATUS_FAILED ||
          status == v1::JOB_STATUS_CANCELLED;
@@ -57,7 +77,7 @@ inline bool IsFinished(v1::JobStatus status) {
 // Whether it is the job of its actor that the others wait for.
 inline bool HoldsKey(v1::JobStatus status) {
   return status == v1::JOB_STATUS_QUEUED || status == v1::JOB_STATUS_RUNNING ||
-         status == v1::JOB_STATUS_RETRYING;
+         status == v1::JOB_STATUS_RETRYING || status == kWaiting || status == kMismatched;
 }
 
 // Whether it counts toward its actor's backlog.

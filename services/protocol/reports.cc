@@ -2,15 +2,20 @@
 
 #include <string>
 
+#include "services/protocol/records.h"
+
 namespace gyre {
 
 void DescribeProgress(const internal::Progress& progress, v1::JobStatus status, v1::Job& job) {
-  job.set_status(status);
+  job.set_status(PublicStatus(status));
+  if (progress.has_parent()) WriteJobId(progress.parent().job(), *job.mutable_parent());
+  job.set_cancelling(progress.workflow().cancelling() && !IsFinished(status));
+  if (status == kWaiting) job.set_waiting_for(progress.workflow().wakeup().description());
   job.set_attempt(progress.attempts() + (status == v1::JOB_STATUS_RUNNING ? 1 : 0));
   if (status != v1::JOB_STATUS_SUCCEEDED && !progress.errors().empty()) {
     job.set_error(progress.errors().rbegin()->error());
   }
-  switch (status) {
+  switch (PublicStatus(status)) {
     case v1::JOB_STATUS_SUCCEEDED:
       job.set_result(progress.result());
       [[fallthrough]];
@@ -19,6 +24,7 @@ void DescribeProgress(const internal::Progress& progress, v1::JobStatus status, 
       return SetTime(*job.mutable_finished(), progress.sort_key());
     case v1::JOB_STATUS_SCHEDULED:
     case v1::JOB_STATUS_RETRYING:
+      if (progress.sort_key() == kNeverDueUs) return;
       return SetTime(*job.mutable_next_attempt(), progress.sort_key());
     default:
       return;

@@ -110,7 +110,8 @@ class BatchReader {
       return absl::InvalidArgumentError("a batch's tables stand for over 64 MiB of jobs");
     }
     if (shared_is_good_ && row.payload.size() <= limits_.max_payload_bytes &&
-        std::max(row.key.size(), row.idempotency_key.size()) <= kMaxKeyBytes) {
+        std::max(row.key.size(), row.idempotency_key.size()) <= kMaxKeyBytes &&
+        !row.idempotency_key.starts_with(kCallKeyPrefix)) {
       batch_.jobs.push_back({.sequence = batch_.size(),
                              .spec = Spec(shared_, row.payload, row.key, row.idempotency_key)});
       return absl::OkStatus();

@@ -41,7 +41,7 @@ void AppendLeaseTable(std::string& encoded, int field, const Items& items, GetLe
 
 bool IsAlike(const Leased& a, const Leased& b) {
   if (a.attempt != b.attempt || a.timeout_us != b.timeout_us || a.spec.kind() != b.spec.kind() ||
-      a.spec.key().empty() != b.spec.key().empty()) {
+      a.spec.key().empty() != b.spec.key().empty() || a.history != b.history) {
     return false;
   }
   if (!a.spec.has_metadata() && !b.spec.has_metadata()) return true;
@@ -56,6 +56,7 @@ std::string SharedPartOf(const Leased& leased) {
   shared.set_attempt(leased.attempt);
   leased.spec.AddMetadataTo(*shared.mutable_metadata());
   SetDuration(*shared.mutable_timeout(), absl::Microseconds(leased.timeout_us));
+  if (leased.history != nullptr) *shared.mutable_history() = *leased.history;
   return shared.SerializeAsString();
 }
 
@@ -102,8 +103,8 @@ size_t CountFields(std::string_view encoded) {
 }  // namespace
 
 absl::Status TooManyWorkItems() {
-  return absl::InvalidArgumentError(
-      absl::StrCat("a batch is over the limit of ", kMaxWorkItems, " leases, outcomes or calls"));
+  return absl::InvalidArgumentError(absl::StrCat("a batch is over the limit of ", kMaxWorkItems,
+                                                 " leases, outcomes, calls or operations"));
 }
 
 absl::StatusOr<v1::WorkRequest> ReadWorkRequest(std::string_view encoded) {
@@ -125,7 +126,7 @@ absl::StatusOr<v1::WorkRequest> ReadWorkRequest(std::string_view encoded) {
 Outcome OutcomeOf(v1::Outcome& sent) {
   Outcome outcome;
   if (sent.has_success() && sent.success().follow_ups().empty() &&
-      sent.success().events().empty()) {
+      sent.success().events().empty() && !sent.success().has_restart()) {
     v1::Success& success = *sent.mutable_success();
     if (!success.result().empty()) outcome.result = std::move(*success.mutable_result());
     if (success.has_state()) outcome.state = std::move(*success.mutable_state());

@@ -11,7 +11,7 @@
 
 namespace gyre {
 
-// Of held leases, of outcomes and of calls in one message.
+// Of held leases, of outcomes, of calls and of operations in one message.
 inline constexpr size_t kMaxWorkItems = 50'000;
 absl::Status TooManyWorkItems();
 

@@ -19,7 +19,7 @@ Submission BatchOfOne(uint64_t tag, internal::Request& request) {
   job.sequence = one.token().sequence();
   job.spec = Spec(one.job());
   job.wait = one.wait();
-  if (!one.callers().empty() || !one.failure().empty()) {
+  if (one.has_parent() || !one.failure().empty()) {
     one.clear_job();
     job.extras.reset(request.release_submit());
   }

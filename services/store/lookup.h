@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -57,8 +58,26 @@ struct SchedulesLookup {
   std::string from;
 };
 
-using Lookup =
-    std::variant<NoLookup, JobLookup, ActorLookup, QueueLookup, ListLookup, SchedulesLookup>;
+// The rows of a job's history whose keys are in [from, to): `limit` of them, or fewer if they are
+// large.
+struct HistoryLookup {
+  JobId job = 0;
+  std::string from;
+  std::string to;
+  size_t limit = 0;
+};
+
+// The job that holds an actor's key.
+struct HeadLookup {
+  std::string kind;
+  std::string key;
+};
+
+using Lookup = std::variant<NoLookup, JobLookup, ActorLookup, QueueLookup, ListLookup,
+                            SchedulesLookup, HistoryLookup, HeadLookup>;
+
+// Keys and values, in order.
+using HistoryRows = std::vector<std::pair<std::string, std::string>>;
 
 // Jobs of one partition with consecutive ticks and sort keys, which differ only in their payloads.
 // They have no keys, idempotency keys or callers, and their progress has nothing but what is here.
@@ -86,6 +105,10 @@ struct Found {
   SortKey next = kEndOfQueue;
   // The name that the schedules go on from, if they do.
   std::string next_schedule;
+  HistoryRows history;
+  // Whether there may be rows after those.
+  bool more_history = false;
+  JobId head = 0;  // 0 if there is none.
 };
 
 }  // namespace gyre

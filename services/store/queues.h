@@ -11,6 +11,7 @@
 
 #include "gyre/internal/store.pb.h"
 #include "services/common/job_id.h"
+#include "services/protocol/records.h"
 
 namespace gyre {
 
@@ -35,12 +36,23 @@ inline constexpr int kCallPriority = 101;  // Its callers hold their keys while 
 inline constexpr int kSuspectPriority = 102;
 inline constexpr int kIsolatedPriority = 103;
 
+// Jobs that only a worker which knows workflows can run have queues of their own. This is added to
+// their priority, and is no part of how urgent they are.
+inline constexpr int kWorkflowOffset = 1000;
+
+inline bool IsWorkflowQueue(int priority) { return priority > kIsolatedPriority; }
+inline int UrgencyOf(int priority) {
+  return IsWorkflowQueue(priority) ? priority - kWorkflowOffset : priority;
+}
+
 template <typename Record>
 int PriorityOf(const Record& job) {
   const internal::Progress& progress = job.progress();
-  if (progress.blame().isolated()) return kIsolatedPriority;
-  if (progress.blame().width() != 0 || progress.has_suspicion()) return kSuspectPriority;
-  return job.callers().empty() ? job.spec().priority() : kCallPriority;
+  const int offset =
+      progress.workflow().entries() > progress.workflow().calls() ? kWorkflowOffset : 0;
+  if (progress.blame().isolated()) return offset + kIsolatedPriority;
+  if (progress.blame().width() != 0 || progress.has_suspicion()) return offset + kSuspectPriority;
+  return offset + (job.callers().empty() ? job.spec().priority() : kCallPriority);
 }
 
 inline std::string ReadyQueue(std::string_view kind, int priority) {
@@ -49,7 +61,7 @@ inline std::string ReadyQueue(std::string_view kind, int priority) {
 inline std::string BlockedQueue(std::string_view kind, std::string_view key) {
   return std::string("b").append(kind).append("/").append(key);
 }
-// Scheduled and retrying. Format 1 had one for all kinds, which its migration divides.
+// Those that are IsTimed. Format 1 had one for all kinds, which its migration divides.
 inline std::string TimedQueue(std::string_view kind) { return std::string("t").append(kind); }
 inline constexpr char kLeasedQueue[] = "l";  // Running on a worker.
 inline constexpr char kEndedQueue[] = "e";   // Failed and cancelled.
@@ -67,7 +79,7 @@ inline bool HasRunQueue(std::string_view queue) {
 
 template <typename Record>
 std::string QueueOf(const Record& job) {
-  switch (job.progress().status()) {
+  switch (PublicStatus(job.progress().status())) {
     case v1::JOB_STATUS_QUEUED:
       return ReadyQueue(job.spec().kind(), PriorityOf(job));
     case v1::JOB_STATUS_BLOCKED:

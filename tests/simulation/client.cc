@@ -7,25 +7,6 @@
 
 namespace gyre::simulation {
 
-class Client::Call {
- public:
-  Call(Router& router, Stream<Call>::Reply reply, bool& aborted)
-      : requester_(router, router,
-                   [this, reply = std::move(reply), &aborted](const Answer& answer) {
-                     if (answer.aborted) return reply([&aborted] { aborted = true; });
-                     reply([then = thens_[answer.tag], head = answer.head()] { then(head); });
-                   }) {}
-
-  void Ask(const internal::Request& request, std::function<void(const internal::Reply&)> then) {
-    thens_.push_back(std::move(then));
-    requester_.Send(thens_.size() - 1, request);
-  }
-
- private:
-  std::vector<std::function<void(const internal::Reply&)>> thens_;
-  Requester requester_;
-};
-
 void Client::Step() {
   if (!stream_.has_value() || !stream_->kernel_lives() || aborted_ || world_.Fault(400)) Connect();
   if (!stream_.has_value() || world_.calm) return;
@@ -44,8 +25,8 @@ void Client::Connect() {
   aborted_ = false;
   Kernel* const kernel = cluster_.Any();
   if (kernel == nullptr) return;
-  stream_.emplace(cluster_, *kernel, [this](Kernel& host, const Stream<Call>::Reply& reply) {
-    return std::make_shared<Call>(host.router(), reply, aborted_);
+  stream_.emplace(cluster_, *kernel, [this](Kernel& host, const SendBack& back) {
+    return std::make_shared<ClientGuest>(host.router(), back, aborted_);
   });
   for (size_t sequence = 0; sequence < actor_.jobs.size(); ++sequence) {
     if (!actor_.jobs[sequence].outcome.has_value()) Follow(sequence);
@@ -55,7 +36,8 @@ void Client::Connect() {
 void Client::Ask(const internal::Request& request,
                  std::function<void(const internal::Reply&)> then) {
   if (!stream_.has_value()) return;
-  stream_->Send([request, then = std::move(then)](Call& call) { call.Ask(request, then); });
+  stream_->Send(
+      [request, then = std::move(then)](ClientGuest& guest) { guest.Ask(request, then); });
 }
 
 void Client::Follow(size_t sequence) {

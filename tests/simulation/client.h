@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "tests/simulation/guests.h"
 #include "tests/simulation/history.h"
 #include "tests/simulation/stream.h"
 
@@ -18,8 +19,6 @@ class Client {
   void Submit(Nature nature);
 
  private:
-  class Call;
-
   void Connect();
   void Ask(const internal::Request& request, std::function<void(const internal::Reply&)> then);
   void Follow(size_t sequence);
@@ -32,7 +31,7 @@ class Client {
   SeenActor& actor_;
   const uint64_t sender_;
   bool aborted_ = false;
-  std::optional<Stream<Call>> stream_;
+  std::optional<Stream<ClientGuest>> stream_;
 };
 
 }  // namespace gyre::simulation

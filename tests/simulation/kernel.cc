@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/protocol/batches.h"
+#include "tests/simulation/flow.h"
 #include "tests/simulation/history.h"
 
 namespace gyre::simulation {
@@ -149,6 +150,8 @@ Settings Kernel::SettingsForEngine(bool expiry) {
   return {.limits = {.max_backlog = kMaxBacklog},
           .policies = {{"work", policy},
                        {"relay", policy},
+                       {kFlowKind, policy},
+                       {kTallyKind, policy},
                        {kWorkersKind, policy},
                        {kHandlersKind, policy}},
           .keep_failed = expiry ? absl::Milliseconds(50) : absl::Hours(24),

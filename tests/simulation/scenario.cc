@@ -7,6 +7,8 @@
 #include "services/engine/time/alarms.h"
 #include "services/protocol/records.h"
 #include "tests/simulation/client.h"
+#include "tests/simulation/flow_client.h"
+#include "tests/simulation/flow_worker.h"
 #include "tests/simulation/run_client.h"
 #include "tests/simulation/worker.h"
 
@@ -54,12 +56,20 @@ Task<Result> Chore(Job& job, World& world, History& history) {
   co_return absl::StrCat("0:", std::string(job.payload()));
 }
 
+Task<Result> Tally(Job& job, World& world) {
+  job.SetState(std::string(job.state()).append(job.payload()));
+  if (world.Fault(3)) co_await Sleep(absl::Milliseconds(world.Below(60)));
+  if (world.Fault(8)) co_return absl::InternalError("not this time");
+  co_return std::string(job.payload());
+}
+
 class Scenario {
  public:
   Scenario(uint64_t seed, const std::string& folder, bool fenced)
       : world_(seed),
         disk_{world_, folder, fenced},
         cluster_(disk_, {{"log", Log},
+                         {kTallyKind, [this](Job& job) { return Tally(job, world_); }},
                          {kHandlersKind, [this](Job& job) { return Chore(job, world_, history_); }},
                          {"relay", [this](Job& job) { return Relay(job, cluster_, history_); }}}) {
     for (const char* kind : {"work", "work", "relay"}) AddActor(kind);
@@ -67,12 +77,18 @@ class Scenario {
       for (const char* kind : {"work", "work", "relay", "relay"}) AddActor(kind);
     }
     for (int i = 0; i < 2; ++i) workers_.emplace_back(cluster_, history_);
+    for (int i = 0; i < 2; ++i) flow_workers_.emplace_back(cluster_, flows_);
   }
 
   void Run() {
     RunFor(cluster_.has_poison() ? kFaultsLastNs / 2 : kFaultsLastNs);
     cluster_.CalmDown();
     if (!RunUntil([this] { return history_.AllFinished(); })) ReportUnfinished();
+    if (!RunUntil([this] { return std::ranges::all_of(flows_, &Flow::over); })) {
+      internal::Request get;
+      get.set_get(ParseJobId(std::ranges::find(flows_, false, &Flow::over)->id).value_or(0));
+      Violation("a workflow never finished: " + Ask(get).ShortDebugString());
+    }
     if (world_.OneIn(4)) Overrun();
     cluster_.CrashAll();
     RunUntil([this] { return cluster_.Any() != nullptr; });
@@ -82,6 +98,7 @@ class Scenario {
     const auto ask = [this](const internal::Request& request) { return Ask(request); };
     history_.Check(ask);
     history_.CheckKeyless(ask, cluster_.has_expiry(), cluster_.Any()->StatsFor(kUnservedKind));
+    for (const Flow& flow : flows_) flow.Check(ask, cluster_.has_expiry());
   }
 
  private:
@@ -117,6 +134,8 @@ class Scenario {
       for (Client& client : clients_) client.Step();
       run_client_.Step();
       for (WorkerProcess& worker : workers_) worker.Step();
+      flow_client_.Step();
+      for (FlowWorker& worker : flow_workers_) worker.Step();
     }
     return true;
   }
@@ -154,10 +173,14 @@ class Scenario {
   World world_;
   Disk disk_;
   History history_;
+  Flows flows_;
   Cluster cluster_;
   std::list<Client> clients_;
   RunClient run_client_{cluster_, history_};
   std::list<WorkerProcess> workers_;
+  FlowClient flow_client_{cluster_, flows_,
+                          [this](const char* kind) { return KeyInUse(world_, kind); }};
+  std::list<FlowWorker> flow_workers_;
 };
 
 }  // namespace

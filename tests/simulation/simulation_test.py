@@ -31,6 +31,8 @@ def test_a_seed_replays_exactly():
         ("without_stop_grace", [], "beside an attempt that overran"),
         ("without_stream_fence", [], "guarantee 4"),
         ("without_lease_commit", [], "no client was told of|ran as|superseded"),
+        ("without_step_fence", [], "workflow.*(superseded|ended twice)|got the answer"),
+        ("without_ending_check", [], "an entry ended twice"),
     ],
 )
 def test_a_safeguard_that_is_taken_out_is_missed(program, flags, verdict):

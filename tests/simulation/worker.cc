@@ -3,34 +3,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "services/gateway/workers/worker.h"
-#include "services/protocol/wire.h"
 
 namespace gyre::simulation {
-
-class WorkerProcess::Call final : private Runnable {
- public:
-  Call(Broker& broker, Stream<Call>::Reply reply, WorkerProcess& process)
-      : reply_(std::move(reply)),
-        process_(process),
-        worker_(broker, [this, &broker] { broker.Soon(*this); }) {}
-
-  Worker& worker() { return worker_; }
-
- private:
-  void Run() override {
-    while (const std::optional<std::string> encoded = worker_.NextResponse()) {
-      v1::WorkResponse batch;
-      if (!Decode(*encoded, batch)) Violation("a response is malformed");
-      reply_([&process = process_, batch] { process.Take(batch); });
-    }
-    if (worker_.ending().has_value()) reply_([&process = process_] { process.ended_ = true; });
-  }
-
-  const Stream<Call>::Reply reply_;
-  WorkerProcess& process_;
-  Worker worker_;
-};
 
 void WorkerProcess::Step() {
   const int64_t now_ns = world_.now_ns();
@@ -59,8 +33,9 @@ void WorkerProcess::Connect() {
   ended_ = false;
   Kernel* const kernel = cluster_.Any();
   if (kernel == nullptr) return;
-  stream_.emplace(cluster_, *kernel, [this](Kernel& host, const Stream<Call>::Reply& reply) {
-    return std::make_shared<Call>(host.broker(), reply, *this);
+  stream_.emplace(cluster_, *kernel, [this](Kernel& host, const SendBack& back) {
+    return std::make_shared<WorkerGuest>(
+        host.broker(), back, [this](const v1::WorkResponse& batch) { Take(batch); }, ended_);
   });
   v1::WorkRequest first;
   first.set_slots(cluster_.has_poison() ? 4 : 2 + 4 * world_.Below(2));
@@ -75,7 +50,8 @@ void WorkerProcess::Connect() {
 
 void WorkerProcess::Send(const v1::WorkRequest& batch) {
   heartbeat_ns_ = world_.now_ns() + 30 * kMs;
-  if (stream_.has_value()) stream_->Send([batch](Call& call) { call.worker().Take(batch); });
+  if (stream_.has_value())
+    stream_->Send([batch](WorkerGuest& guest) { guest.worker().Take(batch); });
 }
 
 void WorkerProcess::Take(const v1::WorkResponse& batch) {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "gyre/v1/workers.pb.h"
+#include "tests/simulation/guests.h"
 #include "tests/simulation/history.h"
 #include "tests/simulation/stream.h"
 
@@ -19,8 +20,6 @@ class WorkerProcess {
   void Step();
 
  private:
-  class Call;
-
   struct Attempt {
     v1::Outcome outcome;
     int64_t done_ns = 0;
@@ -45,7 +44,7 @@ class WorkerProcess {
   int64_t keyless_done_ns_ = 0;
   // By job and lease, until each has its receipt.
   std::map<std::pair<std::string, uint64_t>, Attempt> attempts_;
-  std::optional<Stream<Call>> stream_;
+  std::optional<Stream<WorkerGuest>> stream_;
 };
 
 }  // namespace gyre::simulation

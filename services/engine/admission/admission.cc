@@ -33,9 +33,10 @@ absl::Status CheckSame(const LiveJob& first, const SubmittedJob& again) {
     return absl::FailedPreconditionError(
         "this idempotency key has the same 64-bit fingerprint as another; choose a different one");
   }
-  // A caller gets the same answer in every attempt, even if it words its call differently.
-  const bool is_call = again.extras != nullptr && !again.extras->callers().empty();
-  if (was.payload() == is.payload() || is_call) return absl::OkStatus();
+  // One that has restarted no longer has its first payload.
+  if (was.payload() == is.payload() || first.progress().workflow().restarted()) {
+    return absl::OkStatus();
+  }
   return absl::AlreadyExistsError(absl::StrCat(
       "job ", FormatJobId(first.id()), " has the same idempotency key and a different payload"));
 }
@@ -96,13 +97,12 @@ void Admission::TakeRange(OwnedPartition& owned, std::span<const SubmittedJob> j
 
 void Admission::Take(const SubmittedJob& job, const Token& token, const Candidate& candidate,
                      const Asker& asker) {
+  if (job.extras != nullptr && job.extras->has_parent()) {
+    return TakeChild(job, token, candidate, asker);
+  }
   OwnedPartition& owned = *candidate.owned;
   Origin origin{.spec = job.spec};
-  std::string failure;
-  if (job.extras != nullptr) {
-    origin.callers.assign(job.extras->callers().begin(), job.extras->callers().end());
-    failure = job.extras->failure();
-  }
+  std::string failure = job.extras != nullptr ? job.extras->failure() : "";
   const auto owner = job.spec.idempotency_key().empty()
                          ? owned.fingerprints.end()
                          : owned.fingerprints.find(candidate.fingerprint);
@@ -125,13 +125,49 @@ void Admission::Take(const SubmittedJob& job, const Token& token, const Candidat
     }
     if (failure.empty()) failure = std::string(room.message());
   }
-  const LiveJob& accepted =
-      lifecycle_.Accept(owned, *candidate.kind, candidate.actor, std::move(origin), failure);
+  const LiveJob& accepted = lifecycle_.Accept(owned, *candidate.kind, candidate.actor,
+                                              std::move(origin), failure, /*parent=*/nullptr);
   if (!accepted.spec().idempotency_key().empty()) {
     owned.fingerprints[candidate.fingerprint] = {accepted.id()};
   }
   receipts_.Keep(token, accepted.id());
   subscribers_.ReportAccepted(accepted, asker, job.wait);
+}
+
+void Admission::TakeChild(const SubmittedJob& job, const Token& token, const Candidate& candidate,
+                          const Asker& asker) {
+  OwnedPartition& owned = *candidate.owned;
+  const internal::EntryAddress& parent = job.extras->parent();
+  const auto& callers = job.extras->callers();
+  // Only a call has a key, which is the one that format 1 would have given it.
+  const bool has_key = !job.spec.idempotency_key().empty();
+  const auto old =
+      has_key ? owned.fingerprints.find(candidate.fingerprint) : owned.fingerprints.end();
+  // Unlike a child, a call can be refused: its caller is there to hear of it.
+  const absl::Status room = CheckRoom(job, candidate, /*from_outbox=*/callers.empty());
+  JobId accepted = MakeJobId(0, owned.number);
+  if (old != owned.fingerprints.end()) {
+    internal::Notice adoption;
+    adoption.set_to(old->second.job);
+    *adoption.mutable_entry() = parent;
+    adoption.set_adopt(true);
+    outbox_.Post(owned.number, std::move(adoption));
+  } else if (!room.ok() && !callers.empty()) {
+    internal::Notice::News refusal;
+    refusal.set_status(v1::ENTRY_STATUS_FAILED);
+    refusal.set_refusal(room.raw_code());
+    refusal.set_error(std::string(room.message()));
+    outbox_.Post(owned.number, parent, std::move(refusal));
+  } else {
+    Origin origin{.callers = {callers.begin(), callers.end()},
+                  .spec = has_key ? WithoutIdempotencyKey(job.spec) : job.spec};
+    accepted = lifecycle_
+                   .Accept(owned, *candidate.kind, candidate.actor, std::move(origin),
+                           std::string(room.message()), &parent)
+                   .id();
+  }
+  receipts_.Keep(token, accepted);
+  context_.Tell(asker, {});
 }
 
 bool Admission::AnswerIfResent(Partition partition, const Token& token, bool wait,

@@ -32,12 +32,13 @@ struct Candidate {
 class Admission {
  public:
   Admission(Context& context, WorkingSet& jobs, Lifecycle& lifecycle, Subscribers& subscribers,
-            Receipts& receipts)
+            Receipts& receipts, Outbox& outbox)
       : context_(context),
         jobs_(jobs),
         lifecycle_(lifecycle),
         subscribers_(subscribers),
-        receipts_(receipts) {}
+        receipts_(receipts),
+        outbox_(outbox) {}
 
   // There is a candidate for each of its jobs. Each of those is answered.
   void Take(const Submission& submission, std::span<const Candidate> candidates, Asker asker);
@@ -45,6 +46,8 @@ class Admission {
  private:
   void Take(const SubmittedJob& job, const Token& token, const Candidate& candidate,
             const Asker& asker);
+  void TakeChild(const SubmittedJob& job, const Token& token, const Candidate& candidate,
+                 const Asker& asker);
   // How many of these, from the first on, can be accepted as one range. The token is the first's.
   size_t CountRange(Partition partition, std::span<const SubmittedJob> jobs, const Token& token,
                     const Kind* kind) const;
@@ -61,6 +64,7 @@ class Admission {
   Lifecycle& lifecycle_;
   Subscribers& subscribers_;
   Receipts& receipts_;
+  Outbox& outbox_;
 };
 
 }  // namespace gyre

@@ -25,7 +25,7 @@ void HandlerDispatcher::StartOne(Kind& kind) {
   picker_.UpdateOldest(kind);
   bool loading = false;
   LiveJob* job = picker_.Next(
-      kind, [&](int priority) { return runner_.HasRoom(kind, priority); },
+      kind, [&](int priority) { return runner_.HasRoom(kind, UrgencyOf(priority)); },
       [this](const LiveJob& suspect) { return runner_.Fits(suspect); }, loading);
   if (job == nullptr || !Runner::KeepsPace(*job)) return;
   if (context_.committer.Announced(job->starts_after)) {

@@ -24,7 +24,7 @@ class Picker {
     for (auto& [priority, queue] : kind.queued) {
       if (queue.empty() || !allowed(priority)) continue;
       LiveJob* job = jobs_.loader().FirstQueued(kind, priority, queue);
-      if (job != nullptr && priority >= kSuspectPriority && !fits(*job)) continue;
+      if (job != nullptr && UrgencyOf(priority) >= kSuspectPriority && !fits(*job)) continue;
       if (job != nullptr) PrefetchBehindFirst(queue);
       loading = job == nullptr || (job->actor != nullptr && !jobs_.loader().HasState(*job->actor));
       return loading ? nullptr : job;

@@ -48,7 +48,7 @@ void WorkerDispatcher::Serve(Kind& kind, Demand& demand) {
   for (auto pull = demand.pulls.begin(); pull != demand.pulls.end();) {
     if (count >= kLeasesPerTurn || bytes >= kBytesPerTurn) return Wake(kind);
     // Those that wait are at the back, and there may be thousands.
-    if (pull->ticket != 0 && !SupplyOf(kind).jobs) break;
+    if (pull->ticket != 0 && !SupplyOf(kind, /*workflows=*/true).jobs) break;
     bool loading = false;
     // A job would be stuck at a blocked kernel until its lease ran out.
     const bool is_heard =
@@ -61,11 +61,11 @@ void WorkerDispatcher::Serve(Kind& kind, Demand& demand) {
     }
     count += leased.size();
     for (const Leased& each : leased) bytes += SizeOf(each);
-    Answer(kind, demand, pull->asker, std::move(leased));
+    Answer(kind, demand, *pull, std::move(leased));
     pull = demand.pulls.erase(pull);
   }
-  const Supply supply = SupplyOf(kind);
   for (Demand::Offer& offer : demand.offers) {
+    const Supply supply = SupplyOf(kind, offer.workflows);
     if (std::exchange(offer.told, supply) == supply) continue;
     internal::Reply reply;
     reply.set_more(true);
@@ -75,7 +75,9 @@ void WorkerDispatcher::Serve(Kind& kind, Demand& demand) {
 }
 
 std::vector<Leased> WorkerDispatcher::Lease(Kind& kind, Demand::Pull& pull, bool& loading) {
-  const auto allowed = [&pull](int priority) {
+  const auto allowed = [&pull](int queue) {
+    if (IsWorkflowQueue(queue) && !pull.workflows) return false;
+    const int priority = UrgencyOf(queue);
     if (pull.isolated || priority == kIsolatedPriority)
       return pull.isolated && priority == kIsolatedPriority;
     return priority == kSuspectPriority ? pull.shares_left > 0
@@ -102,12 +104,16 @@ std::vector<Leased> WorkerDispatcher::Lease(Kind& kind, Demand::Pull& pull, bool
   return leased;
 }
 
-void WorkerDispatcher::Answer(const Kind& kind, Demand& demand, const Asker& asker,
+void WorkerDispatcher::Answer(const Kind& kind, Demand& demand, const Demand::Pull& pull,
                               std::vector<Leased> leased) {
-  const Supply supply = SupplyOf(kind);
+  const Asker& asker = pull.asker;
+  const Supply supply = SupplyOf(kind, pull.workflows);
   for (Demand::Offer& offer : demand.offers) {
     // An offer that has had no reply yet is still owed one.
-    if (offer.asker.replier == asker.replier && offer.told.has_value()) offer.told = supply;
+    if (offer.asker.replier == asker.replier && offer.workflows == pull.workflows &&
+        offer.told.has_value()) {
+      offer.told = supply;
+    }
   }
   Reply reply{.leased = std::move(leased)};
   supply.WriteTo(reply.head);
@@ -120,17 +126,19 @@ void WorkerDispatcher::Supply::WriteTo(internal::Reply& reply) const {
   reply.mutable_supply()->set_isolated(isolated);
 }
 
-WorkerDispatcher::Supply WorkerDispatcher::SupplyOf(const Kind& kind) {
+WorkerDispatcher::Supply WorkerDispatcher::SupplyOf(const Kind& kind, bool workflows) {
   Supply supply;
-  for (const auto& [priority, queue] : kind.queued) {
-    if (queue.empty()) continue;
+  for (const auto& [name, queue] : kind.queued) {
+    if (queue.empty() || (IsWorkflowQueue(name) && !workflows)) continue;
+    const int priority = UrgencyOf(name);
     if (priority != kSuspectPriority) {
       (priority == kIsolatedPriority ? supply.isolated : supply.jobs) = true;
       continue;
     }
     // The least share draws a pull, which has the first suspect read.
     const bool known = queue.First() < queue.Unknown();
-    supply.share = known ? ShareOf(queue.jobs.begin()->second->progress()) : 1;
+    const uint32_t share = known ? ShareOf(queue.jobs.begin()->second->progress()) : 1;
+    if (supply.share == 0 || share < supply.share) supply.share = share;
   }
   return supply;
 }
@@ -144,7 +152,7 @@ void WorkerDispatcher::Offer(const internal::Offer& offer, Asker asker) {
     nothing.mutable_supply();
     return context_.Tell(asker, std::move(nothing));
   }
-  DemandFor(kind).offers.push_back({std::move(asker)});
+  DemandFor(kind).offers.push_back({std::move(asker), offer.workflows()});
   // The worker's own kernel has checked for room.
   kind.stats.Set(KindUse::kWorkers, true);
   kind.stats->served.Set(1);
@@ -161,7 +169,7 @@ void WorkerDispatcher::Pull(const internal::Pull& pull, Asker asker) {
   pulls.insert(place, {std::move(asker), pull.ticket(), pull.incarnation(),
                        std::min(pull.slots(), kMaxLeasesPerPull),
                        pull.suspect() ? Occupancy::kAllShares - taken : 0, pull.calls_only(),
-                       pull.isolated()});
+                       pull.isolated(), pull.workflows()});
   Wake(kind);
 }
 
@@ -175,7 +183,7 @@ void WorkerDispatcher::Recall(const internal::Recall& recall, const Asker& asker
     return each.ticket == recall.ticket() && each.asker.replier == asker.replier;
   });
   if (pull == pulls.end()) return;
-  Answer(kind, demand->second, pull->asker, {});
+  Answer(kind, demand->second, *pull, {});
   pulls.erase(pull);
   Wake(kind);
 }

@@ -44,6 +44,7 @@ class WorkerDispatcher final : private Runnable {
   struct Demand {
     struct Offer {
       Asker asker;
+      bool workflows;
       std::optional<Supply> told;
     };
     struct Pull {
@@ -54,6 +55,7 @@ class WorkerDispatcher final : private Runnable {
       uint32_t shares_left;
       bool calls_only;
       bool isolated;
+      bool workflows;
     };
     std::vector<Offer> offers;
     std::deque<Pull> pulls;
@@ -65,8 +67,10 @@ class WorkerDispatcher final : private Runnable {
   void Serve(Kind& kind, Demand& demand);
   // Sets `loading` if it stopped at a job that has to be read.
   std::vector<Leased> Lease(Kind& kind, Demand::Pull& pull, bool& loading);
-  void Answer(const Kind& kind, Demand& demand, const Asker& asker, std::vector<Leased> leased);
-  static Supply SupplyOf(const Kind& kind);
+  void Answer(const Kind& kind, Demand& demand, const Demand::Pull& pull,
+              std::vector<Leased> leased);
+  // For a worker that does or does not know workflows.
+  static Supply SupplyOf(const Kind& kind, bool workflows);
   template <typename Predicate>
   void RemoveOffers(Kind& kind, Demand& demand, Predicate gone);
 

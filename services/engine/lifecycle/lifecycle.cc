@@ -5,26 +5,19 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "services/common/text.h"
-#include "services/engine/messaging/calls.h"
+#include "services/protocol/history_keys.h"
 #include "services/protocol/records.h"
 
 namespace gyre {
 namespace {
 
-constexpr size_t kMaxErrorBytes = 2048;
 constexpr int kMaxErrors = 10;
+constexpr int kMaxCauses = 20'000;
 
 constexpr absl::Duration kMaxRetryAfter = absl::Hours(24 * 366 * 1000);
 
-// An error goes out as a Protobuf string, which must be UTF-8.
-std::string ErrorText(const std::string& error) {
-  std::string text = IsUtf8(error) ? error : Printable(error.substr(0, kMaxErrorBytes));
-  size_t size = std::min(text.size(), kMaxErrorBytes);
-  while (size < text.size() && (text[size] & 0xc0) == 0x80) --size;
-  text.resize(size);
-  return text;
-}
+constexpr absl::Duration kMaxMismatchWait = absl::Minutes(1);
+constexpr absl::Duration kKeepSignalKeys = absl::Hours(24);
 
 v1::JobStatus StatusAtBackOf(const LiveActor* actor) {
   return actor != nullptr && actor->backlog > 0 ? v1::JOB_STATUS_BLOCKED : v1::JOB_STATUS_QUEUED;
@@ -44,7 +37,7 @@ absl::Status WrongStatus(const LiveJob& job, const char* rule) {
 }  // namespace
 
 LiveJob& Lifecycle::Accept(OwnedPartition& owned, Kind& kind, LiveActor* actor, Origin origin,
-                           const std::string& failure) {
+                           const std::string& failure, const internal::EntryAddress* parent) {
   context_.committer.Boundary();
   const uint64_t now_us = context_.NowUs();
   const uint64_t tick = context_.committer.NextTick(now_us);
@@ -64,6 +57,7 @@ LiveJob& Lifecycle::Accept(OwnedPartition& owned, Kind& kind, LiveActor* actor, 
     LiveJob& job =
         jobs_.Insert(owned, kind, actor, std::move(origin), v1::JOB_STATUS_FAILED, now_us);
     CountWhenDurable(kind.stats->submitted);
+    if (parent != nullptr) *job.progress().mutable_parent() = *parent;
     AddError(job, failure);
     Finish(job, v1::JOB_STATUS_FAILED);
     return job;
@@ -72,6 +66,11 @@ LiveJob& Lifecycle::Accept(OwnedPartition& owned, Kind& kind, LiveActor* actor, 
       jobs_.Insert(owned, kind, actor, std::move(origin),
                    later ? v1::JOB_STATUS_SCHEDULED : StatusAtBackOf(actor), later ? due_us : tick);
   CountWhenDurable(kind.stats->submitted);
+  if (parent != nullptr) {
+    *job.progress().mutable_parent() = *parent;
+    jobs_.Rewrite(job);
+    outbox_.Post(owned.number, *parent, AcceptanceOf(job));
+  }
   return job;
 }
 
@@ -133,9 +132,19 @@ void Lifecycle::WhenFinishable(JobId id, Loader::JobCallback then) {
 void Lifecycle::Conclude(LiveJob& job, Outcome outcome) {
   context_.committer.Boundary();
   EndRun(job, absl::OkStatus());
-  if (const v1::Outcome* other = outcome.other.get()) {
+  const v1::Outcome* other = outcome.other.get();
+  if (other != nullptr && other->has_hand_back()) return Requeue(job);
+  if (other != nullptr && other->failure().mismatch())
+    return Mismatch(job, other->failure().error());
+  if (job.progress().has_workflow()) job.progress().mutable_workflow()->clear_mismatches();
+  const bool was_told = !job.progress().workflow().cancelled_at().empty();
+  if (other == nullptr ? was_told
+                       : other->has_cancellation() || (was_told && other->has_success())) {
+    job.progress().set_attempts(job.progress().attempts() + 1);
+    return Finish(job, v1::JOB_STATUS_CANCELLED);
+  }
+  if (other != nullptr) {
     if (other->has_success()) return CheckAndSucceed(job, other->success());
-    if (other->has_hand_back()) return Requeue(job);
     v1::Failure silence;
     silence.set_error("the worker sent an outcome that says nothing");
     FailAttempt(job, other->has_failure() ? other->failure() : silence);
@@ -171,11 +180,12 @@ void Lifecycle::CheckAndSucceed(LiveJob& job, v1::Success success) {
   }
   std::optional<std::string> state;
   if (success.has_state()) state = std::move(*success.mutable_state());
+  if (success.has_restart()) success.clear_result();
   RecordSuccess(job, std::move(*success.mutable_result()), std::move(state));
   for (v1::JobSpec& follow_up : *success.mutable_follow_ups()) {
     outbox_.Post(job.partition->number, std::move(follow_up));
   }
-  Finish(job, v1::JOB_STATUS_SUCCEEDED);
+  success.has_restart() ? Restart(job, success.restart()) : Finish(job, v1::JOB_STATUS_SUCCEEDED);
   if (!success.events().empty()) subscribers_.OnEvents(job, success.events());
 }
 
@@ -185,6 +195,80 @@ void Lifecycle::RecordSuccess(LiveJob& job, std::string result, std::optional<st
   if (!result.empty()) progress.set_result(std::move(result));
   Acquit(progress);
   if (state.has_value() && job.actor != nullptr) jobs_.SetState(*job.actor, *std::move(state));
+}
+
+void Lifecycle::Restart(LiveJob& job, const std::string& payload) {
+  // It would have nothing left to undo.
+  if (job.progress().workflow().cancelling()) return Finish(job, v1::JOB_STATUS_CANCELLED);
+  jobs_.histories().EraseEntries(job, 0);
+  internal::Workflow& workflow = *job.progress().mutable_workflow();
+  workflow.clear_entries();
+  workflow.clear_bytes();
+  workflow.clear_calls();
+  workflow.clear_named();
+  workflow.clear_open();
+  workflow.set_restarted(true);
+  workflow.set_generation(workflow.generation() + 1);
+  const uint64_t now_us = context_.NowUs();
+  if (now_us > workflow.key_epoch_began_us() + Micros(kKeepSignalKeys)) {
+    jobs_.histories().Erase(job, SignalIdempotencyKey(0, ""),
+                            SignalIdempotencyKey(workflow.key_epoch(), ""));
+    workflow.set_key_epoch(workflow.key_epoch() + 1);
+    workflow.set_key_epoch_began_us(now_us);
+  }
+  job.progress().clear_attempts();
+  job.progress().clear_errors();
+  jobs_.SetPayload(job, payload);
+  jobs_.Move(job, v1::JOB_STATUS_QUEUED, context_.NextTick());
+  job.starts_after = job.changed_at;
+  CountWhenDurable(job.kind->stats->attempts_succeeded);
+}
+
+void Lifecycle::Mismatch(LiveJob& job, const std::string& error) {
+  internal::Progress& progress = job.progress();
+  Acquit(progress);
+  internal::Workflow& workflow = *progress.mutable_workflow();
+  // One error stands for them all, so that they do not push out the others.
+  if (workflow.mismatches() > 0 && !progress.errors().empty())
+    progress.mutable_errors()->RemoveLast();
+  AddError(job, error.empty() ? "the code does not match the job's history" : error);
+  const absl::Duration wait =
+      std::min(absl::Seconds(1 << std::min(workflow.mismatches(), 6U)), kMaxMismatchWait) *
+      std::uniform_real_distribution(0.8, 1.0)(random_);
+  workflow.set_mismatches(workflow.mismatches() + 1);
+  jobs_.Move(job, kMismatched, context_.NowUs() + Micros(wait));
+}
+
+void Lifecycle::Suspend(LiveJob& job, internal::Wakeup wakeup, uint64_t due_us) {
+  context_.committer.Boundary();
+  EndRun(job, absl::OkStatus());
+  Acquit(job.progress());
+  internal::Workflow& workflow = *job.progress().mutable_workflow();
+  workflow.clear_mismatches();
+  if (due_us == 0) return jobs_.Move(job, v1::JOB_STATUS_QUEUED, context_.NextTick());
+  *workflow.mutable_wakeup() = std::move(wakeup);
+  jobs_.Move(job, kWaiting, due_us);
+}
+
+void Lifecycle::AskToEnd(LiveJob& job) {
+  job.progress().mutable_workflow()->set_cancelling(true);
+  IsTimed(job.status) && HoldsKey(job.status) ? FallDue(job) : jobs_.Rewrite(job);
+}
+
+void Lifecycle::Rewind(LiveJob& job) {
+  EndRun(job, absl::AbortedError("the job was rewound"));
+  internal::Workflow& workflow = *job.progress().mutable_workflow();
+  workflow.set_generation(workflow.generation() + 1);
+  job.progress().clear_attempts();
+  Acquit(job.progress());
+  if (IsFinished(job.status)) {
+    Join(job);
+  } else {
+    // Its place in its actor's line stays, and its queue may not.
+    HoldsKey(job.status) ? jobs_.Move(job, v1::JOB_STATUS_QUEUED, context_.NextTick())
+                         : jobs_.Rewrite(job);
+  }
+  job.starts_after = job.changed_at;
 }
 
 void Lifecycle::TimeOut(const LiveJob& job) {
@@ -206,7 +290,14 @@ void Lifecycle::FailAttempt(LiveJob& job, const v1::Failure& failure) {
   AddError(job, failure.error().empty() ? "the handler gave no reason" : failure.error());
   const uint32_t own_limit = job.spec().max_attempts();
   const uint32_t limit = own_limit != 0 ? own_limit : job.kind->policy.max_attempts;
-  if (failure.permanent() || (limit != kUnlimitedAttempts && progress.attempts() >= limit)) {
+  if (failure.permanent() ||
+      (limit != kUnlimitedAttempts && progress.attempts() >= limit && !failure.step_has_tries())) {
+    if (progress.has_workflow()) {
+      const auto causes = failure.causes().begin();
+      progress.mutable_workflow()->mutable_causes()->Assign(
+          causes, causes + std::min(failure.causes_size(), kMaxCauses));
+      progress.mutable_workflow()->set_undid_work(failure.undid_work());
+    }
     return Finish(job, v1::JOB_STATUS_FAILED);
   }
   const uint64_t wait_us = failure.has_retry_after()
@@ -276,7 +367,7 @@ absl::Status Lifecycle::Cancel(LiveJob& job) {
 }
 
 absl::Status Lifecycle::Retry(LiveJob& job) {
-  const bool retrying = job.status == v1::JOB_STATUS_RETRYING;
+  const bool retrying = PublicStatus(job.status) == v1::JOB_STATUS_RETRYING;
   if (!retrying && job.status != v1::JOB_STATUS_FAILED && job.status != v1::JOB_STATUS_CANCELLED) {
     return WrongStatus(job, "; only a failed, cancelled or retrying job can be retried");
   }
@@ -297,17 +388,29 @@ void Lifecycle::Expire(LiveJob& job) {
   const Spec& spec = job.spec();
   if (!spec.idempotency_key().empty()) job.partition->fingerprints.erase(Fingerprint(spec));
   job.progress().clear_errors();
+  if (job.progress().has_workflow()) jobs_.histories().Forget(job);
+  job.progress().clear_workflow();
   jobs_.Move(job, v1::JOB_STATUS_UNSPECIFIED, 0);
 }
 
 void Lifecycle::Join(LiveJob& job) {
+  if (job.progress().has_workflow()) {
+    job.progress().mutable_workflow()->clear_causes();
+    job.progress().mutable_workflow()->clear_undid_work();
+  }
   jobs_.Move(job, StatusAtBackOf(job.actor), context_.NextTick());
 }
 
 void Lifecycle::Finish(LiveJob& job, v1::JobStatus status) {
   const bool frees_key = job.actor != nullptr && HoldsKey(job.status);
   const uint64_t now_us = context_.NowUs();
+  if (status == v1::JOB_STATUS_SUCCEEDED && job.progress().has_workflow()) {
+    jobs_.histories().Archive(job);
+  }
   jobs_.Move(job, status, now_us);
+  if (job.progress().has_parent()) {
+    outbox_.Post(job.partition->number, job.progress().parent(), EndingOf(job));
+  }
   if (frees_key && job.actor->backlog > 0) {
     if (LiveJob* next = jobs_.loader().FirstBlocked(*job.actor)) {
       jobs_.Move(*next, v1::JOB_STATUS_QUEUED, context_.committer.NextTick(now_us));

@@ -2,9 +2,10 @@
 //
 //   scheduled → blocked → queued ⇄ running → succeeded, failed
 //                            ↑        ↓
-//                            └─ retrying        any unfinished job → cancelled
+//                            └─ retrying, waiting        any unfinished job → cancelled
 //
-// Of an actor's jobs one is queued, running or retrying, and the others are blocked behind it.
+// Of an actor's jobs one is queued, running, retrying or waiting, and the others are blocked behind
+// it.
 #pragma once
 
 #include <cstdint>
@@ -17,6 +18,7 @@
 
 #include "services/blame/blame.h"
 #include "services/engine/commit/context.h"
+#include "services/engine/messaging/kin.h"
 #include "services/engine/messaging/outbox.h"
 #include "services/engine/messaging/subscribers.h"
 #include "services/engine/state/working_set.h"
@@ -31,7 +33,7 @@ class Lifecycle {
 
   // It gives the origin its id and its time. With a `failure`, the job has failed from the start.
   LiveJob& Accept(OwnedPartition& owned, Kind& kind, LiveActor* actor, Origin origin,
-                  const std::string& failure);
+                  const std::string& failure, const internal::EntryAddress* parent);
   // The same for a range, whose specs pass Ranges::Suits.
   LiveJob& AcceptRange(OwnedPartition& owned, Kind& kind, std::vector<Spec> specs);
   // How many of these outcomes, from the first on, are plain successes of the first jobs of a
@@ -44,11 +46,18 @@ class Lifecycle {
   // Loader::WithJob, for a job that can finish.
   void WhenFinishable(JobId id, Loader::JobCallback then);
 
-  // Each of these three needs CanFinish.
+  // Each of these four needs CanFinish. A suspension is for Workflows.
   void Conclude(LiveJob& job, Outcome outcome);
   absl::Status Cancel(LiveJob& job);
   // For a job of the timed queue.
   void FallDue(LiveJob& job);
+  // Has an unfinished job's handler told that it is cancelled, as soon as may be.
+  void AskToEnd(LiveJob& job);
+
+  // Ends the job's run. With a `due_us` of 0 it is queued again at once.
+  void Suspend(LiveJob& job, internal::Wakeup wakeup, uint64_t due_us);
+  // Runs a job whose history has been cut short. It has not succeeded.
+  void Rewind(LiveJob& job);
 
   // Ends the job's run as a failed attempt, unless that has ended by the time that it can.
   void TimeOut(const LiveJob& job);
@@ -67,6 +76,8 @@ class Lifecycle {
   // For one that has follow-ups or events, or is over a limit.
   void CheckAndSucceed(LiveJob& job, v1::Success success);
   void RecordSuccess(LiveJob& job, std::string result, std::optional<std::string> state);
+  void Restart(LiveJob& job, const std::string& payload);
+  void Mismatch(LiveJob& job, const std::string& error);
   void FailAttempt(LiveJob& job, const v1::Failure& failure);
   void Finish(LiveJob& job, v1::JobStatus status);
   void AddError(LiveJob& job, const std::string& error);

@@ -14,8 +14,8 @@ constexpr size_t kSmallJobBytes = kReadBytes / kMaxReadJobs;
 
 }  // namespace
 
-void ManualChanges::Cancel(JobId job, Asker asker) {
-  Change change{job, /*retry=*/false, std::move(asker)};
+void ManualChanges::Cancel(JobId job, bool force, Asker asker) {
+  Change change{job, /*retry=*/false, force, std::move(asker)};
   // To stop a job that is running must not wait for somebody's clearing of a backlog.
   LiveJob* live = jobs_.FindJob(job);
   if (live != nullptr &&
@@ -28,7 +28,9 @@ void ManualChanges::Cancel(JobId job, Asker asker) {
   Add(std::move(change));
 }
 
-void ManualChanges::Retry(JobId job, Asker asker) { Add({job, /*retry=*/true, std::move(asker)}); }
+void ManualChanges::Retry(JobId job, Asker asker) {
+  Add({job, /*retry=*/true, /*force=*/false, std::move(asker)});
+}
 
 void ManualChanges::Add(Change change) {
   if (busy_ || waiting_.size() >= read_jobs_) Acknowledge(change);
@@ -89,6 +91,7 @@ void ManualChanges::OnRead(Change change, const absl::StatusOr<LiveJob*>& job) {
 
 void ManualChanges::Apply(Change change, const absl::StatusOr<LiveJob*>& job) {
   if (!job.ok()) return context_.Refuse(change.asker, job.status());
+  if (hand_over_(**job, change)) return;
   const absl::Status changed = change.retry ? lifecycle_.Retry(**job) : lifecycle_.Cancel(**job);
   if (!changed.ok()) return context_.Refuse(change.asker, changed);
   context_.Tell(change.asker, Subscribers::ReplyAbout(**job));

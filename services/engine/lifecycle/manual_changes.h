@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <deque>
+#include <utility>
 #include <vector>
 
 #include "services/engine/lifecycle/lifecycle.h"
@@ -16,22 +17,25 @@ namespace gyre {
 // Used on the loop's thread. The askers' routers bound how many changes wait.
 class ManualChanges final : private Runnable {
  public:
-  ManualChanges(Context& context, WorkingSet& jobs, Lifecycle& lifecycle)
-      : context_(context), jobs_(jobs), lifecycle_(lifecycle) {}
+  struct Change {
+    JobId job;
+    bool retry;
+    bool force;
+    Asker asker;
+    bool acknowledged = false;
+  };
+  // Returns whether another part of the engine has taken the change over, and will answer.
+  using HandOver = absl::AnyInvocable<bool(const LiveJob&, const Change&)>;
+
+  ManualChanges(Context& context, WorkingSet& jobs, Lifecycle& lifecycle, HandOver hand_over)
+      : context_(context), jobs_(jobs), lifecycle_(lifecycle), hand_over_(std::move(hand_over)) {}
 
   // Each answers with the job as the change leaves it. Retries take effect in the order asked.
-  void Cancel(JobId job, Asker asker);
+  void Cancel(JobId job, bool force, Asker asker);
   void Retry(JobId job, Asker asker);
 
  private:
   static constexpr size_t kFirstReadJobs = 64;
-
-  struct Change {
-    JobId job;
-    bool retry;
-    Asker asker;
-    bool acknowledged = false;
-  };
 
   void Add(Change change);
   // Frees the lane that it came by, since it must wait.
@@ -46,6 +50,7 @@ class ManualChanges final : private Runnable {
   Context& context_;
   WorkingSet& jobs_;
   Lifecycle& lifecycle_;
+  HandOver hand_over_;
   std::deque<Change> waiting_;
   std::vector<Change> postponed_;  // Were read, and did not fit on the page.
   bool busy_ = false;              // With a read, or with a checkpoint.

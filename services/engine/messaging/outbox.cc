@@ -18,15 +18,32 @@ size_t SizeOf(const std::string& message) {
   return kOverheadBytes + message.size();
 }
 
+internal::Request RequestFor(const std::string& encoded) {
+  internal::OutboxMessage message;
+  std::ignore = Decode(encoded, message);
+  internal::Request request;
+  if (message.has_notice()) {
+    request.set_allocated_notice(message.release_notice());
+    return request;
+  }
+  internal::Submission& submission = *request.mutable_submit();
+  submission.set_allocated_job(message.release_job());
+  submission.set_allocated_parent(message.release_parent());
+  submission.mutable_callers()->Swap(message.mutable_callers());
+  if (!message.failure().empty()) submission.set_failure(message.failure());
+  internal::Token& token = *submission.mutable_token();
+  token.set_from_outbox(true);
+  token.set_sender(PartitionOf(message.id()) + 1);
+  token.set_sequence(TickOf(message.id()));
+  return request;
+}
+
 }  // namespace
 
 // One partition's messages.
 class Outbox::Box {
  public:
-  Box(Outbox& outbox, Partition partition)
-      : outbox_(outbox), partition_(partition), resend_(outbox.context_.loop) {
-    Connect();
-  }
+  explicit Box(Outbox& outbox) : outbox_(outbox), resend_(outbox.context_.loop) { Connect(); }
   ~Box() {
     for (const auto& [id, message] : messages_) outbox_.undelivered_.Remove(SizeOf(message));
   }
@@ -40,17 +57,8 @@ class Outbox::Box {
     durable_ = durable;
     for (auto message = messages_.upper_bound(sent_);
          message != messages_.end() && message->first <= durable_; ++message) {
-      internal::Request request;
-      internal::OutboxMessage decoded;
-      std::ignore = Decode(message->second, decoded);
-      request.mutable_submit()->set_allocated_job(decoded.release_job());
-      if (!decoded.failure().empty()) request.mutable_submit()->set_failure(decoded.failure());
-      internal::Token& token = *request.mutable_submit()->mutable_token();
-      token.set_from_outbox(true);
-      token.set_sender(partition_ + 1);
-      token.set_sequence(TickOf(message->first));
       sent_ = message->first;
-      requester_->Send(sent_, std::move(request));
+      requester_->Send(sent_, RequestFor(message->second));
     }
   }
 
@@ -59,7 +67,7 @@ class Outbox::Box {
     sent_ = 0;
     Context& context = outbox_.context_;
     requester_.emplace(context.engine, context.router, [this](const Answer& answer) {
-      if (!answer.aborted) return OnDelivered(answer.tag);
+      if (!answer.aborted && answer.head().report().code() == 0) return OnDelivered(answer.tag);
       resend_.Start(Requester::kAskAgainAfter, [this] {
         Connect();
         SendThrough(durable_);
@@ -67,7 +75,7 @@ class Outbox::Box {
     });
   }
 
-  // Its target never refuses it: see Intake.
+  // Its target refuses no job, and a notice only if it cannot read its store.
   void OnDelivered(uint64_t id) {
     const auto message = messages_.extract(id);
     if (message.empty()) return;
@@ -78,7 +86,6 @@ class Outbox::Box {
   }
 
   Outbox& outbox_;
-  const Partition partition_;
   // Encoded, since decoded metadata can take many times its size.
   std::map<uint64_t, std::string> messages_;
   uint64_t durable_ = 0;
@@ -91,19 +98,37 @@ Outbox::Outbox(Context& context) : context_(context) {}
 Outbox::~Outbox() = default;
 
 Outbox::Box& Outbox::BoxOf(Partition partition) {
-  if (boxes_[partition] == nullptr) boxes_[partition] = std::make_unique<Box>(*this, partition);
+  if (boxes_[partition] == nullptr) boxes_[partition] = std::make_unique<Box>(*this);
   return *boxes_[partition];
 }
 
 void Outbox::Post(Partition from, v1::JobSpec job, std::string failure) {
-  // From now, and not from whenever it is delivered.
-  if (const uint64_t delay_us = Micros(ToDuration(job.delay())); delay_us > 0) {
-    SetTime(*job.mutable_at(), context_.NowUs() + delay_us);
-  }
   internal::OutboxMessage message;
-  message.set_id(MakeJobId(context_.NextTick(), from));
   *message.mutable_job() = std::move(job);
   if (!failure.empty()) message.set_failure(std::move(failure));
+  Post(from, std::move(message));
+}
+
+void Outbox::Post(Partition from, internal::Notice notice) {
+  internal::OutboxMessage message;
+  *message.mutable_notice() = std::move(notice);
+  Post(from, std::move(message));
+}
+
+void Outbox::Post(Partition from, const internal::EntryAddress& to, internal::Notice::News news) {
+  internal::Notice notice;
+  notice.set_to(to.job());
+  *notice.mutable_entry() = to;
+  *notice.mutable_news() = std::move(news);
+  Post(from, std::move(notice));
+}
+
+void Outbox::Post(Partition from, internal::OutboxMessage message) {
+  // From now, and not from whenever it is delivered.
+  if (const uint64_t delay_us = Micros(ToDuration(message.job().delay())); delay_us > 0) {
+    SetTime(*message.mutable_job()->mutable_at(), context_.NowUs() + delay_us);
+  }
+  message.set_id(MakeJobId(context_.NextTick(), from));
   std::string encoded = message.SerializeAsString();
   context_.committer.Open().AddOutboxMessage(encoded);
   context_.committer.WhenDurable([this, id = message.id()] {

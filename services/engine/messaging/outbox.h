@@ -1,4 +1,5 @@
-// Delivers follow-ups and the jobs of schedules, each exactly once and in order.
+// Delivers follow-ups, children, calls and the jobs of schedules, each exactly once and in order,
+// and notices at least once.
 //
 // A message commits to its partition's outbox together with what caused it, and is sent once that
 // is durable. Its target commits the message's sequence together with the job, and ignores any
@@ -24,6 +25,10 @@ class Outbox {
   // `job` has passed CheckJob, and `from` is owned. With a `failure`, it arrives as a job that has
   // failed for that reason.
   void Post(Partition from, v1::JobSpec job, std::string failure = {});
+  // The same, with a parent or callers. It gives the message its id.
+  void Post(Partition from, internal::OutboxMessage message);
+  void Post(Partition from, internal::Notice notice);
+  void Post(Partition from, const internal::EntryAddress& to, internal::Notice::News news);
 
   // Of the messages that have not been delivered, roughly.
   Backpressure& undelivered() { return undelivered_; }

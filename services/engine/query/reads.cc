@@ -3,6 +3,9 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "services/common/text.h"
+
 namespace gyre {
 
 void Reads::ShowJob(JobId id, bool wait, const Asker& asker) {
@@ -41,6 +44,29 @@ void Reads::ShowStoredState(const internal::Request& request, const Asker& asker
     reply.mutable_actor()->set_version(found->actors.front().version());
     context_.Tell(asker, std::move(reply));
   });
+}
+
+void Reads::ShowHead(Partition partition, const v1::GetStateRequest& actor, const Asker& asker) {
+  auto answer = [this, partition, actor, asker](const absl::StatusOr<Found>& stored) {
+    OwnedPartition* owned = jobs_.owned(partition);
+    if (owned == nullptr) return context_.Refuse(asker, Context::NotOwned());
+    if (!stored.ok()) return context_.Refuse(asker, stored.status());
+    JobId head = stored->head;
+    const LiveActor* live = jobs_.kinds().Knows(actor.kind())
+                                ? owned->FindActor(jobs_.kinds().Named(actor.kind()), actor.key())
+                                : nullptr;
+    if (live != nullptr && live->head != 0) head = live->head;
+    if (head == 0 || (live != nullptr && live->backlog == 0)) {
+      context_.committer.PassFence();
+      return context_.Refuse(asker, absl::NotFoundError(absl::StrCat(
+                                        "no job of the kind ", actor.kind(), " and the key ",
+                                        Quoted(actor.key()), " is in progress")));
+    }
+    internal::Reply reply;
+    WriteJobId(head, *reply.mutable_report()->mutable_job()->mutable_id());
+    context_.Tell(asker, std::move(reply));
+  };
+  context_.store.Find(HeadLookup{actor.kind(), actor.key()}, std::move(answer));
 }
 
 void Reads::Sync(const OwnedPartition& owned, const Asker& asker) {

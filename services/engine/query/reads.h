@@ -15,6 +15,7 @@ class Reads {
   void ShowJob(JobId id, bool wait, const Asker& asker);
   // The request has `state` or `watch`.
   void ShowState(Partition partition, const internal::Request& request, const Asker& asker);
+  void ShowHead(Partition partition, const v1::GetStateRequest& actor, const Asker& asker);
   void Sync(const OwnedPartition& owned, const Asker& asker);
 
  private:

@@ -7,13 +7,14 @@
 #include "kernel/future.h"
 #include "kernel/pool.h"
 #include "kernel/sleep.h"
-#include "services/engine/messaging/calls.h"
 #include "services/sdk/internal/errors.h"
 
 namespace gyre {
 namespace {
 
 constexpr absl::Duration kPollPredecessorEvery = absl::Milliseconds(5);
+// With more of its kind's attempts waiting, one that must wait is suspended at once.
+constexpr size_t kMaxLingering = 1000;
 
 v1::JobSpec SpecOf(const NewJob& job) {
   v1::JobSpec spec;
@@ -27,23 +28,24 @@ v1::JobSpec SpecOf(const NewJob& job) {
   return spec;
 }
 
-// The last report, unless the router gave up.
-Task<absl::StatusOr<v1::Report>> SubmitAndWait(Context& context, const internal::Submission& call) {
-  Future<absl::StatusOr<v1::Report>> report;
-  Resolver<absl::StatusOr<v1::Report>> resolve = report.resolver();
-  Requester requester(context.engine, context.router, [&resolve](const Answer& answer) {
-    if (answer.aborted) return resolve(StatusOf(answer.head().report()));
-    if (answer.last) resolve(answer.head().report());
-  });
-  internal::Request request;
-  *request.mutable_submit() = call;
-  requester.Send(0, request);
-  co_return co_await report;
-}
+// Hands the replies to one request to the coroutine that has made it.
+class OwnReplier final : public Replier {
+ public:
+  void Send(std::vector<Reply> replies) override {
+    for (Reply& reply : replies) {
+      if (!reply.head.more()) last = std::move(reply.head);
+      changed(absl::OkStatus());
+    }
+  }
+  bool connected() const override { return true; }
+
+  std::optional<internal::Reply> last;
+  Resolver<absl::Status> changed;
+};
 
 Result ResultOf(v1::Report& report) {
   absl::Status refusal = StatusOf(report);
-  if (absl::IsResourceExhausted(refusal)) return refusal;
+  if (absl::IsResourceExhausted(refusal) || absl::IsAborted(refusal)) return refusal;
   if (!refusal.ok()) return Permanent(report.message());
   v1::Job& job = *report.mutable_job();
   if (job.status() == v1::JOB_STATUS_SUCCEEDED) return std::move(*job.mutable_result());
@@ -102,9 +104,15 @@ class Attempt::Calling {
   Attempt& attempt_;
 };
 
-Attempt::Attempt(Context& context, const LiveJob& job, Observer& observer)
+Attempt::Attempt(Context& context, Workflows& workflows, const LiveJob& job, uint64_t run,
+                 Observer& observer)
     : context_(context),
+      workflows_(workflows),
       job_(job.origin),
+      run_(run),
+      kind_(*job.kind),
+      history_(job.progress().has_workflow() ? std::optional(StateOf(job.progress().workflow()))
+                                             : std::nullopt),
       state_(job.actor != nullptr ? job.actor->state : nullptr),
       number_(job.progress().attempts() + 1),
       recorded_(job.progress().has_start()),
@@ -182,15 +190,28 @@ std::optional<std::string_view> Attempt::metadata(std::string_view name) const {
 void Attempt::Send(const NewJob& job) { *effects().add_follow_ups() = SpecOf(job); }
 
 Task<Result> Attempt::Call(const NewJob& job) {
-  return AwaitCall(PrepareCall(job_, calls_made_++, SpecOf(job), context_.settings.limits));
+  internal::Request request;
+  request.mutable_call()->set_number(calls_made_++);
+  *request.mutable_call()->mutable_job() = SpecOf(job);
+  return AwaitCall(std::move(request));
 }
 
-Task<Result> Attempt::AwaitCall(absl::StatusOr<internal::Submission> call) {
-  if (!call.ok()) co_return Permanent(std::string(call.status().message()));
-  Result answer = co_await AwaitAnswer(*call);
-  // Or a death that it causes now would find it waiting.
-  if (recorded_) co_await Durable();
-  co_return answer;
+Task<Result> Attempt::AwaitCall(internal::Request call) {
+  internal::Reply reply = co_await Ask(std::move(call), /*waits=*/true);
+  co_return ResultOf(*reply.mutable_report());
+}
+
+Task<v1::OperationResult> Attempt::Operate(v1::Operation operation) {
+  operation.set_number(operations_made_++);
+  const bool waits = operation.has_wait();
+  internal::Request request;
+  request.set_linger(observer_ != nullptr && kind_.calling < kMaxLingering);
+  *request.mutable_operation() = std::move(operation);
+  internal::Reply reply = co_await Ask(std::move(request), waits);
+  v1::OperationResult result = std::move(*reply.mutable_result());
+  result.set_code(reply.report().code());
+  result.set_message(reply.report().message());
+  co_return result;
 }
 
 Task<> Attempt::Durable() {
@@ -200,16 +221,25 @@ Task<> Attempt::Durable() {
   (co_await durable).IgnoreError();
 }
 
-Task<Result> Attempt::AwaitAnswer(const internal::Submission& call) {
-  const Calling calling(*this);
-  // The call may tell of state that a crash could still undo.
-  co_await Durable();
-  while (observer_ != nullptr) {
-    absl::StatusOr<v1::Report> report = co_await SubmitAndWait(context_, call);
-    if (report.ok()) co_return ResultOf(*report);
-    co_await Sleep(Requester::kAskAgainAfter);
+Task<internal::Reply> Attempt::Ask(internal::Request request, bool waits) {
+  const absl::Status ended = absl::AbortedError("the attempt has ended");
+  if (observer_ == nullptr) co_return ErrorReply(0, ended);
+  const auto replier = std::make_shared<OwnReplier>();
+  std::optional<Calling> calling;
+  if (request.has_call()) calling.emplace(*this);
+  workflows_.HandleForRun(job_.id, run_, std::make_shared<internal::Request>(std::move(request)),
+                          {replier});
+  while (!replier->last.has_value()) {
+    Future<absl::Status> changed;
+    replier->changed = changed.resolver();
+    (co_await changed).IgnoreError();
+    if (waits && !replier->last.has_value() && !calling.has_value()) calling.emplace(*this);
   }
-  co_return absl::CancelledError("the attempt has ended");
+  // Or a death that it causes now would find it waiting.
+  const bool was_waiting = calling.has_value();
+  calling.reset();
+  if (was_waiting && recorded_) co_await Durable();
+  co_return replier->last->retry() ? ErrorReply(0, ended) : *std::move(replier->last);
 }
 
 std::unique_ptr<Job::PoolLease> Attempt::LendToPool() {

@@ -11,6 +11,7 @@
 #include "kernel/task.h"
 #include "services/engine/commit/context.h"
 #include "services/engine/state/model.h"
+#include "services/engine/workflow/workflows.h"
 #include "services/sdk/job.h"
 
 namespace gyre {
@@ -26,12 +27,13 @@ class Attempt final : public Job,
     virtual ~Observer() = default;
     // May be called inside Start, and may destroy the attempt.
     virtual void OnOutcome(Outcome outcome) = 0;
-    // It has begun to wait for one or more calls, or has stopped.
+    // It has begun to wait for one or more calls or entries, or has stopped.
     virtual void OnCalling(bool calling) = 0;
   };
 
-  // The job's actor has its state in memory.
-  Attempt(Context& context, const LiveJob& job, Observer& observer);
+  // The job's actor has its state in memory. `run` is the number of the Run that this is for.
+  Attempt(Context& context, Workflows& workflows, const LiveJob& job, uint64_t run,
+          Observer& observer);
 
   // The handler waits until `predecessor` is gone.
   void Start(const Handler& handler, std::weak_ptr<Attempt> predecessor);
@@ -59,8 +61,11 @@ class Attempt final : public Job,
   class Calling;
 
   Task<Result> Run(const Handler& handler, std::weak_ptr<Attempt> predecessor);
-  Task<Result> AwaitCall(absl::StatusOr<internal::Submission> call);
-  Task<Result> AwaitAnswer(const internal::Submission& call);
+  Task<Result> AwaitCall(internal::Request call);
+  // It fills in the number.
+  Task<v1::OperationResult> Operate(v1::Operation operation);
+  // Gives the last reply. With `waits`, the attempt counts as waiting while the request stands.
+  Task<internal::Reply> Ask(internal::Request request, bool waits);
   Task<> Durable();
   void End();
   v1::Success& effects();
@@ -70,7 +75,12 @@ class Attempt final : public Job,
   std::unique_ptr<PoolLease> LendToPool() override;
 
   Context& context_;
+  Workflows& workflows_;
   const Origin job_;
+  const uint64_t run_;
+  const Kind& kind_;
+  // As of its start.
+  const std::optional<v1::HistoryState> history_;
   const SharedState state_;
   const uint32_t number_;
   const bool recorded_;  // The store says whether it is running or waiting.
@@ -79,6 +89,7 @@ class Attempt final : public Job,
   std::shared_ptr<v1::Outcome> effects_;  // Null until it has follow-ups or events.
   int64_t outer_service_ = 0;
   uint32_t calls_made_ = 0;
+  uint32_t operations_made_ = 0;
   uint32_t calls_awaited_ = 0;
   std::atomic<bool> abandoned_ = false;
   std::atomic<int> working_ = 0;

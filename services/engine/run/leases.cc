@@ -7,7 +7,6 @@
 
 #include "kernel/clock.h"
 #include "services/blame/blame.h"
-#include "services/engine/messaging/calls.h"
 
 namespace gyre {
 namespace {
@@ -51,7 +50,8 @@ class Leases::LeaseRun final : public Run, public internal::Link {
   }
 
   void StartTimeout() {
-    watch_->timeout.Start(job_.timeout() - Age(), [this] {
+    watch_->timeout.Start(Left(), [this] {
+      if (extended() && Left() > absl::ZeroDuration()) return StartTimeout();
       // If the worker has died, the job loses no attempt, and must not pass for harmless.
       if (!IsAway()) leases_.lifecycle_.TimeOut(job_);
     });
@@ -123,6 +123,10 @@ class Leases::LeaseRun final : public Run, public internal::Link {
   absl::Duration Age() const {
     const uint64_t now_us = leases_.context_.CurrentTick();
     return absl::Microseconds(now_us - std::min(now_us, number()));
+  }
+
+  absl::Duration Left() const {
+    return TimeLeft(job_.timeout(), Age(), leases_.context_.loop.NowNs());
   }
 
   bool IsAway() const { return watch_ != nullptr && watch_->losses > 0 && watch_->holders.empty(); }
@@ -203,6 +207,9 @@ void Leases::Grant(LiveJob& job, std::vector<Leased>& leased) {
     each.lease = {IdInRun(job.id(), place), job.run->number() + place};
     each.spec = job.range != nullptr ? job.range->specs[place] : job.spec();
     if (job.actor != nullptr) each.state = job.actor->state;
+    if (job.progress().has_workflow()) {
+      each.history = std::make_shared<v1::HistoryState>(StateOf(job.progress().workflow()));
+    }
   }
 }
 
@@ -235,6 +242,8 @@ void Leases::Adopt(OwnedPartition& owned) {
   for (auto& [id, job] : owned.jobs) {
     if (!IsLeased(*job)) continue;
     auto run = std::make_unique<LeaseRun>(*this, *job, context_.NowNs());
+    // When it last made progress is not stored.
+    if (IsWorkflowQueue(PriorityOf(*job))) run->Renew(context_.NowNs());
     run->StartWatch();
     job->run = std::move(run);
   }
@@ -254,11 +263,11 @@ void Leases::Hold(const v1::Lease& lease, bool resumed, Asker asker) {
   if (!asker.replier->connected()) return;
   LeaseRun* run = Find(lease);
   if (run == nullptr) return context_.Refuse(asker, Ended());
-  run->Hold(asker, resumed);
   internal::Reply reply;
   reply.set_more(true);
   reply.set_share(ShareOf(run->job().progress()));
-  context_.Tell(asker, reply);
+  context_.Tell(asker, std::move(reply));
+  run->Hold(std::move(asker), resumed);
 }
 
 void Leases::Withdraw(const v1::Lease& lease, const Asker& asker) {
@@ -276,7 +285,7 @@ void Leases::DropDisconnected() {
   }
 }
 
-void Leases::ReportLoss(const internal::Loss& loss, Asker asker) {
+void Leases::ReportLoss(const internal::Loss& loss, const Asker& asker) {
   if (LeaseRun* run = Find(loss.lease())) run->AddLoss(loss);
   context_.Tell(asker, {});
 }
@@ -306,6 +315,8 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
     if (run == nullptr) {
       revocations_.Remove(id, number);
       reply.add_ended(index);
+    } else if (outcomes[index].other != nullptr && outcomes[index].other->has_suspension()) {
+      workflows_.Suspend(run->job(), outcomes[index].other);
     } else if (lifecycle_.CanFinish(run->job())) {
       lifecycle_.Conclude(run->job(), outcomes[index]);
     } else {
@@ -323,15 +334,10 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
   });
 }
 
-void Leases::Call(v1::Call call, Asker asker) {
-  const LeaseRun* run = Find(call.lease());
-  if (run == nullptr) return context_.Refuse(asker, Ended());
-  absl::StatusOr<internal::Submission> submission = PrepareCall(
-      run->job().origin, call.number(), std::move(*call.mutable_job()), context_.settings.limits);
-  if (!submission.ok()) return context_.Refuse(asker, submission.status());
-  internal::Reply reply;
-  *reply.mutable_submission() = *std::move(submission);
-  context_.Tell(asker, reply);
+void Leases::PassOn(const v1::Lease& lease, Workflows::Ask ask, Asker asker) {
+  const LeaseRun* asking = Find(lease);
+  if (asking == nullptr) return context_.Refuse(asker, Ended());
+  workflows_.HandleForRun(asking->job().id(), asking->number(), std::move(ask), std::move(asker));
 }
 
 }  // namespace gyre

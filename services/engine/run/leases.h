@@ -10,16 +10,18 @@
 #include "kernel/timer.h"
 #include "services/engine/lifecycle/lifecycle.h"
 #include "services/engine/run/revocations.h"
+#include "services/engine/workflow/workflows.h"
 
 namespace gyre {
 
 // Its runs must have ended before it is destroyed. peer.proto describes the requests.
 class Leases {
  public:
-  Leases(Context& context, WorkingSet& jobs, Lifecycle& lifecycle)
+  Leases(Context& context, WorkingSet& jobs, Lifecycle& lifecycle, Workflows& workflows)
       : context_(context),
         jobs_(jobs),
         lifecycle_(lifecycle),
+        workflows_(workflows),
         revocations_(context, jobs, lifecycle),
         young_timer_(context.loop) {}
 
@@ -40,11 +42,12 @@ class Leases {
   void Hold(const v1::Lease& lease, bool resumed, Asker asker);
   void Withdraw(const v1::Lease& lease, const Asker& asker);
   void DropDisconnected();
-  void ReportLoss(const internal::Loss& loss, Asker asker);
+  void ReportLoss(const internal::Loss& loss, const Asker& asker);
 
   // The request has a Completion, and its partition is owned.
   void Complete(const Request& request, const Asker& asker) { CompleteFrom(0, request, asker, {}); }
-  void Call(v1::Call call, Asker asker);
+  // For a call or an operation.
+  void PassOn(const v1::Lease& lease, Workflows::Ask ask, Asker asker);
 
  private:
   class LeaseRun;
@@ -66,6 +69,7 @@ class Leases {
   Context& context_;
   WorkingSet& jobs_;
   Lifecycle& lifecycle_;
+  Workflows& workflows_;
   Revocations revocations_;
   internal::List<LeaseRun> young_;  // Oldest first.
   Timer young_timer_;

@@ -33,7 +33,8 @@ class Runner::LocalRun final : public Run, private Attempt::Observer {
         job_(job),
         place_(runner.occupancy_, ShareOf(job.progress())),
         started_ns_(runner.context_.loop.NowNs()),
-        attempt_(std::make_shared<Attempt>(runner.context_, job, static_cast<Observer&>(*this))) {
+        attempt_(std::make_shared<Attempt>(runner.context_, runner.workflows_, job, number(),
+                                           static_cast<Observer&>(*this))) {
     ++job_.kind->running;
     ++job_.partition->running;
   }
@@ -54,10 +55,10 @@ class Runner::LocalRun final : public Run, private Attempt::Observer {
 
   // Left until the handler has suspended: most never do.
   void StartTimeout() {
-    const absl::Duration spent = absl::Nanoseconds(runner_.context_.loop.NowNs() - started_ns_);
-    timeout_.emplace(runner_.context_.loop);
-    timeout_->Start(job_.timeout() - spent, [this] {
-      if (!concluded_) runner_.lifecycle_.TimeOut(job_);
+    if (!timeout_.has_value()) timeout_.emplace(runner_.context_.loop);
+    timeout_->Start(Left(), [this] {
+      if (concluded_) return;
+      Left() > absl::ZeroDuration() ? StartTimeout() : runner_.lifecycle_.TimeOut(job_);
     });
   }
 
@@ -69,8 +70,16 @@ class Runner::LocalRun final : public Run, private Attempt::Observer {
   }
 
  private:
+  absl::Duration Left() const {
+    const int64_t now_ns = runner_.context_.loop.NowNs();
+    return TimeLeft(job_.timeout(), absl::Nanoseconds(now_ns - started_ns_), now_ns);
+  }
+
   void OnOutcome(Outcome outcome) override {
     concluded_ = true;
+    if (outcome.other != nullptr && outcome.other->has_suspension()) {
+      return runner_.workflows_.Suspend(job_, std::move(outcome.other));
+    }
     Lifecycle& lifecycle = runner_.lifecycle_;
     if (lifecycle.CanFinish(job_)) return lifecycle.Conclude(job_, std::move(outcome));
     lifecycle.WhenFinishable(job_.id(),
@@ -103,11 +112,12 @@ class Runner::LocalRun final : public Run, private Attempt::Observer {
   std::optional<Timer> timeout_;
 };
 
-Runner::Runner(Context& context, WorkingSet& jobs, Lifecycle& lifecycle,
+Runner::Runner(Context& context, WorkingSet& jobs, Lifecycle& lifecycle, Workflows& workflows,
                absl::AnyInvocable<void(Kind&)> on_room)
     : context_(context),
       jobs_(jobs),
       lifecycle_(lifecycle),
+      workflows_(workflows),
       on_room_(std::move(on_room)),
       occupancy_changed_(context.loop),
       occupancy_(context.loop, context.settings.isolation,

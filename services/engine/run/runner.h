@@ -26,7 +26,7 @@ namespace gyre {
 class Runner {
  public:
   // `on_room` is called when more of a kind's jobs may start than before.
-  Runner(Context& context, WorkingSet& jobs, Lifecycle& lifecycle,
+  Runner(Context& context, WorkingSet& jobs, Lifecycle& lifecycle, Workflows& workflows,
          absl::AnyInvocable<void(Kind&)> on_room);
 
   // For a partition that has just been adopted from `image`.
@@ -71,6 +71,7 @@ class Runner {
   Context& context_;
   WorkingSet& jobs_;
   Lifecycle& lifecycle_;
+  Workflows& workflows_;
   absl::AnyInvocable<void(Kind&)> on_room_;
   uint64_t runs_ = 0;
   uint64_t incarnation_ = 0;

@@ -43,7 +43,9 @@ size_t Cache::SizeOf(const LiveJob& job) {
   const bool first_of_actor = job.actor != nullptr && job.actor->jobs_in_memory == 1;
   size_t callers = 0;
   for (const std::string& caller : job.callers()) callers += sizeof(std::string) + caller.size();
-  return callers +
+  const internal::Workflow& workflow = job.progress().workflow();
+  const size_t history = workflow.rows().empty() ? 0 : workflow.bytes() + workflow.unread_bytes();
+  return callers + history + kOverheadBytes * workflow.rows_size() / 4 +
          kOverheadBytes * (1 + (first_of_actor ? 1 : 0) + 2 * job.progress().errors_size()) +
          job.spec().encoded().size() + job.progress().result().size() +
          (IsFinished(job.status) ? state : std::min(state, kSmallStateBytes));

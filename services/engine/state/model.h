@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -49,6 +50,13 @@ struct JobQueue {
   uint32_t left = 0;
 };
 
+// Of two that are as urgent, the workflows go first, since they have begun.
+struct MostUrgentFirst {
+  bool operator()(int a, int b) const {
+    return std::pair(UrgencyOf(a), a) > std::pair(UrgencyOf(b), b);
+  }
+};
+
 // The jobs of one kind, over all partitions. Its link queues it for a turn of the scheduler.
 struct Kind : internal::Link {
   Kind(KindRegistry& registry, std::string_view kind) : name(kind), stats(registry, kind) {}
@@ -57,7 +65,7 @@ struct Kind : internal::Link {
   Policy policy;
   KindRegistry::Ref stats;
   const Handler* handler = nullptr;
-  std::map<int, JobQueue, std::greater<>> queued;  // By priority.
+  std::map<int, JobQueue, MostUrgentFirst> queued;  // By priority.
   JobQueue timed;
   int64_t backlog = 0;  // Of unfinished jobs.
   // Attempts in this kernel, and those of them that wait for a call.
@@ -89,6 +97,8 @@ struct LiveActor : internal::Link {
   bool loading_state = false;
   JobQueue blocked;
   size_t backlog = 0;
+  // With a backlog: the job that holds its key, or 0 if that has not changed since it was read.
+  JobId head = 0;
   uint32_t jobs_in_memory = 0;
   uint32_t listed_bytes = 0;  // What it counts for while it is idle.
   int64_t idle_since_ns = 0;
@@ -97,6 +107,12 @@ struct LiveActor : internal::Link {
 // An attempt in progress, in this kernel or on a worker. Destroying it ends it, to no effect.
 class Run {
  public:
+  // Whatever should end with it.
+  class Companion {
+   public:
+    virtual ~Companion() = default;
+  };
+
   explicit Run(uint64_t number) : number_(number) {}
   virtual ~Run() = default;
 
@@ -106,12 +122,29 @@ class Run {
   // Called before it is destroyed, unless its partition is going: OK if its own outcome ended it.
   virtual void OnEnd(const absl::Status& reason) = 0;
 
+  // Has its timeout count from now, by the loop's clock.
+  void Renew(int64_t now_ns) {
+    renewed_ns_ = now_ns;
+    leeway = {};
+  }
+  // Until it times out. `age` is the time since it began.
+  absl::Duration TimeLeft(absl::Duration timeout, absl::Duration age, int64_t now_ns) const {
+    return timeout + leeway - (renewed_ns_ ? absl::Nanoseconds(now_ns - *renewed_ns_) : age);
+  }
+  // Whether a timer that was started for its first timeout may be too early.
+  bool extended() const { return renewed_ns_.has_value() || leeway != absl::ZeroDuration(); }
+
+  // For the time that it has spent waiting, since it was last renewed.
+  absl::Duration leeway;
+  std::unique_ptr<Companion> companion;
+
  private:
   const uint64_t number_;
+  std::optional<int64_t> renewed_ns_;
 };
 
 // How many jobs one partition has of one kind, by status.
-using Tally = std::array<int64_t, v1::JobStatus_ARRAYSIZE>;
+using Tally = std::array<int64_t, kStatusCount>;
 
 // Keyless jobs for workers mostly come, run and succeed together. So one LiveJob can stand for a
 // range of them: up to kMaxJobsPerRun, with consecutive ids, that differ only in their payloads and

@@ -8,6 +8,8 @@ namespace gyre {
 namespace {
 
 Stat* GaugeFor(KindStats& stats, v1::JobStatus status) {
+  if (status == kWaiting) return &stats.waiting;
+  if (status == kMismatched) return &stats.mismatched;
   switch (status) {
     case v1::JOB_STATUS_SCHEDULED:
       return &stats.scheduled;
@@ -26,10 +28,6 @@ Stat* GaugeFor(KindStats& stats, v1::JobStatus status) {
     default:
       return nullptr;
   }
-}
-
-bool IsTimed(v1::JobStatus status) {
-  return status == v1::JOB_STATUS_SCHEDULED || status == v1::JOB_STATUS_RETRYING;
 }
 
 }  // namespace
@@ -86,6 +84,7 @@ void WorkingSet::Drop(OwnedPartition& owned) {
     for (auto& [priority, queue] : kind->queued) ++queue.left;
     observer_.on_queued(*kind);
   }
+  histories_.Drop(owned.number);
   partitions_[owned.number].reset();
 }
 
@@ -152,6 +151,7 @@ void WorkingSet::Move(LiveJob& job, v1::JobStatus status, uint64_t sort_key) {
   progress.set_status(status);
   progress.set_sort_key(sort_key);
   if (status != v1::JOB_STATUS_RUNNING) progress.clear_start();
+  if (status != kWaiting && progress.has_workflow()) progress.mutable_workflow()->clear_wakeup();
   CommitWriter& commit = context_.committer.Open();
   job.range != nullptr ? Ranges::WriteChange(job, commit) : commit.Change(job.id(), progress);
   cache_.MarkChanged(job);
@@ -159,6 +159,19 @@ void WorkingSet::Move(LiveJob& job, v1::JobStatus status, uint64_t sort_key) {
   if (IsFinished(job.status)) job.starts_after = job.changed_at;
   SetStatus(job, status);
   EnterQueue(job);
+}
+
+void WorkingSet::Rewrite(LiveJob& job) {
+  context_.committer.Open().Change(job.id(), job.progress());
+  cache_.MarkChanged(job);
+}
+
+void WorkingSet::SetPayload(LiveJob& job, const std::string& payload) {
+  v1::JobSpec spec = job.spec().Decoded();
+  spec.set_payload(payload);
+  job.origin.spec = Spec(spec);
+  context_.committer.Open().ChangeHistory(job.id(), internal::HistoryRow::CHANGE_PAYLOAD, {},
+                                          payload);
 }
 
 void WorkingSet::MarkRunning(LiveJob& job) {
@@ -194,6 +207,7 @@ void WorkingSet::SetStatus(LiveJob& job, v1::JobStatus status) {
   if (job.actor != nullptr) {
     if (IsInBacklog(job.status)) --job.actor->backlog;
     if (IsInBacklog(status)) ++job.actor->backlog;
+    if (HoldsKey(status)) job.actor->head = job.id();
   }
   job.status = status;
 }

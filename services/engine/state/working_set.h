@@ -9,6 +9,7 @@
 
 #include "absl/functional/any_invocable.h"
 #include "services/engine/state/cache.h"
+#include "services/engine/state/histories.h"
 #include "services/engine/state/kind_table.h"
 #include "services/engine/state/loader.h"
 #include "services/engine/state/ranges.h"
@@ -32,6 +33,7 @@ class WorkingSet {
   KindTable& kinds() { return kinds_; }
   Cache& cache() { return cache_; }
   Loader& loader() { return loader_; }
+  Histories& histories() { return histories_; }
 
   OwnedPartition* owned(Partition partition) const { return partitions_[partition].get(); }
   // Takes the tallies, the fingerprints and the jobs of `image`.
@@ -55,6 +57,10 @@ class WorkingSet {
   // Commits the new status and sort key of a job or a range, with whatever else has been changed in
   // its progress.
   void Move(LiveJob& job, v1::JobStatus status, uint64_t sort_key);
+  // Commits a change of a job's progress that leaves it where it is in its queue.
+  void Rewrite(LiveJob& job);
+  // The job must be moved in the same commit.
+  void SetPayload(LiveJob& job, const std::string& payload);
   // Has a queued job count as running, in memory only.
   void MarkRunning(LiveJob& job);
   void SetState(LiveActor& actor, std::string state);
@@ -77,6 +83,7 @@ class WorkingSet {
   JobQueue ended_;
   KindTable kinds_{context_, partitions_};
   Cache cache_{context_, partitions_};
+  Histories histories_{context_, cache_};
   Loader loader_{context_, *this};
   Ranges ranges_{*this};
 };

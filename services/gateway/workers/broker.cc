@@ -47,14 +47,16 @@ absl::Status Broker::Check(const std::vector<std::string>& kinds) const {
   return registry_.CheckRoomForWorker(kinds);
 }
 
-absl::StatusOr<std::unique_ptr<Seat>> Broker::Join(Taker& taker, std::vector<std::string> kinds) {
+absl::StatusOr<std::unique_ptr<Seat>> Broker::Join(Taker& taker, std::vector<std::string> kinds,
+                                                   bool workflows) {
   std::ranges::sort(kinds);
   kinds.erase(std::unique(kinds.begin(), kinds.end()), kinds.end());
   if (absl::Status status = Check(kinds); !status.ok()) return status;
   auto seat = std::make_unique<Seat>();
   seat->id = ++last_id_;
   seat->taker = &taker;
-  for (const std::string& name : kinds) seat->kinds.push_back(&offers_.AddSeat(name, *seat));
+  for (const std::string& name : kinds)
+    seat->kinds.push_back(&offers_.AddSeat(name, workflows, *seat));
   return seat;
 }
 

@@ -48,7 +48,8 @@ class Broker final : public Service {
   const WorkerTerms& terms() const { return terms_; }
 
   // Fails, with the reason, unless a worker may serve all of these kinds.
-  absl::StatusOr<std::unique_ptr<Seat>> Join(Taker& taker, std::vector<std::string> kinds);
+  absl::StatusOr<std::unique_ptr<Seat>> Join(Taker& taker, std::vector<std::string> kinds,
+                                             bool workflows);
   void Leave(std::unique_ptr<Seat> seat);
   // The taker's room or occupancy may have changed.
   void Wake(Seat& seat) { pulls_.Wake(seat); }

@@ -84,7 +84,7 @@ class FakeKernels final : public Transport {
     if (job.hold != 0) Answer(ErrorReply(std::exchange(job.hold, 0), Ended()));
   }
 
-  // Finishes the job that this submission became.
+  // Finishes the job that was called.
   void FinishCall(Call call, const std::string& result) {
     internal::Reply reply = ReplyTo(call.number, /*more=*/false);
     reply.mutable_report()->mutable_job()->set_result(result);
@@ -153,11 +153,8 @@ class FakeKernels final : public Transport {
         Withdraw(kernel, request.number);
       } else if (const auto* completion = std::get_if<Completion>(request.body.get())) {
         Complete(request.number, *completion);
-      } else if (const auto* ask = std::get_if<internal::Request>(request.body.get())) {
-        Handle(member, request.number, *ask);
       } else {
-        calls.push_back({request.number});
-        Answer(ReplyTo(request.number, /*more=*/true));
+        Handle(member, request.number, std::get<internal::Request>(*request.body));
       }
     }
   }
@@ -201,7 +198,8 @@ class FakeKernels final : public Transport {
       reply.set_more(true);
       reply.set_share(job->share);
     } else {
-      *reply.mutable_submission()->mutable_job() = request.call().job();
+      calls.push_back({number});
+      reply.set_more(true);
     }
     Answer(std::move(reply));
   }
@@ -217,7 +215,7 @@ class FakeKernels final : public Transport {
     uint32_t shares_left = pull.suspect() ? Occupancy::kAllShares - pull.shares_taken() : 0;
     std::vector<Leased> leased;
     for (auto& [id, job] : jobs) {
-      if (leased.size() == pull.slots()) break;
+      if (leased.size() == pull.slots() || pull.calls_only()) break;
       if (!IsQueued(job, member, pull.kind())) continue;
       if (job.isolated != pull.isolated() || job.share > shares_left) continue;
       shares_left -= job.share;

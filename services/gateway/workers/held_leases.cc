@@ -27,13 +27,16 @@ class HeldLeases::PendingCall {
             leases.broker_, leases.broker_.router(),
             [this, &held](const Answer& answer) { leases_.OnCallReply(held, *this, answer); }),
         leases_(leases),
+        kind_(held.kind),
         bytes_(kCallBytes + call.ByteSizeLong()) {
     ++leases_.calls_;
+    ++leases_.calls_by_kind_[kind_];
     leases_.calling_bytes_ += bytes_;
   }
   ~PendingCall() {
     OnAccepted();
     --leases_.calls_;
+    if (--leases_.calls_by_kind_[kind_] == 0) leases_.calls_by_kind_.erase(kind_);
   }
 
   void OnAccepted() { leases_.calling_bytes_ -= std::exchange(bytes_, 0); }
@@ -44,6 +47,7 @@ class HeldLeases::PendingCall {
 
  private:
   HeldLeases& leases_;
+  const size_t kind_;
   size_t bytes_;
 };
 
@@ -66,6 +70,7 @@ bool HeldLeases::Admit(const Leased& leased) {
   const auto [held, is_new] =
       held_.try_emplace(leased.lease, leased.lease, occupancy_, leased.share);
   if (!is_new) return false;
+  held->second.kind = std::hash<std::string_view>()(leased.spec.kind());
   if (leased.isolate_us != 0) held->second.place.Isolate(absl::Microseconds(leased.isolate_us));
   HoldLater(leased.lease);
   return true;
@@ -123,6 +128,25 @@ void HeldLeases::OnHoldReply(Held& held, const Answer& answer) {
   on_change_(absl::OkStatus());
 }
 
+bool HeldLeases::IsCrowdedBy(std::string_view kind) const {
+  if (calls_ < kMaxCalls / 2) return false;
+  const auto own = calls_by_kind_.find(std::hash<std::string_view>()(kind));
+  // The less room is left, the fewer calls it takes: 100 at first.
+  return own != calls_by_kind_.end() && 50 * own->second >= kMaxCalls - calls_;
+}
+
+bool HeldLeases::InForce(const LeaseKey& lease) const {
+  const auto held = held_.find(lease);
+  return held != held_.end() && !held->second.revoked;
+}
+
+void HeldLeases::CountWait(const LeaseKey& lease, int change) {
+  const auto held = held_.find(lease);
+  if (held == held_.end()) return;
+  held->second.waits += change;
+  held->second.place.SetWaiting(held->second.waiting());
+}
+
 void HeldLeases::Call(v1::Call call) {
   const std::optional<LeaseKey> key = KeyOf(call.lease());
   const auto found = key.has_value() ? held_.find(*key) : held_.end();
@@ -154,17 +178,11 @@ void HeldLeases::OnCallReply(Held& held, PendingCall& call, const Answer& answer
   if (const absl::Status status = StatusOf(reply.report()); absl::IsUnavailable(status)) {
     return on_change_(status);
   }
-  if (reply.has_submission()) {
-    internal::Request request;
-    *request.mutable_submit() = reply.submission();
-    request.mutable_submit()->set_wait(true);
-    return call.requester.Send(0, std::move(request));
-  }
   call.OnAccepted();
   if (answer.last) {
     responses_.Answer(LeaseOf(held.lease), call.number, reply.report());
     held.calls.erase(call.place);
-    held.place.SetWaiting(!held.calls.empty());
+    held.place.SetWaiting(held.waiting());
   }
   on_change_(absl::OkStatus());
 }
@@ -175,7 +193,7 @@ void HeldLeases::Lose() {
     if (held.revoked) continue;
     internal::Loss& loss = losses.emplace_back();
     WriteLease(lease, *loss.mutable_lease());
-    loss.set_waiting(!held.calls.empty());
+    loss.set_waiting(held.waiting());
     loss.set_running(occupancy_.running());
     loss.set_suspects(occupancy_.suspects());
   }

@@ -7,8 +7,10 @@
 #include <deque>
 #include <list>
 #include <memory>
+#include <string_view>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "kernel/timer.h"
 #include "services/blame/occupancy.h"
@@ -32,7 +34,8 @@ class HeldLeases {
   ~HeldLeases();
 
   size_t size() const { return held_.size(); }
-  size_t calls() const { return calls_; }
+  // Whether more jobs of this kind could leave no room for the calls of those that they call.
+  bool IsCrowdedBy(std::string_view kind) const;
   // Of the calls whose jobs have not been accepted.
   size_t calling_bytes() const { return calling_bytes_; }
 
@@ -42,6 +45,10 @@ class HeldLeases {
   void Readmit(const v1::Lease& lease);
   void Forget(const LeaseKey& lease) { held_.erase(lease); }
   void Call(v1::Call call);
+  // Whether it is held, and has not been revoked.
+  bool InForce(const LeaseKey& lease) const;
+  // A job takes no slot while it has a wait, as while it has a call.
+  void CountWait(const LeaseKey& lease, int change);
 
   // The stream has ended. Tells the owners what the worker was doing, and forgets them all.
   void Lose();
@@ -53,7 +60,11 @@ class HeldLeases {
     Held(LeaseKey lease, Occupancy& occupancy, uint32_t share);
     ~Held();
 
+    bool waiting() const { return !revoked && (!calls.empty() || waits > 0); }
+
     const LeaseKey lease;
+    size_t kind = 0;  // A hash, unless it was resumed.
+    int waits = 0;
     Occupancy::Place place;
     bool resumed = false;
     bool revoked = false;
@@ -72,6 +83,7 @@ class HeldLeases {
   ResponseQueue& responses_;
   absl::AnyInvocable<void(const absl::Status&)> on_change_;
   size_t calls_ = 0;
+  absl::flat_hash_map<size_t, size_t> calls_by_kind_;
   size_t calling_bytes_ = 0;
   absl::node_hash_map<LeaseKey, Held> held_;
   // Leases with no hold, and the tick of `hold_timer_` at which each is due for one. Most jobs end

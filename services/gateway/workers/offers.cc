@@ -21,10 +21,10 @@ Offers::Offers(Service& broker, Router& router, KindRegistry& registry,
 
 Offers::~Offers() { router_.WatchMembers(nullptr); }
 
-ServedKind& Offers::AddSeat(const std::string& name, Seat& seat) {
-  std::unique_ptr<ServedKind>& kind = kinds_[name];
+ServedKind& Offers::AddSeat(const std::string& name, bool workflows, Seat& seat) {
+  std::unique_ptr<ServedKind>& kind = kinds_[{name, workflows}];
   if (kind == nullptr) {
-    kind = std::make_unique<ServedKind>(broker_.loop(), registry_, name);
+    kind = std::make_unique<ServedKind>(broker_.loop(), registry_, name, workflows);
     FollowMembers(*kind);
   }
   kind->seats.push_back(&seat);
@@ -33,7 +33,7 @@ ServedKind& Offers::AddSeat(const std::string& name, Seat& seat) {
 
 void Offers::RemoveSeat(ServedKind& kind, Seat& seat) {
   std::erase(kind.seats, &seat);
-  if (kind.seats.empty()) kinds_.erase(kinds_.find(kind.name));
+  if (kind.seats.empty()) kinds_.erase(std::pair(kind.name, kind.workflows));
 }
 
 void Offers::FollowMembers(ServedKind& kind) {
@@ -62,6 +62,7 @@ void Offers::Offer(Source& source) {
   });
   internal::Request request;
   request.mutable_offer()->set_kind(source.kind.name);
+  request.mutable_offer()->set_workflows(source.kind.workflows);
   source.offer->SendTo(source.member, 0, std::move(request));
 }
 

@@ -250,7 +250,8 @@ void Pulls::Start(Seat& seat, const std::shared_ptr<Source>& source, int slots, 
   asked.set_suspect(pull.suspects);
   asked.set_shares_taken(seat.taker->occupancy().shares_taken());
   asked.set_isolated(pull.isolated);
-  asked.set_calls_only(seat.taker->wants_calls_only());
+  asked.set_calls_only(seat.taker->WantsCallsOnly(pull.kind));
+  asked.set_workflows(source->kind.workflows);
   asked.set_incarnation(incarnation_);
   if (pull.waiting) {
     asked.set_ticket(ticket);

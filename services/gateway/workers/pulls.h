@@ -24,8 +24,8 @@ class Taker {
   // How many more jobs it can take now. It may be negative.
   virtual int room() const = 0;
   virtual Occupancy& occupancy() = 0;
-  // Whether so many of its jobs wait for calls that it should take only the called ones.
-  virtual bool wants_calls_only() const = 0;
+  // Whether so many of its jobs of a kind wait for calls that it should take only the called ones.
+  virtual bool WantsCallsOnly(std::string_view kind) const = 0;
   // It must not leave.
   virtual void Assign(Leased leased) = 0;
 };

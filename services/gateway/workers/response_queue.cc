@@ -61,6 +61,13 @@ void ResponseQueue::Answer(const v1::Lease& lease, uint32_t number, v1::Report r
   *response.add_answers() = std::move(answer);
 }
 
+void ResponseQueue::Answer(const v1::Lease& lease, uint32_t number, v1::OperationResult result) {
+  *result.mutable_lease() = Echo(lease);
+  result.set_number(number);
+  v1::WorkResponse& response = Open(kItemBytes + result.ByteSizeLong()).rest;
+  *response.add_results() = std::move(result);
+}
+
 std::optional<std::string> ResponseQueue::Pop() {
   if (responses_.empty()) return {};
   std::string encoded = responses_.front().news.Encode(compact_);
@@ -76,6 +83,7 @@ std::vector<LeaseKey> ResponseQueue::Shed() {
     for (const Leased& leased : std::exchange(news.assignments, {})) leases.push_back(leased.lease);
     // Unlike Clear, this gives the memory back.
     google::protobuf::RepeatedPtrField<v1::Answer>().Swap(news.rest.mutable_answers());
+    google::protobuf::RepeatedPtrField<v1::OperationResult>().Swap(news.rest.mutable_results());
     bytes = kItemBytes * news.recorded.size() + news.rest.ByteSizeLong();
     bytes_ += bytes;
   }

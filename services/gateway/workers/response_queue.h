@@ -21,16 +21,17 @@ class ResponseQueue {
   void Welcome(v1::Welcome welcome);
   void Assign(Leased leased);
   void Record(const LeaseKey& lease) { Open(kItemBytes).recorded.push_back(lease); }
-  // These three leave out a lease's id if that is absurd.
+  // These four leave out a lease's id if that is absurd.
   void Refuse(const v1::Lease& lease, const std::string& refusal);
   void Revoke(const v1::Lease& lease, const std::string& reason);
   void Answer(const v1::Lease& lease, uint32_t number, v1::Report report);
+  void Answer(const v1::Lease& lease, uint32_t number, v1::OperationResult result);
 
   // An encoded WorkResponse.
   std::optional<std::string> Pop();
 
-  // Drops the assignments and the answers, which are the bulk of it, and returns the assignments'
-  // leases.
+  // Drops the assignments, answers and results, which are the bulk of it, and returns the
+  // assignments' leases.
   std::vector<LeaseKey> Shed();
 
  private:

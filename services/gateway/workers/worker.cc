@@ -33,6 +33,8 @@ Worker::Worker(Broker& broker, Callback on_change)
       occupancy_(broker.loop(), broker.terms().isolation, [this] { WakeSeat(); }),
       held_(broker, occupancy_, responses_,
             [this](const absl::Status& status) { status.ok() ? Changed() : End(status); }),
+      operations_(broker, *this, held_, responses_,
+                  [this](const absl::Status& status) { status.ok() ? Changed() : End(status); }),
       silence_timer_(broker.loop()) {
   silence_timer_.StartInterval(broker_.terms().timeout / kTicksPerTimeout,
                                [this] { CountSilence(); });
@@ -42,7 +44,7 @@ Worker::~Worker() { Release(); }
 
 bool Worker::wants_input() const {
   return !draining_.has_value() && !ending_.has_value() &&
-         completing_bytes_ + held_.calling_bytes() < kPauseReadingBytes;
+         completing_bytes_ + held_.calling_bytes() + operations_.bytes() < kPauseReadingBytes;
 }
 
 int Worker::room() const {
@@ -61,6 +63,8 @@ void Worker::Take(v1::WorkRequest batch) {
   if (!outcomes.ok()) return End(outcomes.status());
   if (batch.has_slots()) SetSlots(static_cast<int>(batch.slots()));
   for (v1::Call& call : *batch.mutable_calls()) held_.Call(std::move(call));
+  for (v1::Operation& each : *batch.mutable_operations())
+    operations_.Start(std::move(each), slots_);
   for (const v1::Lease& lease : malformed) responses_.Refuse(lease, kMalformedLease);
   Complete(*std::move(outcomes));
   Changed();
@@ -116,8 +120,9 @@ absl::Status Worker::Check(const v1::WorkRequest& batch) const {
     return absl::InvalidArgumentError(
         absl::StrCat(batch.slots(), " slots are over the limit of ", kMaxSlots));
   }
-  if (std::max<size_t>(std::max(batch.hello().held_size(), batch.calls_size()),
-                       CountOutcomes(batch)) > kMaxWorkItems) {
+  if (std::max<size_t>(
+          std::max({batch.hello().held_size(), batch.calls_size(), batch.operations_size()}),
+          CountOutcomes(batch)) > kMaxWorkItems) {
     return TooManyWorkItems();
   }
   return absl::OkStatus();
@@ -126,7 +131,7 @@ absl::Status Worker::Check(const v1::WorkRequest& batch) const {
 absl::Status Worker::Greet(const v1::Hello& hello) {
   name_ = hello.name();
   std::vector<std::string> kinds(hello.kinds().begin(), hello.kinds().end());
-  absl::StatusOr<std::unique_ptr<Seat>> seat = broker_.Join(*this, kinds);
+  absl::StatusOr<std::unique_ptr<Seat>> seat = broker_.Join(*this, kinds, hello.workflows());
   if (!seat.ok()) return seat.status();
   seat_ = *std::move(seat);
 
@@ -142,6 +147,7 @@ absl::Status Worker::Greet(const v1::Hello& hello) {
       absl::ToInt64Nanoseconds(broker_.terms().timeout / 3));
   welcome.set_max_payload_bytes(broker_.terms().max_payload_bytes);
   welcome.set_compact(hello.compact());
+  welcome.set_workflows(hello.workflows());
   responses_.Welcome(std::move(welcome));
 
   for (const v1::Lease& lease : hello.held()) held_.Readmit(lease);
@@ -208,6 +214,7 @@ void Worker::Release() {
   for (const LeaseKey& lease : unseen) held_.Forget(lease);
   broker_.HandBack(unseen);
   held_.Lose();
+  operations_.Close();
   silence_timer_.Stop();
 }
 

@@ -18,6 +18,7 @@
 #include "services/blame/occupancy.h"
 #include "services/gateway/workers/broker.h"
 #include "services/gateway/workers/held_leases.h"
+#include "services/gateway/workers/operations.h"
 #include "services/gateway/workers/response_queue.h"
 
 namespace gyre {
@@ -52,7 +53,7 @@ class Worker final : private Taker {
  private:
   int room() const override;
   Occupancy& occupancy() override { return occupancy_; }
-  bool wants_calls_only() const override { return held_.calls() >= HeldLeases::kMaxCalls / 2; }
+  bool WantsCallsOnly(std::string_view kind) const override { return held_.IsCrowdedBy(kind); }
   void Assign(Leased leased) override;
 
   absl::Status Check(const v1::WorkRequest& batch) const;
@@ -76,6 +77,7 @@ class Worker final : private Taker {
   Occupancy occupancy_;
   ResponseQueue responses_;
   HeldLeases held_;
+  Operations operations_;
   size_t completing_bytes_ = 0;  // Of outcomes without a receipt.
   Timer silence_timer_;
   int silent_ticks_ = 0;

@@ -479,6 +479,19 @@ TEST_F(WorkersTest, CallsPastTheLimitAreRefused) {
             static_cast<int>(StatusCode::kResourceExhausted));
 }
 
+TEST_F(WorkersTest, AKindWhoseJobsWaitForManyCallsHoldsUpOnlyItself) {
+  AddJobs(1);
+  Peer& peer = Connect(2, {"a", "b"});
+  for (uint32_t i = 0; i < 5500; ++i) peer.Call(peer.running.at(0), i);
+  Pass(Seconds(1));
+  AddJobs(1, {.kind = "b"});
+  Pass(Seconds(1));
+  EXPECT_EQ(peer.running.size(), 2);
+  AddJobs(1);
+  Pass(Seconds(1));
+  EXPECT_EQ(peer.running.size(), 2);
+}
+
 TEST_F(WorkersTest, SecondAnswersAndUnknownLeasesAreRefusedAndFreeNoSlot) {
   AddJobs(8);
   Peer& peer = Connect(1);

@@ -80,15 +80,16 @@ class JobChanges::Parsed {
   internal::Progress progress_;
 };
 
-JobChanges::JobChanges(NetEffect& effect, RowTaker take_rows) {
+JobChanges::JobChanges(NetEffect& effect, RowTaker take_rows) : effect_(effect) {
   if (!effect.progress.empty()) ChangeRows(effect.progress, take_rows);
   effect.accepted.Drain([this](const JobRun& jobs) { Add(jobs); });
   // Jobs that came with a partition can be younger than those that this kernel has accepted.
   const auto id_of = [](const Succeeded& each) { return each.jobs.first(); };
   if (!std::ranges::is_sorted(succeeded_, {}, id_of)) std::ranges::sort(succeeded_, {}, id_of);
-  const auto is_zero = [](const auto& entry) { return entry.second == 0; };
-  absl::erase_if(tallies, is_zero);
-  absl::erase_if(backlogs, is_zero);
+  absl::erase_if(tallies, [](const auto& entry) { return entry.second == 0; });
+  absl::erase_if(actors, [](const auto& entry) {
+    return entry.second.backlog == 0 && entry.second.head == entry.second.old_head;
+  });
 }
 
 void JobChanges::ChangeRows(std::span<const ProgressRun> changes, RowTaker take_rows) {
@@ -110,6 +111,22 @@ void JobChanges::ChangeRows(std::span<const ProgressRun> changes, RowTaker take_
 }
 
 void JobChanges::Add(const JobRun& jobs) {
+  const auto& payloads = effect_.histories.payloads;
+  const auto restarted = payloads.empty() ? payloads.end() : payloads.find(jobs.first());
+  if (restarted == payloads.end() || jobs.count() > 1) return AddAsItIs(jobs);
+  AddWithPayload(jobs, restarted->second);
+}
+
+void JobChanges::AddWithPayload(const JobRun& job, std::string_view payload) {
+  internal::JobRecord record;
+  if (!Decode(job.Record(), record)) ThrowMalformed();
+  record.mutable_spec()->mutable_payload()->assign(payload);
+  JobRun changed;
+  if (!changed.Read(effect_.Keep(record.SerializeAsString()))) ThrowMalformed();
+  AddAsItIs(changed);
+}
+
+void JobChanges::AddAsItIs(const JobRun& jobs) {
   const v1::JobStatus status = jobs.progress.status;
   if (status == v1::JOB_STATUS_UNSPECIFIED) return;
   const SpecView spec = SpecOf(jobs);
@@ -137,7 +154,9 @@ void JobChanges::Count(const Parsed& jobs, int64_t change) {
   const int priority = status == v1::JOB_STATUS_QUEUED ? PriorityOf(jobs) : 0;
   tallies[{PartitionOf(jobs.id()), jobs.spec().kind(), status, priority}] += change;
   if (IsInBacklog(status) && !jobs.spec().key().empty()) {
-    backlogs[{jobs.spec().kind(), jobs.spec().key()}] += change;
+    ActorChange& actor = actors[{jobs.spec().kind(), jobs.spec().key()}];
+    actor.backlog += change;
+    if (HoldsKey(status)) (change > 0 ? actor.head : actor.old_head) = jobs.id();
   }
 }
 
@@ -152,6 +171,7 @@ void JobChanges::ForEachBlock(const Retention& retention,
     write(row);
     fingerprints.Clear();
     row.block.clear();
+    row.histories.clear();
     row.jobs = row.last_job = row.finished_us = 0;
   };
   for (const auto& [jobs, fingerprint] : succeeded_) {
@@ -169,6 +189,7 @@ void JobChanges::ForEachBlock(const Retention& retention,
       row.last_job = std::max(row.last_job, part.last());
       row.finished_us = std::max(row.finished_us, part.progress.SortKeyAt(part.count() - 1));
     }
+    if (effect_.histories.archived.contains(jobs.first())) row.histories.push_back(jobs.first());
     if (!fingerprint.has_value()) continue;
     fingerprints.add_fingerprints(*fingerprint);
     fingerprints.add_jobs(jobs.first());

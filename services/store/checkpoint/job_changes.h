@@ -37,6 +37,8 @@ struct BlockRow {
   uint64_t jobs = 0;
   std::string fingerprints;  // Empty if no job has one.
   std::string block;
+  // Those of its jobs that have rows of history.
+  std::vector<JobId> histories;
 };
 
 // A job that has not succeeded, or a run of them, as the columns of their table have it.
@@ -62,6 +64,13 @@ class JobChanges {
   // A partition, a kind, a status and a priority.
   using Tally = std::tuple<Partition, std::string_view, int, int>;
 
+  struct ActorChange {
+    int64_t backlog = 0;
+    // The job that held its key before, and the one that does now, if their rows changed.
+    JobId old_head = 0;
+    JobId head = 0;
+  };
+
   // Deletes the rows that hold any of the jobs in some ranges, which are sorted and do not overlap.
   // Returns their records, each once and kept by the effect.
   using RowTaker = absl::FunctionRef<std::vector<std::string_view>(std::span<const IdRange>)>;
@@ -76,7 +85,8 @@ class JobChanges {
   std::vector<JobRow> rows;
   // To be added to what is stored. None is zero.
   absl::btree_map<Tally, int64_t> tallies;
-  absl::btree_map<NetEffect::ActorName, int64_t> backlogs;
+  // The same for backlogs. A head replaces the stored one, unless it is 0.
+  absl::btree_map<NetEffect::ActorName, ActorChange> actors;
 
  private:
   class Parsed;
@@ -88,8 +98,11 @@ class JobChanges {
 
   void ChangeRows(std::span<const ProgressRun> changes, RowTaker take_rows);
   void Add(const JobRun& jobs);
+  void AddWithPayload(const JobRun& job, std::string_view payload);
+  void AddAsItIs(const JobRun& jobs);
   void Count(const Parsed& jobs, int64_t change);
 
+  NetEffect& effect_;
   // By id.
   std::deque<Succeeded> succeeded_;
 };

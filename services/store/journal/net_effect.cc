@@ -38,6 +38,9 @@ bool NetEffect::Add(std::string_view encoded) {
       case Commit::kSchedulesFieldNumber:
         ok = AddSchedule(fields.bytes());
         break;
+      case Commit::kHistoryRowsFieldNumber:
+        ok = histories.Add(fields.bytes());
+        break;
       case Commit::kLastTickFieldNumber:
         last_tick = std::max(last_tick, fields.number());
         break;
@@ -132,7 +135,7 @@ bool NetEffect::AddOutboxMessage(std::string_view encoded) {
   internal::OutboxMessage message;
   if (!Decode(encoded, message)) return false;
   if (outbox_messages.erase(message.id()) == 0)
-    outbox_messages[message.id()] = message.has_job() ? encoded : "";
+    outbox_messages[message.id()] = message.has_job() || message.has_notice() ? encoded : "";
   return true;
 }
 

@@ -16,6 +16,7 @@
 #include "services/common/job_id.h"
 #include "services/protocol/job_run.h"
 #include "services/protocol/records.h"
+#include "services/store/journal/history_changes.h"
 #include "services/store/journal/job_set.h"
 
 namespace gyre {
@@ -60,6 +61,7 @@ class NetEffect {
   // Encoded, or empty if delivered. Those that were both posted and delivered are left out.
   absl::btree_map<uint64_t, std::string_view> outbox_messages;
   std::map<std::string, v1::Schedule> schedules;
+  HistoryChanges histories;
 
  private:
   bool AddAccepted(std::string_view record);

@@ -23,6 +23,22 @@ void CheckStates(Database& database) {
   }
 }
 
+void CheckHistories(Database& database) {
+  std::string key;
+  for (JobId job = 0;;) {
+    Rows rows = database.Query(R"sql(
+        SELECT job, key, value, checksum FROM (
+          SELECT *, sum(length(value)) OVER (ORDER BY job, key) - length(value) AS before
+          FROM histories WHERE (job, key) > ($1, $2) ORDER BY job, key LIMIT 4096) AS piece
+        WHERE before < 8388608 ORDER BY job, key)sql",
+                               job, key);
+    if (rows.count() == 0) return;
+    while (rows.Next()) CheckedBytes(rows, 2, "histories");
+    job = rows.Integer(0);
+    key = rows.Bytes(1);
+  }
+}
+
 void CheckBlockCount(Database& database) {
   const Rows whole = database.Row(
       "SELECT (SELECT count(*) FROM packs) = written.packs - expiry.packs FROM written, expiry");
@@ -40,6 +56,7 @@ absl::StatusOr<StoreSummary> VerifyPostgresStore(const std::string& url) {
     // This begins the transaction that the rest then share.
     StoreSummary summary{.jobs = AuditTables(snapshot)};
     postgres::CheckStates(database);
+    postgres::CheckHistories(database);
     postgres::CheckBlockCount(database);
     summary.uncheckpointed_commits =
         postgres::ReadAllJournals(database, [](uint64_t, NetEffect&) {});

@@ -37,7 +37,7 @@ void ImageSet::SetEpoch(Partition partition, uint64_t epoch) {
 
 void ImageSet::AddTally(Partition partition, std::string_view kind, uint64_t status,
                         uint64_t priority, uint64_t jobs) {
-  if (!v1::JobStatus_IsValid(static_cast<int>(status))) tables_.Damaged("a status is unknown");
+  if (status >= kStatusCount) tables_.Damaged("a status is unknown");
   if (PartitionImage* image = Of(partition)) {
     image->tallies.push_back({std::string(kind), static_cast<v1::JobStatus>(status),
                               static_cast<int>(priority), static_cast<int64_t>(jobs)});

@@ -38,8 +38,9 @@ class ListPage {
     const v1::ListRequest& filter = lookup_.filter;
     return id >= lookup_.from && id < end_ && (filter.kind().empty() || filter.kind() == kind) &&
            (filter.key().empty() || filter.key() == key) &&
+           (!filter.has_waiting() || filter.waiting() == (stored == kWaiting)) &&
            (filter.status() == v1::JOB_STATUS_UNSPECIFIED ||
-            filter.status() == StatusOf(id, stored));
+            filter.status() == PublicStatus(StatusOf(id, stored)));
   }
 
   // Whether it could want any of the jobs in a row that holds a run.
@@ -48,12 +49,14 @@ class ListPage {
     const auto running = std::ranges::lower_bound(lookup_.running, first);
     const bool has_running = running != lookup_.running.end() && *running - first <= kIdsPerRun;
     return (filter.kind().empty() || filter.kind() == kind) && filter.key().empty() &&
+           !filter.waiting() &&
            (filter.status() == v1::JOB_STATUS_UNSPECIFIED || filter.status() == stored ||
             (filter.status() == v1::JOB_STATUS_RUNNING && has_running));
   }
 
   void Add(internal::JobRecord job) {
     delete job.mutable_spec()->release_payload();
+    if (job.progress().has_workflow()) job.mutable_progress()->mutable_workflow()->clear_rows();
     job.mutable_progress()->set_status(StatusOf(job.id(), job.progress().status()));
     bytes_ += job.ByteSizeLong();
     const JobId id = job.id();

@@ -42,6 +42,10 @@ void Reader::Answer(std::span<const Lookup> lookups, size_t max_bytes,
       answers.push_back(ReadList(*list));
     } else if (const auto* schedules = std::get_if<SchedulesLookup>(rest.data())) {
       answers.push_back(ReadSchedules(*schedules));
+    } else if (const auto* history = std::get_if<HistoryLookup>(rest.data())) {
+      answers.push_back(ReadHistory(*history));
+    } else if (const auto* head = std::get_if<HeadLookup>(rest.data())) {
+      answers.emplace_back().head = tables_.ReadHead(*head);
     } else {
       answers.emplace_back();
     }
@@ -212,7 +216,8 @@ Found Reader::ReadList(const ListLookup& lookup) {
   ListPage page(lookup);
   const v1::JobStatus status = lookup.filter.status();
   if (status != v1::JOB_STATUS_SUCCEEDED) ListRows(lookup, page);
-  if (status == v1::JOB_STATUS_SUCCEEDED || status == v1::JOB_STATUS_UNSPECIFIED) {
+  if (status == v1::JOB_STATUS_SUCCEEDED ||
+      (status == v1::JOB_STATUS_UNSPECIFIED && !lookup.filter.waiting())) {
     ListBlocks(lookup, page);
   }
   page.MoveTo(found);
@@ -272,6 +277,19 @@ void Reader::ListBlocks(const ListLookup& lookup, ListPage& page) {
     return true;
   };
   tables_.ScanBlocks(EarliestBlockWith(lookup.from), page.end(), lookup.from, visit);
+}
+
+Found Reader::ReadHistory(const HistoryLookup& lookup) {
+  Found found;
+  size_t bytes = 0;
+  tables_.ReadHistory(lookup, kMaxBytesPerLookup,
+                      [&](std::string_view key, std::string_view value) {
+                        found.history.emplace_back(key, value);
+                        bytes += value.size();
+                      });
+  found.more_history = found.history.size() == lookup.limit || bytes > kMaxBytesPerLookup;
+  bytes_ += bytes;
+  return found;
 }
 
 Found Reader::ReadSchedules(const SchedulesLookup& lookup) {

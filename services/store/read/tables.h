@@ -13,7 +13,7 @@
 #include "gyre/internal/store.pb.h"
 #include "services/protocol/job_run.h"
 #include "services/protocol/wire.h"
-#include "services/store/queues.h"
+#include "services/store/lookup.h"
 
 namespace gyre {
 
@@ -44,6 +44,7 @@ class Tables {
   using JobVisitor = absl::FunctionRef<bool(const JobRow&)>;
   using BlockVisitor = absl::FunctionRef<bool(uint64_t, JobId)>;
   using ScheduleVisitor = absl::FunctionRef<bool(std::string_view, std::string_view)>;
+  using RowVisitor = absl::FunctionRef<void(std::string_view key, std::string_view value)>;
 
   virtual ~Tables() = default;
 
@@ -57,6 +58,10 @@ class Tables {
   virtual void ReadActors(std::span<internal::ActorRecord* const> actors,
                           uint64_t max_state_bytes) = 0;
   virtual void ReadBlock(uint64_t id, BytesVisitor visit) = 0;
+  // Stops after the row that takes the values past `max_bytes`.
+  virtual void ReadHistory(const HistoryLookup& lookup, size_t max_bytes, RowVisitor visit) = 0;
+  // 0 if no job holds the actor's key.
+  virtual JobId ReadHead(const HeadLookup& actor) = 0;
   // The last that ScanBlocks would visit.
   virtual std::optional<Block> LastBlock(JobId earliest, JobId latest, JobId reaching) = 0;
 

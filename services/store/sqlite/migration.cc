@@ -14,10 +14,12 @@ void MigrateTables(const fs::path& folder, Database& tables) {
   Transaction transaction(tables, Transaction::Mode::kWrite);
   for (const auto& [incarnation, checkpointed] : ListJournals(tables)) {
     JournalReader(folder, incarnation, /*format=*/1)
-        .ReadRest(checkpointed,
-                  [&](NetEffect& run, uint64_t) { Apply(tables, run, {}, absl::Now()); });
+        .ReadRest(checkpointed, [&](NetEffect& run, uint64_t) {
+          Apply(tables, run, {}, absl::Now(), /*format=*/1);
+        });
   }
   ForgetIncarnations(tables);
+  AddWorkflowTables(tables);
   tables.Run(
       "UPDATE jobs SET line = CAST(line || kind AS BLOB) WHERE line = x'74'");  // TimedQueue.
   tables.Script("ALTER TABLE totals ADD COLUMN position INTEGER NOT NULL DEFAULT 0;" +

@@ -42,7 +42,7 @@ void CheckpointWhatIsLeft(const fs::path& folder, Database& tables, uint64_t for
     uint64_t kept = journal.second;
     const auto checkpoint = [&](NetEffect& record, uint64_t position) {
       Transaction transaction(tables, Transaction::Mode::kWrite);
-      Apply(tables, record, {}, absl::Now());
+      Apply(tables, record, {}, absl::Now(), format);
       tables.Run("UPDATE incarnations SET folded = ? WHERE id = ?", position, journal.first);
       transaction.Commit();
       kept = position;

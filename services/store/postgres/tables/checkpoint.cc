@@ -110,16 +110,21 @@ void WriteActors(Database& database, const NetEffect& effect, const JobChanges& 
         "SET version = excluded.version, state = excluded.state, checksum = excluded.checksum",
         versions, names, states.bytes, states.checksums);
   }
-  if (!changes.backlogs.empty()) {
+  if (!changes.actors.empty()) {
     Blobs names;
-    for (const auto& [name, change] : changes.backlogs) {
+    Integers backlogs, heads;
+    for (const auto& [name, change] : changes.actors) {
       names.Add(ActorName(name.first, name.second));
-      if (change < 0) maybe_empty.Add(ActorName(name.first, name.second));
+      backlogs.Add(change.backlog);
+      heads.Add(change.head);
+      if (change.backlog < 0) maybe_empty.Add(ActorName(name.first, name.second));
     }
-    database.Send(
-        "INSERT INTO actors SELECT change, 0, name, '' FROM unnest($1, $2) AS a(name, change) "
-        "ON CONFLICT (name) DO UPDATE SET backlog = actors.backlog + excluded.backlog",
-        names, Integers::Of(std::views::values(changes.backlogs)));
+    database.Send(R"sql(
+        INSERT INTO actors(name, backlog, head, version, state)
+        SELECT *, 0, '' FROM unnest($1, $2, $3) ON CONFLICT (name) DO UPDATE
+        SET backlog = actors.backlog + excluded.backlog,
+          head = coalesce(nullif(excluded.head, 0), actors.head))sql",
+                  names, backlogs, heads);
   }
   if (maybe_empty.count() == 0) return;
   database.Send("DELETE FROM actors WHERE name = ANY($1) AND backlog = 0 AND length(state) = 0",
@@ -186,6 +191,38 @@ void WriteSchedules(Database& database, const NetEffect& effect) {
   }
 }
 
+void WriteHistories(Database& database, const HistoryChanges& changes) {
+  if (!changes.erasures.empty()) {
+    Integers jobs;
+    Blobs starts, ends;
+    for (const auto& [job, from, to] : changes.erasures) {
+      jobs.Add(job);
+      starts.Add(from);
+      ends.Add(to);
+    }
+    // OFFSET 0 keeps the planner from scanning the whole table.
+    database.Send(R"sql(
+        DELETE FROM histories WHERE ctid = ANY(ARRAY(
+          SELECT found.ctid FROM unnest($1, $2, $3) AS gone(id, low, high), LATERAL (
+            SELECT ctid FROM histories WHERE job = id AND key >= low AND key < high OFFSET 0
+          ) AS found)))sql",
+                  jobs, starts, ends);
+  }
+  if (changes.rows.empty()) return;
+  Integers jobs;
+  Blobs keys;
+  CheckedBlobs values;
+  for (const auto& [place, value] : changes.rows) {
+    jobs.Add(place.first);
+    keys.Add(place.second);
+    values.Add(value);
+  }
+  database.Send(
+      "INSERT INTO histories SELECT * FROM unnest($1, $2, $3, $4) ON CONFLICT (job, key) "
+      "DO UPDATE SET value = excluded.value, checksum = excluded.checksum",
+      jobs, values.checksums, keys, values.bytes);
+}
+
 // An archive block's number is above all that can be seen, and ends in the partition of its first
 // job. No two checkpoints of one partition overlap, so numbers are unique without a lock.
 class BlockWriter {
@@ -197,6 +234,10 @@ class BlockWriter {
     jobs_.Add(row.jobs);
     row.fingerprints.empty() ? fingerprints_.AddNull() : fingerprints_.Add(row.fingerprints);
     blocks_.Add(row.block);
+    for (const JobId job : row.histories) {
+      history_blocks_.Add(row.first_job);
+      history_jobs_.Add(job);
+    }
   }
 
   bool full() const { return blocks_.full(); }
@@ -216,10 +257,13 @@ class BlockWriter {
         WHERE incarnation = $1)sql",
                   incarnation, last_tick, first_jobs_, last_jobs_, finished_, jobs_, fingerprints_,
                   blocks_.bytes, blocks_.checksums);
+    if (history_jobs_.count() == 0) return;
+    database.Send("INSERT INTO archived_histories SELECT * FROM unnest($1, $2)", history_blocks_,
+                  history_jobs_);
   }
 
  private:
-  Integers first_jobs_, last_jobs_, finished_, jobs_;
+  Integers first_jobs_, last_jobs_, finished_, jobs_, history_blocks_, history_jobs_;
   Blobs fingerprints_;
   CheckedBlobs blocks_;
 };
@@ -251,6 +295,7 @@ void Apply(Database& database, uint64_t incarnation, NetEffect& effect, const Re
   WriteHighWaterMarks(database, effect);
   WriteOutbox(database, effect);
   WriteSchedules(database, effect);
+  WriteHistories(database, effect.histories);
   BlockWriter blocks;
   changes.ForEachBlock(retention, [&](const BlockRow& row) {
     if (blocks.full()) std::exchange(blocks, {}).Write(database, incarnation, effect.last_tick);
@@ -294,7 +339,11 @@ BlockRange ExpireBlocks(Database& database, const Retention& retention, Postdate
     database.Send(R"sql(
         WITH gone AS (
           DELETE FROM packs WHERE id = ANY($1) AND EXISTS (SELECT FROM expiry FOR UPDATE SKIP LOCKED)
-          RETURNING jobs)
+          RETURNING jobs, first_job),
+        unlisted AS (
+          DELETE FROM archived_histories WHERE block = ANY(ARRAY(SELECT first_job FROM gone))
+          RETURNING job),
+        forgotten AS (DELETE FROM histories WHERE job = ANY(ARRAY(SELECT job FROM unlisted)))
         UPDATE expiry SET packs = packs + lost.count, packed = packed + lost.jobs
         FROM (SELECT count(*), coalesce(sum(jobs), 0) AS jobs FROM gone) AS lost
         WHERE lost.count > 0)sql",

@@ -96,6 +96,20 @@ FOREACH busy IN ARRAY '{commits, jobs, packs, outbox}'::regclass[] LOOP
 END LOOP;
 END $$)sql";
 
+// `head` means nothing without a backlog. An archive block is named by its first job. The statuses
+// are queued, running and retrying.
+constexpr char kWorkflowSchema[] = R"sql(DO $$
+BEGIN
+ALTER TABLE actors ADD head bigint NOT NULL DEFAULT 0;
+UPDATE actors SET head = id FROM jobs
+  WHERE status IN (2, 3, 7) AND name = kind || '\x00'::bytea || key;
+CREATE TABLE histories(
+  job bigint, checksum bigint NOT NULL, key bytea, value bytea NOT NULL, PRIMARY KEY(job, key))
+  WITH (vacuum_truncate = false, autovacuum_vacuum_scale_factor = 0.05);
+ALTER TABLE histories ALTER value SET STORAGE EXTERNAL;
+CREATE TABLE archived_histories(block bigint, job bigint, PRIMARY KEY(block, job));
+END $$)sql";
+
 bool HasTables(Database& database) {
   return database.Query("SELECT FROM pg_tables WHERE schemaname = 'gyre' AND tablename = 'cluster'")
       .Next();
@@ -107,6 +121,7 @@ void CreateTables(Database& database) {
   BeginChangeOfSchema(database);
   if (!HasTables(database)) {
     database.Send(kSchema);
+    AddWorkflowTables(database);
     database.Send("INSERT INTO cluster VALUES($1, $2, '')", kFormat,
                   std::string(key.begin(), key.end()));
   }
@@ -114,6 +129,8 @@ void CreateTables(Database& database) {
 }
 
 }  // namespace
+
+void AddWorkflowTables(Database& database) { database.Send(kWorkflowSchema); }
 
 uint64_t StoredFormat(Database& database) {
   return HasTables(database) ? database.Row("SELECT format FROM cluster").Integer(0) : 0;

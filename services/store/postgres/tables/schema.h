@@ -17,6 +17,9 @@ void RequireCurrentFormat(Database& database);
 // Creates the tables unless another node has; refuses, untouched, those of another format.
 void PrepareTables(Database& database);
 
+// To tables that have none, in a change of schema.
+void AddWorkflowTables(Database& database);
+
 // Begins a transaction that waits for any other which creates or migrates the tables.
 void BeginChangeOfSchema(Database& database);
 

@@ -93,6 +93,22 @@ void Snapshot::ReadBlock(uint64_t id, BytesVisitor visit) {
   if (rows.Next()) visit(CheckedBytes(rows, 0, "packs"));
 }
 
+void Snapshot::ReadHistory(const HistoryLookup& lookup, size_t max_bytes, RowVisitor visit) {
+  Rows rows = Begun().Query(R"sql(
+      SELECT key, value, checksum FROM (
+        SELECT *, sum(length(value)) OVER (ORDER BY key) - length(value) AS before
+        FROM histories WHERE job = $1 AND key >= $2 AND key < $3 ORDER BY key LIMIT $4) AS page
+      WHERE before <= $5 ORDER BY key)sql",
+                            lookup.job, lookup.from, lookup.to, lookup.limit, max_bytes);
+  while (rows.Next()) visit(rows.Bytes(0), CheckedBytes(rows, 1, "histories"));
+}
+
+JobId Snapshot::ReadHead(const HeadLookup& actor) {
+  Rows rows = Begun().Query("SELECT head FROM actors WHERE name = $1 AND backlog > 0",
+                            ActorName(actor.kind, actor.key));
+  return rows.Next() ? rows.Integer(0) : 0;
+}
+
 std::optional<Tables::Block> Snapshot::LastBlock(JobId earliest, JobId latest, JobId reaching) {
   Rows rows = Begun().Query(
       "SELECT id, first_job FROM packs WHERE first_job BETWEEN $1 AND $2 AND last_job >= $3 "

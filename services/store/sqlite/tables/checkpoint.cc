@@ -45,6 +45,19 @@ void WriteBlock(Database& database, const BlockRow& row) {
   database.Run("UPDATE totals SET last_pack = last_pack + 1, succeeded = succeeded + ?", row.jobs);
   database.Run("INSERT INTO packs SELECT last_pack, ?, ?, ?, ?, nullif(?, x''), ? FROM totals",
                row.first_job, row.last_job, row.finished_us, row.jobs, row.fingerprints, row.block);
+  for (const JobId job : row.histories) {
+    database.Run("INSERT INTO archived_histories VALUES(?, ?)", row.first_job, job);
+  }
+}
+
+void WriteHistories(Database& database, const HistoryChanges& changes) {
+  for (const auto& [job, from, to] : changes.erasures) {
+    database.Run("DELETE FROM histories WHERE job = ? AND key >= ? AND key < ?", job, from, to);
+  }
+  for (const auto& [place, value] : changes.rows) {
+    database.Run("INSERT INTO histories VALUES(?1, ?2, ?3) ON CONFLICT DO UPDATE SET value = ?3",
+                 place.first, place.second, value);
+  }
 }
 
 void WriteTallies(Database& database, const JobChanges& changes) {
@@ -61,7 +74,8 @@ void WriteTallies(Database& database, const JobChanges& changes) {
   }
 }
 
-void WriteActors(Database& database, const NetEffect& effect, const JobChanges& changes) {
+void WriteActors(Database& database, const NetEffect& effect, const JobChanges& changes,
+                 uint64_t format) {
   const auto delete_if_empty = [&database](const NetEffect::ActorName& name) {
     database.Run(
         "DELETE FROM actors WHERE kind = ? AND key = ? AND backlog = 0 AND length(state) = 0",
@@ -69,17 +83,24 @@ void WriteActors(Database& database, const NetEffect& effect, const JobChanges& 
   };
   for (const auto& [name, state] : effect.SortedStates()) {
     database.Run(
-        "INSERT INTO actors VALUES(?1, ?2, 0, ?3, ?4) "
+        "INSERT INTO actors(kind, key, backlog, version, state) VALUES(?1, ?2, 0, ?3, ?4) "
         "ON CONFLICT DO UPDATE SET version = ?3, state = ?4",
         name.first, name.second, state.version, state.bytes);
     if (state.bytes.empty()) delete_if_empty(name);
   }
-  for (const auto& [name, change] : changes.backlogs) {
-    database.Run(
-        "INSERT INTO actors VALUES(?1, ?2, ?3, 0, x'') "
-        "ON CONFLICT DO UPDATE SET backlog = backlog + ?3",
-        name.first, name.second, change);
-    if (change < 0) delete_if_empty(name);
+  for (const auto& [name, change] : changes.actors) {
+    if (change.head != 0 && format > 1) {
+      database.Run(
+          "INSERT INTO actors VALUES(?1, ?2, ?3, 0, x'', ?4) "
+          "ON CONFLICT DO UPDATE SET backlog = backlog + ?3, head = ?4",
+          name.first, name.second, change.backlog, change.head);
+    } else {
+      database.Run(
+          "INSERT INTO actors(kind, key, backlog, version, state) VALUES(?1, ?2, ?3, 0, x'') "
+          "ON CONFLICT DO UPDATE SET backlog = backlog + ?3",
+          name.first, name.second, change.backlog);
+    }
+    if (change.backlog < 0) delete_if_empty(name);
   }
 }
 
@@ -115,13 +136,15 @@ PostdatedBlocks::ArchiveBlock FindBlock(Database& database, uint64_t after, uint
 
 }  // namespace
 
-void Apply(Database& database, NetEffect& effect, const Retention& retention, absl::Time now) {
+void Apply(Database& database, NetEffect& effect, const Retention& retention, absl::Time now,
+           uint64_t format) {
   const JobChanges changes(
       effect, [&](std::span<const IdRange> ranges) { return TakeRows(database, effect, ranges); });
   for (const JobRow& row : changes.rows) WriteRow(database, row);
   changes.ForEachBlock(retention, [&](const BlockRow& row) { WriteBlock(database, row); });
   WriteTallies(database, changes);
-  WriteActors(database, effect, changes);
+  WriteActors(database, effect, changes, format);
+  WriteHistories(database, effect.histories);
   WriteReceipts(database, effect, now);
   for (const auto& [id, message] : effect.outbox_messages) {
     if (!message.empty()) {
@@ -160,7 +183,13 @@ void ExpireBlocks(Database& database, const Retention& retention, PostdatedBlock
     database.Run(
         "UPDATE totals SET last_expired_pack = last_expired_pack + 1, "
         "succeeded = succeeded - (SELECT jobs FROM packs WHERE id = last_expired_pack + 1)");
+    const JobId block =
+        database.Integer("SELECT first_job FROM packs, totals WHERE id = last_expired_pack");
     database.Run("DELETE FROM packs WHERE id = (SELECT last_expired_pack FROM totals)");
+    database.Run(
+        "DELETE FROM histories WHERE job IN (SELECT job FROM archived_histories WHERE block = ?)",
+        block);
+    database.Run("DELETE FROM archived_histories WHERE block = ?", block);
   }
 }
 

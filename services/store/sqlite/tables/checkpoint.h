@@ -4,12 +4,15 @@
 #include "absl/time/time.h"
 #include "services/store/backend.h"
 #include "services/store/checkpoint/postdated_blocks.h"
+#include "services/store/format.h"
 #include "services/store/journal/net_effect.h"
 #include "services/store/sqlite/io/database.h"
 
 namespace gyre::sqlite {
 
-void Apply(Database& database, NetEffect& effect, const Retention& retention, absl::Time now);
+// `format` is that of the tables.
+void Apply(Database& database, NetEffect& effect, const Retention& retention, absl::Time now,
+           uint64_t format = kFormat);
 
 // Whether the oldest archive block should go. It only reads.
 bool HasExpiredBlock(Database& database, const Retention& retention, PostdatedBlocks& postdated,

@@ -42,6 +42,22 @@ void Snapshot::ReadBlock(uint64_t id, BytesVisitor visit) {
   if (rows.Next()) visit(rows.Bytes(0));
 }
 
+void Snapshot::ReadHistory(const HistoryLookup& lookup, size_t max_bytes, RowVisitor visit) {
+  Rows rows = database_.Query(
+      "SELECT key, value FROM histories WHERE job = ? AND key >= ? AND key < ? ORDER BY key LIMIT "
+      "?",
+      lookup.job, lookup.from, lookup.to, lookup.limit);
+  for (size_t bytes = 0; bytes <= max_bytes && rows.Next(); bytes += rows.Bytes(1).size()) {
+    visit(rows.Bytes(0), rows.Bytes(1));
+  }
+}
+
+JobId Snapshot::ReadHead(const HeadLookup& actor) {
+  Rows rows = database_.Query("SELECT head FROM actors WHERE kind = ? AND key = ? AND backlog > 0",
+                              actor.kind, actor.key);
+  return rows.Next() ? rows.Integer(0) : 0;
+}
+
 std::optional<Tables::Block> Snapshot::LastBlock(JobId earliest, JobId latest, JobId reaching) {
   Rows rows = database_.Query(
       "SELECT id, first_job FROM packs INDEXED BY packs_by_first "

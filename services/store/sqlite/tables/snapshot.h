@@ -17,6 +17,8 @@ class Snapshot final : public Tables {
   void ReadActors(std::span<internal::ActorRecord* const> actors,
                   uint64_t max_state_bytes) override;
   void ReadBlock(uint64_t id, BytesVisitor visit) override;
+  void ReadHistory(const HistoryLookup& lookup, size_t max_bytes, RowVisitor visit) override;
+  JobId ReadHead(const HeadLookup& actor) override;
   std::optional<Block> LastBlock(JobId earliest, JobId latest, JobId reaching) override;
   void ScanQueue(const std::string& name, SortKey from, size_t expected,
                  SortKeyVisitor visit) override;

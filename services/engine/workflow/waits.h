@@ -1,0 +1,28 @@
+// Timers, signals and children that a job waits for.
+//
+// A timer or a signal ends its entry only when an attempt is waiting for that. So a signal is never
+// taken by code that has stopped asking for it, and a job that waits needs nothing but its place in
+// the timed queue. The times that are recorded decide what came first, however late that is
+// settled.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "services/engine/workflow/history.h"
+
+namespace gyre {
+
+// Each once.
+std::vector<uint32_t> Ascending(const google::protobuf::RepeatedField<uint32_t>& positions);
+
+// Whether it is a pending sleep, receive or first.
+bool IsSettledHere(const v1::Entry& entry);
+// Ends such an entry if it is over.
+Task<> Settle(History& history, History::Record& record);
+
+// The history of each of these has a run. With `linger`, the answer may be put off for a moment.
+Task<v1::OperationResult> AnswerWait(History& history, const v1::Wait& wait, bool linger);
+Task<> Suspend(History& history, const v1::Suspension& suspension);
+
+}  // namespace gyre

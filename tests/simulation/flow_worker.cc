@@ -1,0 +1,85 @@
+#include "tests/simulation/flow_worker.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace gyre::simulation {
+
+void FlowWorker::Step() {
+  const int64_t now_ns = world_.now_ns();
+  if (world_.Fault(600)) silent_until_ns_ = now_ns + world_.Below(400 * kMs);
+  if (now_ns < silent_until_ns_) return;
+  if (world_.Fault(1000)) {
+    Trace("a worker of workflows dies");
+    stream_.reset();
+    held_.clear();
+  }
+  if (!stream_.has_value() || !stream_->kernel_lives() || ended_ || world_.Fault(400)) Connect();
+  v1::WorkRequest batch;
+  for (auto& [lease, held] : held_) {
+    if (held.send_ns > now_ns || (held.sent && !world_.Fault(40))) continue;
+    held.sent = true;
+    batch.MergeFrom(held.attempt.request());
+  }
+  if (batch.ByteSizeLong() > 0 || now_ns >= heartbeat_ns_) Send(batch);
+}
+
+void FlowWorker::Connect() {
+  stream_.reset();
+  ended_ = false;
+  Kernel* const kernel = cluster_.Any();
+  if (kernel == nullptr) return;
+  stream_.emplace(cluster_, *kernel, [this](Kernel& host, const SendBack& back) {
+    return std::make_shared<WorkerGuest>(
+        host.broker(), back, [this](const v1::WorkResponse& batch) { Take(batch); }, ended_);
+  });
+  v1::WorkRequest first;
+  first.set_slots(1 + world_.Below(4));
+  first.mutable_hello()->add_kinds(kFlowKind);
+  first.mutable_hello()->set_workflows(true);
+  for (auto& [lease, held] : held_) {
+    v1::Lease& named = *first.mutable_hello()->add_held();
+    named.set_job(lease.first);
+    named.set_number(lease.second);
+    held.sent = false;
+  }
+  Send(first);
+}
+
+void FlowWorker::Send(const v1::WorkRequest& batch) {
+  heartbeat_ns_ = world_.now_ns() + 30 * kMs;
+  if (stream_.has_value())
+    stream_->Send([batch](WorkerGuest& guest) { guest.worker().Take(batch); });
+}
+
+void FlowWorker::Pass(const v1::Lease& lease, absl::FunctionRef<bool(FlowAttempt&)> take) {
+  const auto held = held_.find({lease.job(), lease.number()});
+  if (held == held_.end() || !take(held->second.attempt)) return;
+  Trace(absl::StrCat("a workflow asks: ", held->second.attempt.request().ShortDebugString()));
+  held->second.sent = false;
+  held->second.send_ns = world_.now_ns() + world_.Below(world_.Fault(8) ? 60 * kMs : kMs);
+}
+
+void FlowWorker::Take(const v1::WorkResponse& batch) {
+  for (const v1::Assignment& assignment : batch.assignments()) {
+    Flow& flow = *std::ranges::find(flows_, assignment.key(), &Flow::key);
+    const v1::Lease& lease = assignment.lease();
+    held_.insert({{lease.job(), lease.number()}, {FlowAttempt(world_, flow, assignment)}});
+    Pass(lease, [](FlowAttempt&) { return true; });
+  }
+  for (const v1::OperationResult& result : batch.results()) {
+    Pass(result.lease(), [&](FlowAttempt& attempt) { return attempt.Take(result); });
+  }
+  for (const v1::Answer& answer : batch.answers()) {
+    Pass(answer.lease(), [&](FlowAttempt& attempt) { return attempt.Take(answer); });
+  }
+  for (const v1::Revocation& revocation : batch.revocations()) {
+    Pass(revocation.lease(), &FlowAttempt::TakeRevocation);
+  }
+  for (const v1::Receipt& receipt : batch.receipts()) {
+    held_.erase({receipt.lease().job(), receipt.lease().number()});
+  }
+}
+
+}  // namespace gyre::simulation
