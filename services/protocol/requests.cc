@@ -1,11 +1,41 @@
 #include "services/protocol/requests.h"
 
+#include <utility>
+
+#include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
 #include "services/common/job_id.h"
 #include "services/common/text.h"
-#include "services/protocol/limits.h"
 
 namespace gyre {
+namespace {
+
+constexpr size_t kMaxNameBytes = 256;
+
+uint64_t RandomBits() {
+  thread_local absl::BitGen bits;
+  return absl::Uniform<uint64_t>(bits);
+}
+
+absl::Status CheckSize(const char* what, const std::string& bytes, size_t limit,
+                       const char* advice = "") {
+  if (bytes.size() <= limit) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("the ", what, " has ", bytes.size(),
+                                                 " bytes, over the limit of ", limit, advice));
+}
+
+absl::Status CheckString(const char* what, const std::string& text, size_t limit) {
+  if (IsUtf8(text)) return CheckSize(what, text, limit);
+  return absl::InvalidArgumentError(absl::StrCat("the ", what, " ", Quoted(text), " is not UTF-8"));
+}
+
+absl::Status CheckId(const std::string& id) {
+  if (ParseJobId(id).has_value()) return absl::OkStatus();
+  return absl::NotFoundError(
+      absl::StrCat("there is no job ", Quoted(id), ": an id has 16 hexadecimal digits"));
+}
+
+}  // namespace
 
 absl::Status CheckNamesActor(const std::string& kind, const std::string& key) {
   if (absl::Status status = CheckActor(kind, key); !status.ok()) return status;
@@ -15,10 +45,7 @@ absl::Status CheckNamesActor(const std::string& kind, const std::string& key) {
 
 absl::StatusOr<internal::Request> WaitFor(const std::string& id) {
   const std::optional<JobId> job = ParseJobId(id);
-  if (!job.has_value()) {
-    return absl::NotFoundError(
-        absl::StrCat("there is no job ", Quoted(id), ": an id has 16 hexadecimal digits"));
-  }
+  if (!job.has_value()) return CheckId(id);
   internal::Request request;
   request.set_wait(*job);
   return request;
@@ -30,8 +57,87 @@ absl::StatusOr<internal::Request> ListOf(const v1::ListRequest& filter) {
   if (!v1::JobStatus_IsValid(filter.status())) {
     return absl::InvalidArgumentError(absl::StrCat("there is no status ", filter.status()));
   }
+  if (filter.has_waiting() && filter.status() != v1::JOB_STATUS_UNSPECIFIED &&
+      filter.status() != v1::JOB_STATUS_SCHEDULED) {
+    return absl::InvalidArgumentError("`waiting` goes with no status but SCHEDULED");
+  }
   internal::Request request;
   *request.mutable_list() = filter;
+  return request;
+}
+
+absl::Status CheckSignal(const v1::SignalRequest& signal, const Limits& limits) {
+  const bool to_actor = !signal.kind().empty() || !signal.key().empty();
+  if (to_actor != signal.id().empty()) {
+    return absl::InvalidArgumentError("a signal needs either a job's id, or a kind and a key");
+  }
+  if (signal.name().empty()) return absl::InvalidArgumentError("a signal's name cannot be empty");
+  absl::Status status = CheckString("signal's name", signal.name(), kMaxNameBytes);
+  status.Update(CheckString("idempotency key", signal.idempotency_key(), kMaxKeyBytes));
+  status.Update(CheckSize("payload", signal.payload(), limits.max_payload_bytes,
+                          "; the server's --max-payload raises it"));
+  status.Update(to_actor ? CheckNamesActor(signal.kind(), signal.key()) : CheckId(signal.id()));
+  return status;
+}
+
+std::string RandomIdempotencyKey() {
+  return absl::StrCat(absl::Hex(RandomBits(), absl::kZeroPad16),
+                      absl::Hex(RandomBits(), absl::kZeroPad16));
+}
+
+absl::StatusOr<internal::Request> SignalOf(v1::SignalRequest signal, const Limits& limits) {
+  if (absl::Status status = CheckSignal(signal, limits); !status.ok()) return status;
+  if (signal.idempotency_key().empty()) signal.set_idempotency_key(RandomIdempotencyKey());
+  internal::Request request;
+  *request.mutable_signal() = std::move(signal);
+  return request;
+}
+
+std::optional<internal::Request> HeadFor(const v1::SignalRequest& signal) {
+  if (!signal.id().empty()) return {};
+  internal::Request request;
+  request.mutable_head()->set_kind(signal.kind());
+  request.mutable_head()->set_key(signal.key());
+  return request;
+}
+
+void AddressSignal(const internal::Reply& head, v1::SignalRequest& signal) {
+  signal.set_id(head.report().job().id());
+  signal.clear_kind();
+  signal.clear_key();
+}
+
+absl::StatusOr<internal::Request> HistoryOf(const std::string& id, uint32_t position) {
+  if (absl::Status status = CheckId(id); !status.ok()) return status;
+  internal::Request request;
+  request.mutable_history()->set_id(id);
+  request.mutable_history()->set_position(position);
+  return request;
+}
+
+absl::StatusOr<internal::Request> TreeOf(const std::string& id) {
+  if (absl::Status status = CheckId(id); !status.ok()) return status;
+  internal::Request request;
+  request.mutable_tree()->set_id(id);
+  return request;
+}
+
+absl::Status CheckRewind(const v1::RewindRequest& rewind) {
+  if (rewind.to().empty() != rewind.has_position()) {
+    return absl::InvalidArgumentError(
+        "a rewind needs either the name of an entry, or its position");
+  }
+  absl::Status status = CheckString("entry's name", rewind.to(), kMaxNameBytes);
+  status.Update(CheckId(rewind.id()));
+  return status;
+}
+
+absl::StatusOr<internal::Request> RewindOf(const v1::RewindRequest& rewind) {
+  if (absl::Status status = CheckRewind(rewind); !status.ok()) return status;
+  internal::Request request;
+  *request.mutable_rewind() = rewind;
+  // A job that has never been rewound remembers 0.
+  request.set_nonce(RandomBits() | 1);
   return request;
 }
 

@@ -57,6 +57,7 @@ class GrpcGateway final : public Gateway {
     board_.queue = builder.AddCompletionQueue();
     if (!server_.Start(builder, *board_.guard)) return false;
     ListenForUnaryCalls(board_);
+    ListenForWorkflowCalls(board_);
     ListenForStreams(board_);
     ListenForSubscriptions(board_);
     poller_ = std::thread([this] { Poll(); });

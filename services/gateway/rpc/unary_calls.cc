@@ -1,20 +1,14 @@
-// The unary methods. Each is one request to the router or, for Cancel and Retry, one for each id.
+// The unary methods, but for those of workflows. Each is one request to the router or, for Cancel
+// and Retry, one for each id.
 
-#include <memory>
-#include <string>
-#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "services/gateway/rpc/call.h"
+#include "services/gateway/rpc/unary_call.h"
 #include "services/protocol/reports.h"
 
 namespace gyre::rpc {
 namespace {
-
-// How many calls of a method can begin between two turns of the loop.
-constexpr int kListenersPerMethod = 32;
-constexpr int kListenersPerRareMethod = 4;
 
 constexpr int kMaxIds = 1000;
 
@@ -133,91 +127,17 @@ struct Cancel {
   using In = v1::CancelRequest;
   using Out = v1::CancelResponse;
   static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
-  static void AskAbout(JobId job, internal::Request& request) { request.set_cancel(job); }
+  static void AskAbout(JobId job, const In& in, internal::Request& request) {
+    request.set_cancel(job);
+    request.set_force(in.force());
+  }
 };
 
 struct Retry {
   using In = v1::RetryRequest;
   using Out = v1::RetryResponse;
   static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
-  static void AskAbout(JobId job, internal::Request& request) { request.set_retry(job); }
-};
-
-template <typename Method>
-class UnaryCall : public Call {
- public:
-  explicit UnaryCall(Switchboard& board) : Call(board), responder_(context()) {}
-
-  void End(const absl::Status& status) final {
-    if (std::exchange(ended_, true)) return;
-    Close();
-    if (status.ok()) {
-      if (output().empty()) output().Push(board().budget.Hold(out_.SerializeAsString()));
-      // Unlike Clear, this gives the memory back.
-      std::ignore = std::exchange(out_, {});
-      return responder_.Finish(BeginWrite(), grpc::Status::OK, Tag([this](bool) { EndWrite(); }));
-    }
-    grpc::Status outcome = ToGrpc(status);
-    if (!accepted_.empty()) {
-      outcome = {outcome.error_code(),
-                 absl::StrCat(outcome.error_message(), "; the job was accepted as ", accepted_)};
-    }
-    responder_.FinishWithError(outcome, Tag([](bool) {}));
-  }
-
- protected:
-  typename Method::In in_;
-  typename Method::Out out_;
-  std::string accepted_;  // The id of a submitted job that it waits for.
-
- private:
-  void Request(void* tag) final {
-    Method::Request(board(), context(), &in_, &responder_, board().queue.get(), board().queue.get(),
-                    tag);
-  }
-
-  // Its status is behind its one message already.
-  void CutOff(bool) final { Call::CutOff(/*at_once=*/true); }
-
-  grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> responder_;
-  bool ended_ = false;
-};
-
-template <typename Method>
-class SingleCall final : public UnaryCall<Method> {
- public:
-  using UnaryCall<Method>::UnaryCall;
-
- private:
-  void Begin() override {
-    DropUnknownFields(this->in_);
-    absl::StatusOr<internal::Request> request = Method::Ask(this->in_, this->board().limits);
-    if (!request.ok()) return this->End(request.status());
-    this->Send(0, *std::move(request));
-  }
-
-  void OnAnswer(Answer& answer) override {
-    const absl::Status status = StatusOf(answer.head().report());
-    if (!status.ok()) return this->End(status);
-    if (answer.shared != nullptr) {
-      if (answer.last) return EndWithShared(answer.shared);
-      answer.reply.head = answer.head();
-    }
-    if (!answer.last) this->accepted_ = answer.head().report().job().id();
-    Method::Fill(answer.reply.head, this->out_);
-    if (answer.last) this->End(status);
-  }
-
-  void EndWithShared(const std::shared_ptr<const SharedReply>& reply) {
-    // What an earlier reply has left in it is part of the answer.
-    const std::string form = Method::Out::descriptor()->name() + this->out_.SerializeAsString();
-    this->output().Push(Render(this->board().budget, *reply, form, [&] {
-      internal::Reply copy = reply->get();
-      Method::Fill(copy, this->out_);
-      return this->out_.SerializeAsString();
-    }));
-    this->End(absl::OkStatus());
-  }
+  static void AskAbout(JobId job, const In&, internal::Request& request) { request.set_retry(job); }
 };
 
 template <typename Method>
@@ -236,7 +156,7 @@ class PerIdCall final : public UnaryCall<Method> {
       this->out_.add_reports();
       absl::StatusOr<internal::Request> request = WaitFor(this->in_.ids(i));
       if (request.ok()) {
-        Method::AskAbout(request->wait(), *request);
+        Method::AskAbout(request->wait(), this->in_, *request);
         this->Send(i, *std::move(request));
       } else {
         Note(i, ErrorReply(0, request.status()).report());
