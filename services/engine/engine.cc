@@ -9,6 +9,7 @@
 #include "services/engine/ownership.h"
 #include "services/engine/query/listings.h"
 #include "services/engine/query/reads.h"
+#include "services/engine/query/trees.h"
 #include "services/engine/time/alarms.h"
 #include "services/engine/time/postdated_jobs.h"
 #include "services/engine/time/timetable.h"
@@ -110,6 +111,8 @@ class Engine::Parts final : private Ownership::Holder {
       case Ask::kList:
       case Ask::kListSchedules:
         return listings_.Start(ask, std::move(asker));
+      case Ask::kTree:
+        return trees_.Start(ask.tree(), std::move(asker));
       case Ask::kLocate:
         return receipts_.Locate(ask.locate(), asker);
       case Ask::kCancel:
@@ -224,6 +227,7 @@ class Engine::Parts final : private Ownership::Holder {
   Timetable timetable_{context_, outbox_};
   Reads reads_{context_, jobs_, subscribers_};
   Listings listings_{context_};
+  Trees trees_{context_};
   ManualChanges manual_changes_{
       context_, jobs_, lifecycle_,
       [this](const LiveJob& job, const auto& change) { return HandOver(job, change); }};
