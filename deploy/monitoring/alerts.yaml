@@ -160,3 +160,13 @@ groups:
         annotations:
           summary: "Jobs of {{ $labels.kind }} have failed for good."
           description: "`gyre list --status failed` gives their errors."
+
+      # A job leaves the gauge for a moment each time that it is tried, which would restart `for`.
+      - alert: GyreJobsMismatched
+        expr: sum without (instance, pod) (max_over_time(gyre_mismatched_jobs[2m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Jobs of {{ $labels.kind }} have stopped, because their code has changed."
+          description: "`gyre list --status retrying` names the entries. Roll back, or declare the change."

@@ -122,9 +122,12 @@ void AddKind(Page& page, const std::string& name, const KindFigures& figures) {
   add_status("blocked", figures.blocked);
   add_status("queued", figures.queued);
   add_status("running", figures.running);
+  add_status("waiting", figures.waiting);
   add_status("retrying", figures.retrying);
   add_status("failed", figures.failed_kept);
   add_status("cancelled", figures.cancelled_kept);
+  page.Gauge("gyre_mismatched_jobs", "Retrying jobs whose code does not match their histories.",
+             {kind}, figures.mismatched);
   page.Gauge("gyre_worker_slots", "Slots of the connected workers that serve the kind.", {kind},
              figures.worker_slots);
   page.Gauge("gyre_oldest_queued_job_age_seconds",

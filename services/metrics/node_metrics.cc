@@ -59,7 +59,9 @@ KindFigures FiguresOf(const KindStats& stats) {
   kind.blocked = Count(stats.blocked);
   kind.queued = Count(stats.queued);
   kind.running = Count(stats.running);
-  kind.retrying = Count(stats.retrying);
+  kind.waiting = Count(stats.waiting);
+  kind.mismatched = Count(stats.mismatched);
+  kind.retrying = Count(stats.retrying) + kind.mismatched;
   kind.failed_kept = Count(stats.failed_kept);
   kind.cancelled_kept = Count(stats.cancelled_kept);
   if (const int64_t since_ns = stats.oldest_queued_ns.Get(); since_ns != 0) {
@@ -81,8 +83,9 @@ void AddCounters(const KindFigures& part, KindFigures& total) {
 
 void AddGauges(const KindFigures& part, KindFigures& total) {
   using F = KindFigures;
-  for (uint64_t F::*gauge : {&F::worker_slots, &F::scheduled, &F::blocked, &F::queued, &F::running,
-                             &F::retrying, &F::failed_kept, &F::cancelled_kept}) {
+  for (uint64_t F::*gauge :
+       {&F::worker_slots, &F::scheduled, &F::blocked, &F::queued, &F::running, &F::waiting,
+        &F::retrying, &F::mismatched, &F::failed_kept, &F::cancelled_kept}) {
     total.*gauge += part.*gauge;
   }
   total.served |= part.served;

@@ -57,7 +57,9 @@ struct KindFigures {
   uint64_t blocked = 0;
   uint64_t queued = 0;
   uint64_t running = 0;
+  uint64_t waiting = 0;
   uint64_t retrying = 0;
+  uint64_t mismatched = 0;  // Of the retrying.
   uint64_t failed_kept = 0;
   uint64_t cancelled_kept = 0;
   int64_t oldest_queued_age_ns = 0;

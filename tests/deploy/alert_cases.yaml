@@ -310,3 +310,20 @@ tests:
             exp_annotations:
               summary: The backlog of mail is over 10,000 jobs and growing.
               description: More workers help queued jobs, but not those blocked behind their key.
+
+  - name: mismatched jobs count through their tries, but not if a deploy soon mends them
+    interval: 1m
+    input_series:
+      - {series: 'gyre_mismatched_jobs{instance="a", kind="order"}', values: 0 1 1 0 1 1 0 1 0x9}
+      - {series: 'gyre_mismatched_jobs{instance="b", kind="order"}', values: 0x17}
+      - {series: 'gyre_mismatched_jobs{instance="a", kind="mended"}', values: 0 9 9 0x14}
+    alert_rule_test:
+      - {alertname: GyreJobsMismatched, eval_time: 5m}
+      - alertname: GyreJobsMismatched
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: order}
+            exp_annotations:
+              summary: Jobs of order have stopped, because their code has changed.
+              description: "`gyre list --status retrying` names the entries. Roll back, or declare the change."
+      - {alertname: GyreJobsMismatched, eval_time: 10m}

@@ -15,6 +15,7 @@ METRICS = {
     "gyre_jobs": "gauge",
     "gyre_jobs_finished_total": "counter",
     "gyre_jobs_submitted_total": "counter",
+    "gyre_mismatched_jobs": "gauge",
     "gyre_kernel_restarts_total": "counter",
     "gyre_kernels": "gauge",
     "gyre_start_time_seconds": "gauge",

@@ -42,7 +42,9 @@ void AddFigures(const KindFigures& figures, v1::Kind& kind) {
   kind.set_queued(figures.queued);
   kind.set_running(figures.running);
   kind.set_scheduled(figures.scheduled);
+  kind.set_waiting(figures.waiting);
   kind.set_retrying(figures.retrying);
+  kind.set_mismatched(figures.mismatched);
   kind.set_failed(figures.failed_kept);
   kind.set_worker_slots(figures.worker_slots);
   *kind.mutable_oldest_queued() = TimeUtil::NanosecondsToDuration(figures.oldest_queued_age_ns);
