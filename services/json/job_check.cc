@@ -5,14 +5,21 @@
 #include "services/protocol/limits.h"
 
 namespace gyre {
+namespace {
+
+constexpr size_t kHighestPayloadLimit = size_t{64} << 20;
+
+}  // namespace
 
 absl::Status CheckSendable(const v1::JobSpec& job) {
-  constexpr size_t kHighestPayloadLimit = size_t{64} << 20;
-  if (job.payload().size() > kHighestPayloadLimit) {
-    return absl::InvalidArgumentError(
-        "the payload is over 64 MiB, the highest limit that a server can have");
-  }
+  if (absl::Status status = CheckSendablePayload(job.payload()); !status.ok()) return status;
   return CheckJob(job, {.max_payload_bytes = kHighestPayloadLimit});
+}
+
+absl::Status CheckSendablePayload(const std::string& payload) {
+  if (payload.size() <= kHighestPayloadLimit) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "the payload is over 64 MiB, the highest limit that a server can have");
 }
 
 absl::Status CheckUtf8(const char* what, const std::string& text) {

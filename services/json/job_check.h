@@ -10,6 +10,7 @@ namespace gyre {
 
 // INVALID_ARGUMENT, with the field and its limit, if no server would take `job`.
 absl::Status CheckSendable(const v1::JobSpec& job);
+absl::Status CheckSendablePayload(const std::string& payload);
 
 // Protobuf would send a string that is not UTF-8, and the server would fail to parse the request.
 absl::Status CheckUtf8(const char* what, const std::string& text);

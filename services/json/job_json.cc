@@ -8,16 +8,40 @@
 namespace gyre {
 namespace {
 
+struct NamedStatus {
+  const char* name;
+  v1::JobStatus status;
+  bool waiting = false;
+};
+
 // In the order of a job's life.
-constexpr std::array<std::pair<v1::JobStatus, const char*>, 8> kStatusNames = {
-    {{v1::JOB_STATUS_SCHEDULED, "scheduled"},
-     {v1::JOB_STATUS_BLOCKED, "blocked"},
-     {v1::JOB_STATUS_QUEUED, "queued"},
-     {v1::JOB_STATUS_RUNNING, "running"},
-     {v1::JOB_STATUS_RETRYING, "retrying"},
-     {v1::JOB_STATUS_SUCCEEDED, "succeeded"},
-     {v1::JOB_STATUS_FAILED, "failed"},
-     {v1::JOB_STATUS_CANCELLED, "cancelled"}}};
+constexpr std::array<NamedStatus, 9> kStatuses = {{{"scheduled", v1::JOB_STATUS_SCHEDULED},
+                                                   {"blocked", v1::JOB_STATUS_BLOCKED},
+                                                   {"queued", v1::JOB_STATUS_QUEUED},
+                                                   {"running", v1::JOB_STATUS_RUNNING},
+                                                   {"waiting", v1::JOB_STATUS_SCHEDULED, true},
+                                                   {"retrying", v1::JOB_STATUS_RETRYING},
+                                                   {"succeeded", v1::JOB_STATUS_SUCCEEDED},
+                                                   {"failed", v1::JOB_STATUS_FAILED},
+                                                   {"cancelled", v1::JOB_STATUS_CANCELLED}}};
+
+JsonObject CommonFields(const v1::Job& job, bool with_result) {
+  JsonObject json;
+  json.Text("id", job.id()).Text("kind", job.kind());
+  if (!job.key().empty()) json.Text("key", job.key());
+  json.Text("status", StatusName(job)).Integer("attempt", job.attempt());
+  if (IsWaiting(job)) json.Text("waiting_for", job.waiting_for());
+  if (IsCancelling(job)) json.Bool("cancelling", true);
+  if (!job.parent().empty()) json.Text("parent", job.parent());
+  if (job.priority() != 0) json.Signed("priority", job.priority());
+  if (with_result && job.status() == v1::JOB_STATUS_SUCCEEDED) json.Bytes("result", job.result());
+  if (!job.error().empty()) json.Text("error", job.error());
+  if (job.has_created()) json.Text("created", FormatTime(job.created()));
+  if (job.has_next_attempt()) json.Text("next_attempt", FormatTime(job.next_attempt()));
+  if (job.has_finished()) json.Text("finished", FormatTime(job.finished()));
+  if (job.unserved()) json.Bool("unserved", true);
+  return json;
+}
 
 }  // namespace
 
@@ -26,18 +50,22 @@ std::string FormatTime(const google::protobuf::Timestamp& time) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", when, absl::UTCTimeZone());
 }
 
-std::string StatusName(v1::JobStatus status) {
-  for (const auto& [known, name] : kStatusNames) {
-    if (known == status) return name;
+std::string StatusName(const v1::Job& job) {
+  for (const NamedStatus& known : kStatuses) {
+    if (known.status == job.status() && known.waiting == IsWaiting(job)) return known.name;
   }
   return "unknown";  // A newer server's.
 }
 
-absl::StatusOr<v1::JobStatus> ParseStatus(const std::string& name) {
+absl::Status FilterByStatus(const std::string& name, v1::ListRequest& request) {
   std::string choices;
-  for (const auto& [status, known] : kStatusNames) {
-    if (known == name) return status;
-    absl::StrAppend(&choices, choices.empty() ? "" : ", ", known);
+  for (const NamedStatus& known : kStatuses) {
+    if (known.name == name) {
+      request.set_status(known.status);
+      if (known.status == v1::JOB_STATUS_SCHEDULED) request.set_waiting(known.waiting);
+      return absl::OkStatus();
+    }
+    absl::StrAppend(&choices, choices.empty() ? "" : ", ", known.name);
   }
   return absl::InvalidArgumentError(Quoted(name) + " is not a status; a job is one of: " + choices);
 }
@@ -46,20 +74,9 @@ std::map<std::string, std::string> SortedMetadata(const v1::Job& job) {
   return {job.metadata().begin(), job.metadata().end()};
 }
 
-JsonObject JobAsJson(const v1::Job& job) {
-  JsonObject json;
-  json.Text("id", job.id()).Text("kind", job.kind());
-  if (!job.key().empty()) json.Text("key", job.key());
-  json.Text("status", StatusName(job.status())).Integer("attempt", job.attempt());
-  if (job.priority() != 0) json.Signed("priority", job.priority());
-  if (job.status() == v1::JOB_STATUS_SUCCEEDED) json.Bytes("result", job.result());
-  if (!job.error().empty()) json.Text("error", job.error());
-  if (job.has_created()) json.Text("created", FormatTime(job.created()));
-  if (job.has_next_attempt()) json.Text("next_attempt", FormatTime(job.next_attempt()));
-  if (job.has_finished()) json.Text("finished", FormatTime(job.finished()));
-  if (job.unserved()) json.Bool("unserved", true);
-  return json;
-}
+JsonObject JobAsJson(const v1::Job& job) { return CommonFields(job, /*with_result=*/true); }
+
+JsonObject BriefJobAsJson(const v1::Job& job) { return CommonFields(job, /*with_result=*/false); }
 
 JsonObject WholeJobAsJson(const v1::Job& job) {
   JsonObject metadata;
@@ -81,6 +98,12 @@ JsonObject WholeJobAsJson(const v1::Job& job) {
 JsonObject ReportAsJson(const v1::Report& report) {
   JsonObject json = JobAsJson(report.job());
   if (report.duplicate()) json.Bool("duplicate", true);
+  return json;
+}
+
+JsonObject SignalledAsJson(const v1::Job& job, bool duplicate) {
+  JsonObject json = BriefJobAsJson(job);
+  if (duplicate) json.Bool("duplicate", true);
   return json;
 }
 

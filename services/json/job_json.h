@@ -18,17 +18,29 @@ namespace gyre {
 // RFC 3339, in UTC, to the microsecond.
 std::string FormatTime(const google::protobuf::Timestamp& time);
 
-std::string StatusName(v1::JobStatus status);
-absl::StatusOr<v1::JobStatus> ParseStatus(const std::string& name);
+// The API has no status `waiting`, since released clients fail on one that they do not know.
+inline bool IsWaiting(const v1::Job& job) {
+  return job.status() == v1::JOB_STATUS_SCHEDULED && !job.waiting_for().empty();
+}
+// Whether it has been asked to end, and has not ended yet.
+inline bool IsCancelling(const v1::Job& job) { return job.cancelling() && !job.has_finished(); }
+
+std::string StatusName(const v1::Job& job);
+// Has the request list only jobs whose status has this name.
+absl::Status FilterByStatus(const std::string& name, v1::ListRequest& request);
 
 std::map<std::string, std::string> SortedMetadata(const v1::Job& job);
 
 // Leaves out the fields that only Get returns.
 JsonObject JobAsJson(const v1::Job& job);
 JsonObject WholeJobAsJson(const v1::Job& job);
+// Leaves out the result too.
+JsonObject BriefJobAsJson(const v1::Job& job);
 
 // The job of a report that is not a refusal.
 JsonObject ReportAsJson(const v1::Report& report);
+// The job that has been given a signal.
+JsonObject SignalledAsJson(const v1::Job& job, bool duplicate);
 
 JsonObject ActorAsJson(const std::string& kind, const std::string& key, const std::string& state,
                        uint64_t version);

@@ -57,7 +57,9 @@ JsonObject StatusAsJson(const v1::StatusResponse& node) {
         .Integer("blocked", kind.blocked())
         .Integer("queued", kind.queued())
         .Integer("running", kind.running())
+        .Integer("waiting", kind.waiting())
         .Integer("retrying", kind.retrying())
+        .Integer("mismatched", kind.mismatched())
         .Integer("failed", kind.failed())
         .Number("oldest_queued_seconds", Seconds(kind.oldest_queued()))
         .Number("finished_per_second", kind.finished_per_second());

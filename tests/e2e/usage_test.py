@@ -17,6 +17,7 @@ CLIENT_CALLS = [
     ["reload"],
     ["bench", "--dir", "."],
 ]
+ID = "0123456789abcdef"
 GOOD_LINE = b'{"kind":"echo"}\n'
 
 
@@ -73,6 +74,25 @@ def test_help_covers_every_command(gyre):
         (["submit", "--priority", "1", "--file", "-"], "excludes --priority"),
         (["list", "--limit", "-1"], "--limit"),
         (["watch", "room"], "KEY is required"),
+        (["signal", ID], "gyre signal ID NAME"),
+        (["signal", ID, ""], "name cannot be empty"),
+        (["signal", ID, "é" * 129], "name has 258 bytes, over the limit of 256"),
+        (["signal", ID, b"\xff"], "not UTF-8"),
+        (["signal", ID, "go", "--idempotency-key", "k" * 513], "over the limit of 512"),
+        (["signal", ID, "go", "--idempotency-key", ""], "is empty"),
+        (["signal", "", "go"], "either a job's id, or a kind and a key"),
+        (["signal", "--kind", "order", "go"], "--kind requires --key"),
+        (["signal", "--kind", "order", "--key", "k"], "--key KEY NAME"),
+        (["signal", "--kind", "order", "--key", "k", ID, "go", "payload"], "--key KEY NAME"),
+        (["signal", "--kind", "two words", "--key", "k", "go"], "1 to 64 characters"),
+        (["history"], "ID is required"),
+        (["tree", b"\xff"], "not UTF-8"),
+        (["rewind", ID], "--to or --position"),
+        (["rewind", ID, "--to", ""], "is empty"),
+        (["rewind", ID, "--to", b"\xff"], "not UTF-8"),
+        (["rewind", ID, "--to", "a", "--position", "0"], "excludes"),
+        (["rewind", ID, "--position", "-1"], "--position"),
+        (["retry", "--status", "waiting"], "a job that is waiting cannot be retried"),
         (["backup"], "DIR is required"),
         (["submit", "echo", "--key"], "--key"),
         (["submit", "echo", "--file", "-"], "excludes"),

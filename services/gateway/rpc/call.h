@@ -50,12 +50,13 @@ template <typename Base, template <typename> typename First, template <typename>
 struct WithMethods<Base, First, Rest...> : WithMethods<First<Base>, Rest...> {};
 
 // Streams are read as bytes: gRPC would report a batch that cannot be parsed as the stream's end.
-using JobsService = WithMethods<
-    v1::Jobs::Service, v1::Jobs::WithAsyncMethod_Submit, v1::Jobs::WithRawMethod_SubmitStream,
-    v1::Jobs::WithAsyncMethod_Get, v1::Jobs::WithAsyncMethod_Wait, v1::Jobs::WithAsyncMethod_Cancel,
-    v1::Jobs::WithAsyncMethod_Retry, v1::Jobs::WithAsyncMethod_List,
-    v1::Jobs::WithAsyncMethod_Signal, v1::Jobs::WithAsyncMethod_History,
-    v1::Jobs::WithAsyncMethod_Tree, v1::Jobs::WithAsyncMethod_Rewind>::Type;
+using JobsService =
+    WithMethods<v1::Jobs::Service, v1::Jobs::WithAsyncMethod_Submit,
+                v1::Jobs::WithRawMethod_SubmitStream, v1::Jobs::WithAsyncMethod_Get,
+                v1::Jobs::WithAsyncMethod_Wait, v1::Jobs::WithAsyncMethod_Cancel,
+                v1::Jobs::WithAsyncMethod_Retry, v1::Jobs::WithAsyncMethod_List,
+                v1::Jobs::WithAsyncMethod_Signal, v1::Jobs::WithAsyncMethod_History,
+                v1::Jobs::WithAsyncMethod_Tree, v1::Jobs::WithAsyncMethod_Rewind>::Type;
 using WorkersService = v1::Workers::WithRawMethod_Work<v1::Workers::Service>;
 
 // The gateway's service: what all calls of one server share. It outlives them.

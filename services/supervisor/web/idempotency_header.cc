@@ -11,8 +11,8 @@
 
 namespace gyre {
 
-absl::Status ApplyIdempotencyHeader(const std::vector<std::string>& values, v1::JobSpec& job) {
-  if (values.empty()) return absl::OkStatus();
+absl::StatusOr<std::string> ReadIdempotencyHeader(const std::vector<std::string>& values) {
+  if (values.empty()) return std::string();
   if (values.size() > 1) return absl::InvalidArgumentError("the header is given twice");
   std::string key(absl::StripAsciiWhitespace(values.front()));
   if (key.starts_with('"')) {
@@ -23,12 +23,18 @@ absl::Status ApplyIdempotencyHeader(const std::vector<std::string>& values, v1::
   }
   // Its sender would go on to repeat the request, believing that to be safe.
   if (key.empty()) return absl::InvalidArgumentError("the header is empty");
-  if (!job.idempotency_key().empty() && job.idempotency_key() != key) {
+  return key;
+}
+
+absl::Status ApplyIdempotencyHeader(const std::vector<std::string>& values, v1::JobSpec& job) {
+  absl::StatusOr<std::string> key = ReadIdempotencyHeader(values);
+  if (!key.ok() || key->empty()) return key.status();
+  if (!job.idempotency_key().empty() && job.idempotency_key() != *key) {
     return absl::InvalidArgumentError(
-        absl::StrCat(Quoted(key), " differs from the body's idempotency_key, ",
+        absl::StrCat(Quoted(*key), " differs from the body's idempotency_key, ",
                      Quoted(job.idempotency_key()), "; give only one of them"));
   }
-  job.set_idempotency_key(std::move(key));
+  job.set_idempotency_key(*std::move(key));
   return CheckSendable(job);
 }
 

@@ -9,55 +9,19 @@
 #include "kernel/combinators.h"
 #include "services/common/duration.h"
 #include "services/common/text.h"
-#include "services/json/job_check.h"
 #include "services/json/job_fields.h"
 #include "services/json/job_json.h"
 #include "services/json/job_line.h"
 #include "services/protocol/requests.h"
-#include "services/supervisor/web/awaited_request.h"
 #include "services/supervisor/web/idempotency_header.h"
+#include "services/supervisor/web/route.h"
 
 namespace gyre {
+namespace web {
 namespace {
 
 constexpr absl::Duration kMaxWait = absl::Hours(1);
 constexpr uint32_t kMaxLimit = 1000;
-
-// What a route is given.
-struct Call {
-  Router& router;
-  OutputBudget& budget;
-  const Limits& limits;
-  const HttpRequest& http;
-  EventStream& events;
-  // The query's. A known parameter that was not given reads as empty.
-  Parameters parameters;
-};
-
-using Responding = Task<absl::StatusOr<HttpResponse>>;
-
-absl::Status In(const char* parameter, const absl::Status& fault) {
-  return absl::InvalidArgumentError(absl::StrCat(parameter, ": ", fault.message()));
-}
-
-Task<SharedAnswer> Ask(const Call& call, absl::StatusOr<internal::Request> request,
-                       bool large = true) {
-  if (!request.ok()) co_return request.status();
-  AwaitedRequest awaited(call.router, call.budget, *std::move(request), large);
-  SharedAnswer reply;
-  do {
-    reply = co_await awaited.Next();
-  } while (reply.ok() && (*reply)->get().more());
-  co_return reply;
-}
-
-// Clients that get the same reply in the same form share the body.
-HttpResponse SharedResponse(const Call& call, const SharedReply& reply, std::string_view form,
-                            absl::FunctionRef<JsonObject()> json) {
-  HttpResponse response = JsonResponse(JsonObject());
-  response.shared_body = Render(call.budget, reply, form, [&json] { return json().Line(); });
-  return response;
-}
 
 absl::StatusOr<internal::Request> About(const std::string& id,
                                         void (internal::Request::*set)(uint64_t)) {
@@ -129,21 +93,33 @@ Responding Get(Call& call) {
   co_return SharedResponse(call, **reply, "job", json);
 }
 
-Responding Change(Call& call, void (internal::Request::*set)(uint64_t)) {
-  Task<SharedAnswer> change = Ask(call, About(call.http.arguments[0], set));
+Responding Change(Call& call, absl::StatusOr<internal::Request> request) {
+  Task<SharedAnswer> change = Ask(call, std::move(request));
   const SharedAnswer reply = co_await std::move(change);
   if (!reply.ok()) co_return reply.status();
   co_return JsonResponse(JobAsJson((*reply)->get().report().job()));
 }
 
-absl::StatusOr<internal::Request> ListingFor(Parameters& given) {
+Responding Cancel(Call& call) {
+  const absl::StatusOr<bool> force = FlagIn(call, "force");
+  if (!force.ok()) return Change(call, force.status());
+  auto request = About(call.http.arguments[0], &internal::Request::set_cancel);
+  if (request.ok()) request->set_force(*force);
+  return Change(call, std::move(request));
+}
+
+Responding Retry(Call& call) {
+  return Change(call, About(call.http.arguments[0], &internal::Request::set_retry));
+}
+
+absl::StatusOr<internal::Request> ListingFor(Call& call) {
+  Parameters& given = call.parameters;
   v1::ListRequest filter;
   filter.set_kind(given["kind"]);
   filter.set_key(given["key"]);
   if (!given["status"].empty()) {
-    const absl::StatusOr<v1::JobStatus> status = ParseStatus(given["status"]);
-    if (!status.ok()) return In("status", status.status());
-    filter.set_status(*status);
+    const absl::Status known = FilterByStatus(given["status"], filter);
+    if (!known.ok()) return In("status", known);
   }
   if (const std::string& text = given["limit"]; !text.empty()) {
     uint32_t limit = 0;
@@ -159,29 +135,15 @@ absl::StatusOr<internal::Request> ListingFor(Parameters& given) {
     const int64_t tick = std::clamp<int64_t>(absl::ToUnixMicros(*since), 0, TickOf(INT64_MAX));
     filter.set_page_token(FormatJobId(MakeJobId(tick, 0)));
   }
-  if (const std::string& text = given["partial"]; !text.empty()) {
-    if (text != "true" && text != "false") {
-      return absl::InvalidArgumentError(
-          absl::StrCat("partial: ", Quoted(text), " is not true or false"));
-    }
-    filter.set_allow_partial(text == "true");
-  }
+  const absl::StatusOr<bool> partial = FlagIn(call, "partial");
+  if (!partial.ok()) return partial.status();
+  filter.set_allow_partial(*partial);
   if (!given["page_token"].empty()) filter.set_page_token(given["page_token"]);
   return ListOf(filter);
 }
 
-template <typename Items, typename Writer>
-JsonObject Page(const char* name, const Items& items, Writer write, const std::string& next) {
-  std::vector<JsonObject> objects(items.size());
-  std::ranges::transform(items, objects.begin(), write);
-  JsonObject page;
-  page.Objects(name, objects);
-  if (!next.empty()) page.Text("next_page_token", next);
-  return page;
-}
-
 Responding List(Call& call) {
-  Task<SharedAnswer> list = Ask(call, ListingFor(call.parameters));
+  Task<SharedAnswer> list = Ask(call, ListingFor(call));
   const SharedAnswer reply = co_await std::move(list);
   if (!reply.ok()) co_return reply.status();
   const v1::ListResponse& found = (*reply)->get().jobs();
@@ -202,62 +164,21 @@ Responding ListSchedules(Call& call) {
       Page("schedules", page.schedules(), ScheduleAsJson, page.next_page_token()));
 }
 
-template <typename Message>
-absl::Status NameActor(const Call& call, Message& message) {
-  const std::string& kind = call.http.arguments[0];
-  const std::string& key = call.http.arguments[1];
-  message.set_kind(kind);
-  message.set_key(key);
-  const absl::Status text = CheckUtf8("key", key);
-  return text.ok() ? CheckNamesActor(kind, key) : text;
-}
-
-Responding GetState(Call& call) {
-  internal::Request request;
-  if (absl::Status named = NameActor(call, *request.mutable_state()); !named.ok()) co_return named;
-  const SharedAnswer reply = co_await Ask(call, request);
-  if (!reply.ok()) co_return reply.status();
-  const v1::GetStateRequest& name = request.state();
-  const v1::WatchResponse& actor = (*reply)->get().actor();
-  const auto json = [&] {
-    return ActorAsJson(name.kind(), name.key(), actor.state(), actor.version());
+std::vector<Route> JobRoutes() {
+  return {
+      {"POST", "/v1/jobs", {"wait"}, Submit},
+      {"GET",
+       "/v1/jobs",
+       {"kind", "key", "status", "since", "limit", "page_token", "partial"},
+       List},
+      {"GET", "/v1/jobs/{id}", {"wait"}, Get},
+      {"POST", "/v1/jobs/{id}/cancel", {"force"}, Cancel},
+      {"POST", "/v1/jobs/{id}/retry", {}, Retry},
+      {"GET", "/v1/schedules", {"page_token"}, ListSchedules},
   };
-  co_return SharedResponse(call, **reply, absl::StrCat("actor/", name.kind(), "/", name.key()),
-                           json);
 }
 
-std::string EventsIn(const v1::WatchResponse& news) {
-  std::string events = news.has_state() ? ServerSentEvent("state", StateAsJson(news).Line()) : "";
-  for (const std::string& event : news.events()) {
-    events += ServerSentEvent("event", EventAsJson(news, event).Line());
-  }
-  return events;
-}
-
-Responding Watch(Call& call) {
-  internal::Request request;
-  if (absl::Status named = NameActor(call, *request.mutable_watch()); !named.ok()) co_return named;
-  AwaitedRequest awaited(call.router, call.budget, std::move(request));
-  while (true) {
-    const SharedAnswer reply = co_await awaited.Next();
-    if (!reply.ok()) co_return reply.status();
-    const auto events = [&reply] { return EventsIn((*reply)->get().actor()); };
-    if (!call.events.Send(Render(call.budget, **reply, "events", events))) {
-      co_return absl::ResourceExhaustedError("the watcher is too slow: it fell 16 MiB behind");
-    }
-    if (!(*reply)->get().more())
-      co_return absl::UnavailableError("the watch has ended; watch again");
-  }
-}
-
-struct JobRoute {
-  const char* method;
-  const char* path;
-  std::vector<std::string> parameters;
-  Responding (*answer)(Call&);
-};
-
-Task<HttpResponse> Serve(const JobRoute& route, Call call) {
+Task<HttpResponse> Serve(const Route& route, Call call) {
   absl::StatusOr<Parameters> parameters = ParseQuery(call.http.query, route.parameters);
   if (!parameters.ok()) co_return HttpError(parameters.status());
   call.parameters = *std::move(parameters);
@@ -269,36 +190,20 @@ Task<HttpResponse> Serve(const JobRoute& route, Call call) {
 Task<HttpResponse> Refuse(std::string cause) { co_return HttpError(absl::UnavailableError(cause)); }
 
 }  // namespace
+}  // namespace web
 
 void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits,
                   const std::string& outage) {
   http.budget().AllowFor(limits.max_payload_bytes);
-  const std::vector<JobRoute> routes = {
-      {"POST", "/v1/jobs", {"wait"}, Submit},
-      {"GET",
-       "/v1/jobs",
-       {"kind", "key", "status", "since", "limit", "page_token", "partial"},
-       List},
-      {"GET", "/v1/jobs/{id}", {"wait"}, Get},
-      {"POST",
-       "/v1/jobs/{id}/cancel",
-       {},
-       [](Call& call) { return Change(call, &internal::Request::set_cancel); }},
-      {"POST",
-       "/v1/jobs/{id}/retry",
-       {},
-       [](Call& call) { return Change(call, &internal::Request::set_retry); }},
-      {"GET", "/v1/actors/{kind}/{key}", {}, GetState},
-      {"GET", "/v1/actors/{kind}/{key}/events", {}, Watch},
-      {"GET", "/v1/schedules", {"page_token"}, ListSchedules},
-  };
-  for (const JobRoute& route : routes) {
-    http.Route(route.method, route.path,
-               [route, &router, &outage, &budget = http.budget(), limits](
-                   const HttpRequest& request, EventStream& events) {
-                 if (!outage.empty()) return Refuse(outage);
-                 return Serve(route, {router, budget, limits, request, events});
-               });
+  for (const auto& routes : {web::JobRoutes(), web::ActorRoutes(), web::WorkflowRoutes()}) {
+    for (const web::Route& route : routes) {
+      http.Route(route.method, route.path,
+                 [route, &router, &outage, &budget = http.budget(), limits](
+                     const HttpRequest& request, EventStream& events) {
+                   if (!outage.empty()) return web::Refuse(outage);
+                   return web::Serve(route, {router, budget, limits, request, events});
+                 });
+    }
   }
 }
 

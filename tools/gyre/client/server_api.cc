@@ -63,6 +63,16 @@ absl::StatusOr<v1::Job> CallForJob(Connection& connection,
   return std::move(*response->mutable_job());
 }
 
+absl::StatusOr<ServerApi::Reports> Cancel(Connection& connection, std::span<const std::string> ids,
+                                          bool force) {
+  v1::CancelRequest request;
+  request.mutable_ids()->Add(ids.begin(), ids.end());
+  request.set_force(force);
+  const auto response = Call(connection, &v1::Jobs::Stub::Cancel, request);
+  if (!response.ok()) return response.status();
+  return response->reports();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Job> ServerApi::Get(const std::string& id) {
@@ -100,11 +110,30 @@ absl::StatusOr<v1::ListResponse> ServerApi::List(const v1::ListRequest& request)
 }
 
 absl::StatusOr<ServerApi::Reports> ServerApi::CancelJobs(std::span<const std::string> ids) {
-  v1::CancelRequest request;
-  request.mutable_ids()->Add(ids.begin(), ids.end());
-  const auto response = Call(connection_, &v1::Jobs::Stub::Cancel, request);
-  if (!response.ok()) return response.status();
-  return response->reports();
+  return Cancel(connection_, ids, /*force=*/false);
+}
+
+absl::StatusOr<ServerApi::Reports> ServerApi::ForceCancelJobs(std::span<const std::string> ids) {
+  return Cancel(connection_, ids, /*force=*/true);
+}
+
+absl::StatusOr<v1::HistoryResponse> ServerApi::History(const std::string& id, uint32_t position) {
+  v1::HistoryRequest request;
+  request.set_id(id);
+  request.set_position(position);
+  return Call(connection_, &v1::Jobs::Stub::History, request);
+}
+
+absl::StatusOr<v1::TreeResponse> ServerApi::Tree(const std::string& id) {
+  v1::TreeRequest request;
+  request.set_id(id);
+  return Call(connection_, &v1::Jobs::Stub::Tree, request);
+}
+
+absl::StatusOr<v1::SignalResponse> ServerApi::Signal(const v1::SignalRequest& request) {
+  if (!request.id().empty()) return Call(connection_, &v1::Jobs::Stub::Signal, request);
+  return CallOnce(connection_, &v1::Jobs::Stub::Signal, request,
+                  "the actor's job may or may not have the signal");
 }
 
 absl::StatusOr<v1::PutScheduleResponse> ServerApi::PutSchedule(const v1::Schedule& schedule) {
@@ -158,6 +187,11 @@ absl::StatusOr<ServerApi::Reports> ServerApi::RetryJobs(std::span<const std::str
                                  "`gyre list` shows which jobs were retried");
   if (!response.ok()) return response.status();
   return response->reports();
+}
+
+absl::StatusOr<v1::RewindResponse> ServerApi::Rewind(const v1::RewindRequest& request) {
+  return CallOnce(connection_, &v1::Jobs::Stub::Rewind, request,
+                  "`gyre history` shows whether the job was rewound");
 }
 
 absl::Status ServerApi::DeleteSchedule(const std::string& name) {

@@ -34,6 +34,12 @@ class ServerApi {
   absl::Status Scale(uint32_t kernels);
   absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request);
   absl::StatusOr<Reports> CancelJobs(std::span<const std::string> ids);
+  absl::StatusOr<Reports> ForceCancelJobs(std::span<const std::string> ids);
+  absl::StatusOr<v1::HistoryResponse> History(const std::string& id, uint32_t position);
+  absl::StatusOr<v1::TreeResponse> Tree(const std::string& id);
+  // It needs an idempotency key. One that names an actor is not sent twice, since that key would
+  // not keep it from the actor's next job.
+  absl::StatusOr<v1::SignalResponse> Signal(const v1::SignalRequest& request);
   absl::StatusOr<v1::PutScheduleResponse> PutSchedule(const v1::Schedule& schedule);
   absl::StatusOr<v1::ListSchedulesResponse> ListSchedules(const std::string& page_token);
   // Goes on until `take` or the server gives an error. Each new stream starts with the state.
@@ -44,6 +50,7 @@ class ServerApi {
   absl::Status Reload();
   absl::StatusOr<v1::BackupResponse> Backup(const std::string& folder);
   absl::StatusOr<Reports> RetryJobs(std::span<const std::string> ids);
+  absl::StatusOr<v1::RewindResponse> Rewind(const v1::RewindRequest& request);
   absl::Status DeleteSchedule(const std::string& name);
 
   Connection& connection() { return connection_; }

@@ -39,6 +39,17 @@ struct JobFilter {
   std::string status;
 };
 
+// One signal, as it was typed. It has an id, or else a kind and a key.
+struct SignalFlags {
+  std::string id;
+  std::string kind;
+  std::string key;
+  std::string name;
+  // "-" stands for stdin.
+  std::string payload;
+  std::string idempotency_key;
+};
+
 struct ScheduleOptions {
   std::string name;
   std::string cron;
@@ -72,9 +83,16 @@ absl::Status ListCommand(const ClientOptions& client, const JobFilter& filter, u
                          bool partial);
 // These take either ids or a filter.
 absl::Status CancelCommand(const ClientOptions& client, const std::vector<std::string>& ids,
-                           const JobFilter& filter);
+                           const JobFilter& filter, bool force);
 absl::Status RetryCommand(const ClientOptions& client, const std::vector<std::string>& ids,
                           const JobFilter& filter);
+
+absl::Status SignalCommand(const ClientOptions& client, const SignalFlags& flags);
+absl::Status HistoryCommand(const ClientOptions& client, const std::string& id);
+absl::Status TreeCommand(const ClientOptions& client, const std::string& id);
+// It takes either an entry's name or its position.
+absl::Status RewindCommand(const ClientOptions& client, const std::string& id,
+                           const std::string& to, std::optional<uint32_t> position);
 
 absl::Status AddScheduleCommand(const ClientOptions& client, const ScheduleOptions& options,
                                 const JobFlags& flags);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <utility>
 
@@ -31,11 +32,19 @@ absl::StatusOr<v1::ListRequest> FirstPage(const JobFilter& filter) {
   request.set_key(filter.key);
   request.set_page_size(kBatchSize);
   if (!filter.status.empty()) {
-    const absl::StatusOr<v1::JobStatus> status = ParseStatus(filter.status);
-    if (!status.ok()) return status.status();
-    request.set_status(*status);
+    if (absl::Status status = FilterByStatus(filter.status, request); !status.ok()) return status;
   }
   return request;
+}
+
+absl::StatusOr<v1::ListResponse> ReadPage(ServerApi& api, const v1::ListRequest& request) {
+  absl::StatusOr<v1::ListResponse> page = api.List(request);
+  // An older server ignores `waiting`, and `cancel` must not take its scheduled jobs for those.
+  if (page.ok() && request.waiting()) {
+    auto& jobs = *page->mutable_jobs();
+    jobs.erase(std::remove_if(jobs.begin(), jobs.end(), std::not_fn(IsWaiting)), jobs.end());
+  }
+  return page;
 }
 
 std::string LineFor(const ClientOptions& client, const v1::Job& job) {
@@ -49,13 +58,13 @@ struct Action {
   absl::StatusOr<ServerApi::Reports> (ServerApi::*call)(std::span<const std::string> ids);
 };
 
-constexpr Action kCancel = {"cancel", "cancelled",
-                            [](v1::JobStatus status) {
-                              return status != v1::JOB_STATUS_SUCCEEDED &&
-                                     status != v1::JOB_STATUS_FAILED &&
-                                     status != v1::JOB_STATUS_CANCELLED;
-                            },
-                            &ServerApi::CancelJobs};
+bool IsUnfinished(v1::JobStatus status) {
+  return status != v1::JOB_STATUS_SUCCEEDED && status != v1::JOB_STATUS_FAILED &&
+         status != v1::JOB_STATUS_CANCELLED;
+}
+
+constexpr Action kCancel = {"cancel", "cancelled", IsUnfinished, &ServerApi::CancelJobs};
+constexpr Action kForce = {"cancel", "cancelled", IsUnfinished, &ServerApi::ForceCancelJobs};
 
 constexpr Action kRetry = {"retry", "retried",
                            [](v1::JobStatus status) {
@@ -82,17 +91,13 @@ class Sweep {
       const auto batch = std::span(ids).subspan(i, std::min(kBatchSize, ids.size() - i));
       if (absl::Status status = Act(batch, /*listed=*/false); !status.ok()) return status;
     }
-    return Outcome();
+    return Conclude();
   }
 
   // Pages go by id, so a job that comes to match again is not met again.
   absl::Status OverMatches(v1::ListRequest request) {
-    if (request.status() != v1::JOB_STATUS_UNSPECIFIED && !action_.applies_to(request.status())) {
-      return absl::InvalidArgumentError(absl::StrCat("a job that is ", StatusName(request.status()),
-                                                     " cannot be ", action_.participle));
-    }
     do {
-      const absl::StatusOr<v1::ListResponse> page = api_.List(request);
+      const absl::StatusOr<v1::ListResponse> page = ReadPage(api_, request);
       if (!page.ok()) return page.status();
       std::vector<std::string> ids;
       for (const v1::Job& job : page->jobs()) {
@@ -102,7 +107,7 @@ class Sweep {
       request.set_page_token(page->next_page_token());
     } while (!request.page_token().empty());
     if (changed_ + refused_ == 0) Complain(absl::StrCat("there is no such job to ", action_.verb));
-    return Outcome();
+    return Conclude();
   }
 
  private:
@@ -117,6 +122,7 @@ class Sweep {
       if (listed && (absl::IsFailedPrecondition(refusal) || absl::IsNotFound(refusal))) continue;
       if (refusal.ok()) {
         ++changed_;
+        if (IsCancelling(report.job()) && &action_ == &kCancel) ++only_asked_;
         out += LineFor(client_, report.job());
       } else {
         ++refused_;
@@ -127,7 +133,13 @@ class Sweep {
     return Print(out);
   }
 
-  absl::Status Outcome() const {
+  absl::Status Conclude() const {
+    if (only_asked_ == 1) {
+      Complain("1 job was asked to end, and may undo its work first; --force ends it at once");
+    } else if (only_asked_ > 1) {
+      Complain(absl::StrCat(only_asked_, " jobs were asked to end, and may undo their work first; ",
+                            "--force ends them at once"));
+    }
     return {first_refusal_.code(), absl::StrCat(refused_, " of ", changed_ + refused_,
                                                 " jobs were not ", action_.participle)};
   }
@@ -136,6 +148,7 @@ class Sweep {
   const Action& action_;
   ServerApi api_;
   uint64_t changed_ = 0;
+  uint64_t only_asked_ = 0;  // Of those.
   uint64_t refused_ = 0;
   absl::Status first_refusal_;
 };
@@ -151,7 +164,12 @@ absl::Status RunSweep(const ClientOptions& client, const Action& action,
   Sweep sweep(client, action);
   if (!filtered) return sweep.OverIds(ids);
   const absl::StatusOr<v1::ListRequest> request = FirstPage(filter);
-  return request.ok() ? sweep.OverMatches(*request) : request.status();
+  if (!request.ok()) return request.status();
+  if (!filter.status.empty() && !action.applies_to(request->status())) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a job that is ", filter.status, " cannot be ", action.participle));
+  }
+  return sweep.OverMatches(*request);
 }
 
 }  // namespace
@@ -168,7 +186,7 @@ absl::Status ListCommand(const ClientOptions& client, const JobFilter& filter, u
   do {
     // One job past the limit shows whether any are left out.
     request->set_page_size(std::min<uint64_t>(room, kBatchSize - 1) + 1);
-    const absl::StatusOr<v1::ListResponse> page = api.List(*request);
+    const absl::StatusOr<v1::ListResponse> page = ReadPage(api, *request);
     if (!page.ok()) return page.status();
     if (!page->lacking_partitions().empty() && !std::exchange(warned, true)) {
       Complain(absl::StrCat(
@@ -192,8 +210,8 @@ absl::Status ListCommand(const ClientOptions& client, const JobFilter& filter, u
 }
 
 absl::Status CancelCommand(const ClientOptions& client, const std::vector<std::string>& ids,
-                           const JobFilter& filter) {
-  return RunSweep(client, kCancel, ids, filter);
+                           const JobFilter& filter, bool force) {
+  return RunSweep(client, force ? kForce : kCancel, ids, filter);
 }
 
 absl::Status RetryCommand(const ClientOptions& client, const std::vector<std::string>& ids,

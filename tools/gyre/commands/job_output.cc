@@ -20,13 +20,16 @@ std::string TabbedLine(std::initializer_list<std::string_view> fields) {
 }
 
 std::string OutcomeLine(const v1::Job& job) {
-  return TabbedLine(
-      {job.id(), StatusName(job.status()), Succeeded(job) ? job.result() : job.error()});
+  return TabbedLine({job.id(), StatusName(job), Succeeded(job) ? job.result() : job.error()});
+}
+
+std::string RemarkOn(const v1::Job& job) {
+  return IsWaiting(job) ? job.waiting_for() : job.error();
 }
 
 std::string SummaryLine(const v1::Job& job) {
-  return TabbedLine({job.id(), StatusName(job.status()), absl::StrCat(job.attempt()),
-                     FormatTime(job.created()), job.kind(), job.key(), job.error()});
+  return TabbedLine({job.id(), StatusName(job), absl::StrCat(job.attempt()),
+                     FormatTime(job.created()), job.kind(), job.key(), RemarkOn(job)});
 }
 
 std::string DescribeJob(const v1::Job& job) {
@@ -37,8 +40,10 @@ std::string DescribeJob(const v1::Job& job) {
   add("id", job.id());
   add("kind", job.kind());
   add("key", job.key());
-  add("status", absl::StrCat(StatusName(job.status()),
+  add("parent", job.parent());
+  add("status", absl::StrCat(StatusName(job), IsCancelling(job) ? " (asked to end)" : "",
                              job.unserved() ? " (no worker is connected for its kind)" : ""));
+  add("waits for", job.waiting_for());
   add("attempt", absl::StrCat(job.attempt()));
   if (job.priority() != 0) add("priority", absl::StrCat(job.priority()));
   add("created", FormatTime(job.created()));

@@ -17,7 +17,10 @@ std::string TabbedLine(std::initializer_list<std::string_view> fields);
 // A finished job on one line: its id, its status and its result or error, with tabs between.
 std::string OutcomeLine(const v1::Job& job);
 
-// Any job on one line: its id, status, attempt, time of acceptance, kind, key and error.
+// What a waiting job waits for, or any other job's error.
+std::string RemarkOn(const v1::Job& job);
+
+// Any job on one line: its id, status, attempt, time of acceptance, kind, key and remark.
 std::string SummaryLine(const v1::Job& job);
 
 // A line for each field, the payload included.

@@ -32,6 +32,13 @@ Examples:
   gyre submit gzip - --wait <report.txt >report.txt.gz
   gyre submit --file jobs.jsonl --wait --json)";
 
+constexpr char kSignalFooter[] =
+    R"(With --kind and --key, leave out the ID. The signal is kept until the job receives it.
+
+Examples:
+  gyre signal 06656c4f3a1e2b9d approval yes
+  gyre signal --kind order --key o-17 approval - <answer.json)";
+
 constexpr char kWorkFooter[] =
     R"(After the flags comes -- COMMAND [ARGS...]. It is run once for each job, with no shell. It gets
 the payload on stdin, and GYRE_JOB_ID, GYRE_KEY, GYRE_ATTEMPT, GYRE_METADATA and
@@ -59,6 +66,9 @@ CLI::Validator Between(uint64_t least, uint64_t most) {
   };
   return {check, ""};
 }
+
+// A shell variable that was never set must not, for one, widen what `cancel` acts on.
+std::string NotEmpty(const std::string& text) { return text.empty() ? "is empty" : ""; }
 
 // Adds subcommands. It owns what their flags are read into, and their callbacks own it.
 class Commands : public std::enable_shared_from_this<Commands> {
@@ -121,13 +131,54 @@ class Commands : public std::enable_shared_from_this<Commands> {
                   "Go on without a kernel that is blocked, as on a terminal");
 
     CLI::App& cancel = AddClient("cancel", "End unfinished jobs, running ones too",
-                                 [this] { return CancelCommand(client_, ids_, filter_); });
+                                 [this] { return CancelCommand(client_, ids_, filter_, force_); });
     CLI::App& retry = AddClient("retry", "Run failed, cancelled or retrying jobs again now",
                                 [this] { return RetryCommand(client_, ids_, filter_); });
     for (CLI::App* command : {&cancel, &retry}) {
       command->add_option("ID", ids_, "The jobs, unless a filter names them")->type_name("");
       AddFilter(*command);
     }
+    cancel.add_flag("--force", force_, "End workflows at once, before they undo their work");
+  }
+
+  void AddSignal() {
+    CLI::App& command = AddClient("signal", "Send a signal to a job",
+                                  [this] { return RunSignal(*app_.get_subcommand("signal")); });
+    command.add_option("ID", signal_.id, "The job's id")->type_name("");
+    command.add_option("NAME", signal_.name, "The name that the job receives it by")->type_name("");
+    command.add_option("PAYLOAD", signal_.payload, "What the job gets; - reads stdin")
+        ->type_name("");
+    CLI::Option* kind = command.add_option("--kind", signal_.kind, "An actor's kind");
+    CLI::Option* key =
+        command.add_option("--key", signal_.key, "Send it to the job that has this actor's turn");
+    kind->type_name("KIND")->check(NotEmpty)->needs(key);
+    key->type_name("KEY")->check(NotEmpty)->needs(kind);
+    command
+        .add_option("--idempotency-key", signal_.idempotency_key,
+                    "The job takes only one signal that has this")
+        ->type_name("K")
+        ->check(NotEmpty);
+    command.footer(kSignalFooter);
+  }
+
+  void AddHistory() {
+    CLI::App& history = AddClient("history", "List a job's steps, waits and children",
+                                  [this] { return HistoryCommand(client_, id_); });
+    CLI::App& tree = AddClient("tree", "Show a job and all that descend from it",
+                               [this] { return TreeCommand(client_, id_); });
+    CLI::App& rewind =
+        AddClient("rewind", "Have a job forget an entry and all later ones, and run on",
+                  [this] { return RewindCommand(client_, id_, to_, position_); });
+    for (CLI::App* command : {&history, &tree, &rewind}) {
+      Require(*command, "ID", id_, "The job's id");
+    }
+    rewind.add_option("--to", to_, "The entry's name, or else its kind; of several, the latest")
+        ->type_name("NAME")
+        ->check(NotEmpty);
+    rewind.add_option("--position", position_, "The entry's position, as `gyre history` shows it")
+        ->type_name("N")
+        ->transform(Between(0, UINT32_MAX))
+        ->excludes("--to");
   }
 
   void AddSchedule() {
@@ -259,6 +310,19 @@ class Commands : public std::enable_shared_from_this<Commands> {
     return SubmitFileCommand(client_, file_, wait_);
   }
 
+  absl::Status RunSignal(const CLI::App& command) {
+    const bool to_actor = command.count("--kind") > 0;
+    if (command.count(to_actor ? "ID" : "NAME") == 0 ||
+        (to_actor && command.count("PAYLOAD") > 0)) {
+      return absl::InvalidArgumentError(
+          "write `gyre signal ID NAME [PAYLOAD]` or `gyre signal --kind KIND --key KEY NAME "
+          "[PAYLOAD]`");
+    }
+    // Without an id, CLI11 has put each argument one place too early.
+    if (to_actor) signal_.payload = std::exchange(signal_.name, std::exchange(signal_.id, ""));
+    return SignalCommand(client_, signal_);
+  }
+
   void AddPayloadAndKey(CLI::App& command) {
     command.add_option("PAYLOAD", job_.payload, "The handler's input; - reads stdin")
         ->type_name("");
@@ -267,19 +331,18 @@ class Commands : public std::enable_shared_from_this<Commands> {
   }
 
   void AddFilter(CLI::App& command) {
-    // A shell variable that was never set must not widen what `cancel` acts on.
-    const auto given = [](const std::string& text) { return text.empty() ? "is empty" : ""; };
     command.add_option("--kind", filter_.kind, "Only jobs of this kind")
         ->type_name("K")
-        ->check(given);
+        ->check(NotEmpty);
     command.add_option("--key", filter_.key, "Only jobs with this key")
         ->type_name("K")
-        ->check(given);
+        ->check(NotEmpty);
     command
         .add_option("--status", filter_.status,
-                    "scheduled, blocked, queued, running, retrying, succeeded, failed or cancelled")
+                    "scheduled, blocked, queued, running, waiting, retrying, succeeded, failed or "
+                    "cancelled")
         ->type_name("S")
-        ->check(given);
+        ->check(NotEmpty);
   }
 
   void AddCronAndZone(CLI::App& command) {
@@ -329,6 +392,10 @@ class Commands : public std::enable_shared_from_this<Commands> {
   JobFilter filter_;
   uint64_t limit_ = 100;
   bool partial_ = false;
+  bool force_ = false;
+  SignalFlags signal_;
+  std::string to_;
+  std::optional<uint32_t> position_;
   ScheduleOptions schedule_;
   std::string folder_;
   std::optional<std::string> socket_;
@@ -353,6 +420,8 @@ void AddClientCommands(CLI::App& app, std::vector<std::string> work_command,
   commands->AddReads();
   commands->AddWork(std::move(work_command));
   commands->AddFiltered();
+  commands->AddSignal();
+  commands->AddHistory();
   commands->AddSchedule();
   commands->AddAdmin();
   commands->AddBench();

@@ -112,14 +112,18 @@ Lines Kernels(const TopView& view, int columns) {
 }
 
 Lines Kinds(const TopView& view, int columns) {
-  const int width = std::clamp(columns - 64, 8, 32);
-  const auto row = [width](const std::string& name, const std::array<std::string, 8>& cells) {
+  // At 80 columns, one for waiting jobs takes half of the room for names.
+  const bool waiting = std::ranges::any_of(view.status.kinds(), &v1::Kind::waiting);
+  const int width = std::clamp(columns - (waiting ? 72 : 64), 8, 32);
+  const auto row = [width](const std::string& name, const std::array<std::string, 9>& cells) {
     std::string text = absl::StrFormat("%-*s", width, Cut(name, width));
-    for (const std::string& cell : cells) absl::StrAppendFormat(&text, " %7s", cell);
+    for (const std::string& cell : cells) {
+      if (!cell.empty()) absl::StrAppendFormat(&text, " %7s", cell);
+    }
     return text;
   };
-  Lines lines = {{row("KIND", {"JOBS/S", "RUNNING", "QUEUED", "BLOCKED", "LATER", "FAILED",
-                               "OLDEST", "SLOTS"}),
+  Lines lines = {{row("KIND", {"JOBS/S", "RUNNING", "QUEUED", "BLOCKED", waiting ? "WAITING" : "",
+                               "LATER", "FAILED", "OLDEST", "SLOTS"}),
                   Style::kHeading}};
   std::vector<v1::Kind> kinds(view.status.kinds().begin(), view.status.kinds().end());
   std::ranges::stable_sort(kinds, std::greater(), [](const v1::Kind& kind) {
@@ -127,12 +131,13 @@ Lines Kinds(const TopView& view, int columns) {
   });
   const auto count = [](uint64_t jobs) { return Count(static_cast<double>(jobs)); };
   for (const v1::Kind& kind : kinds) {
-    const bool stranded = !kind.served() && kind.queued() > 0;
+    const bool stranded = (!kind.served() && kind.queued() > 0) || kind.mismatched() > 0;
     lines.push_back(
         {row(Printable(kind.kind()),
              {Count(kind.finished_per_second()), count(kind.running()), count(kind.queued()),
-              count(kind.blocked()), count(kind.scheduled() + kind.retrying()),
-              count(kind.failed()), kind.queued() > 0 ? Time(Seconds(kind.oldest_queued())) : "-",
+              count(kind.blocked()), waiting ? count(kind.waiting()) : "",
+              count(kind.scheduled() + kind.retrying()), count(kind.failed()),
+              kind.queued() > 0 ? Time(Seconds(kind.oldest_queued())) : "-",
               !kind.served()            ? "none"
               : kind.worker_slots() > 0 ? count(kind.worker_slots())
                                         : "-"}),

@@ -7,7 +7,8 @@ import * as parts from "./parts.js";
 
 const { actorLink, badge, bytes, empty, facts, field, form, go, link, section, table } = parts;
 
-const STATUSES = "scheduled blocked queued running retrying succeeded failed cancelled".split(" ");
+const STATUSES =
+  "scheduled blocked queued running waiting retrying succeeded failed cancelled".split(" ");
 const AGES = [
   ["", "At any time"],
   ["10", "In the last 10 seconds"],
@@ -24,7 +25,8 @@ function actions(job) {
   return [
     ["failed", "cancelled"].includes(job.status) && button("Retry", "retry"),
     job.status === "retrying" && button("Retry now", "retry"),
-    !job.finished && button("Cancel", "cancel"),
+    !job.finished && !job.cancelling && button("Cancel", "cancel"),
+    job.cancelling && button("End at once", "cancel?force=true"),
   ];
 }
 
@@ -59,7 +61,7 @@ export const jobs = {
         ["Key", (job) => actorLink(job.kind, job.key), "long"],
         ["Attempt", (job) => job.attempt, "number"],
         ["Accepted", (job) => moment(job.created)],
-        ["Error", (job) => job.error, "long"],
+        ["Error or wait", (job) => job.waiting_for ?? job.error, "long"],
         ["Actions", actions],
       ],
       page.jobs,
@@ -88,6 +90,9 @@ export const job = {
     );
     const details = facts([
       ["Status", [badge(job.status), job.unserved && " No worker is connected for its kind."]],
+      ["Waits for", job.waiting_for && html("bdi", {}, job.waiting_for)],
+      ["Cancelling", job.cancelling && "It has been asked to end, and may be undoing its work."],
+      ["Parent", job.parent && parts.jobLink(job.parent)],
       ["Kind", link("jobs", { kind: job.kind }, job.kind)],
       ["Key", actorLink(job.kind, job.key)],
       ["Attempt", job.attempt],

@@ -75,6 +75,7 @@ function kindTable(kinds) {
       jobs("Queued", "queued"),
       jobs("Behind a key", "blocked"),
       jobs("Scheduled", "scheduled"),
+      jobs("Waiting", "waiting"),
       jobs("Retrying", "retrying"),
       jobs("Failed", "failed"),
       ["Oldest", (kind) => (kind.queued ? duration(kind.oldest_queued_seconds) : "–"), "number"],
@@ -90,7 +91,8 @@ const lastActive = new Map();
 function activeKinds(kinds) {
   const backlog = (kind) => kind.queued + kind.blocked + kind.running + kind.retrying;
   for (const kind of kinds) {
-    const jobs = backlog(kind) + kind.scheduled + kind.failed + kind.finished_per_second;
+    const later = kind.scheduled + kind.waiting;
+    const jobs = backlog(kind) + later + kind.failed + kind.finished_per_second;
     if (jobs > 0) lastActive.set(kind.kind, Date.now());
   }
   const active = kinds.filter(({ kind }) => Date.now() - lastActive.get(kind) < SPAN_MS);

@@ -1,0 +1,38 @@
+#include "services/supervisor/web/route.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "services/common/text.h"
+
+namespace gyre::web {
+
+absl::Status In(const char* part, const absl::Status& fault) {
+  return absl::InvalidArgumentError(absl::StrCat(part, ": ", fault.message()));
+}
+
+absl::StatusOr<bool> FlagIn(Call& call, const char* parameter) {
+  const std::string& text = call.parameters[parameter];
+  if (text.empty() || text == "true" || text == "false") return text == "true";
+  return absl::InvalidArgumentError(
+      absl::StrCat(parameter, ": ", Quoted(text), " is not true or false"));
+}
+
+Task<SharedAnswer> Ask(const Call& call, absl::StatusOr<internal::Request> request, bool large) {
+  if (!request.ok()) co_return request.status();
+  AwaitedRequest awaited(call.router, call.budget, *std::move(request), large);
+  SharedAnswer reply;
+  do {
+    reply = co_await awaited.Next();
+  } while (reply.ok() && (*reply)->get().more());
+  co_return reply;
+}
+
+HttpResponse SharedResponse(const Call& call, const SharedReply& reply, std::string_view form,
+                            absl::FunctionRef<JsonObject()> json) {
+  HttpResponse response = JsonResponse(JsonObject());
+  response.shared_body = Render(call.budget, reply, form, [&json] { return json().Line(); });
+  return response;
+}
+
+}  // namespace gyre::web

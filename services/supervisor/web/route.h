@@ -1,0 +1,63 @@
+// What the JSON routes that ask the kernels have in common. Used on the router's loop.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "services/http/message.h"
+#include "services/protocol/limits.h"
+#include "services/supervisor/web/awaited_request.h"
+
+namespace gyre::web {
+
+// What a route is given.
+struct Call {
+  Router& router;
+  OutputBudget& budget;
+  const Limits& limits;
+  const HttpRequest& http;
+  EventStream& events;
+  // The query's. A known parameter that was not given reads as empty.
+  Parameters parameters;
+};
+
+using Responding = Task<absl::StatusOr<HttpResponse>>;
+
+struct Route {
+  const char* method;
+  const char* path;
+  std::vector<std::string> parameters;
+  Responding (*answer)(Call&);
+};
+
+std::vector<Route> ActorRoutes();
+std::vector<Route> WorkflowRoutes();
+
+// Says which part of the request is at fault.
+absl::Status In(const char* part, const absl::Status& fault);
+// A parameter that is `true` or `false`. It is false if it is not given.
+absl::StatusOr<bool> FlagIn(Call& call, const char* parameter);
+
+// The request's last reply. `large` is as for an AwaitedRequest.
+Task<SharedAnswer> Ask(const Call& call, absl::StatusOr<internal::Request> request,
+                       bool large = true);
+
+// Clients that get the same reply in the same form share the body.
+HttpResponse SharedResponse(const Call& call, const SharedReply& reply, std::string_view form,
+                            absl::FunctionRef<JsonObject()> json);
+
+// An empty `next` makes it the last page.
+template <typename Items, typename Writer>
+JsonObject Page(const char* name, const Items& items, Writer write, const std::string& next) {
+  std::vector<JsonObject> objects(items.size());
+  std::ranges::transform(items, objects.begin(), write);
+  JsonObject page;
+  page.Objects(name, objects);
+  if (!next.empty()) page.Text("next_page_token", next);
+  return page;
+}
+
+}  // namespace gyre::web
