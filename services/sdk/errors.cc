@@ -10,10 +10,21 @@ namespace {
 
 constexpr char kPermanent[] = "gyre/permanent";
 constexpr char kRetryAfter[] = "gyre/retry-after";
+constexpr char kStepFailure[] = "gyre/step-failure";
+constexpr char kReceiveTimeout[] = "gyre/receive-timeout";
+constexpr char kCancellation[] = "gyre/cancellation";
 
 absl::Status Marked(std::string_view message, const char* mark, const std::string& value) {
   absl::Status error = absl::UnknownError(std::string(message));
   error.SetPayload(mark, absl::Cord(value));
+  return error;
+}
+
+// The code alone would not do: a handler gets the same codes from its own timeouts and sockets.
+absl::Status PermanentAndMarked(absl::StatusCode code, std::string_view message, const char* mark) {
+  absl::Status error(code, std::string(message));
+  error.SetPayload(kPermanent, absl::Cord());
+  error.SetPayload(mark, absl::Cord());
   return error;
 }
 
@@ -32,6 +43,29 @@ std::optional<absl::Duration> RetryDelay(const absl::Status& error) {
   absl::Duration delay;
   if (!text.has_value() || !absl::ParseDuration(std::string(*text), &delay)) return {};
   return delay;
+}
+
+absl::Status StepFailureError(std::string_view message) {
+  return PermanentAndMarked(absl::StatusCode::kUnknown, message, kStepFailure);
+}
+
+absl::Status ReceiveTimeoutError(std::string_view message) {
+  return PermanentAndMarked(absl::StatusCode::kDeadlineExceeded, message, kReceiveTimeout);
+}
+
+absl::Status CancellationError() {
+  return PermanentAndMarked(absl::StatusCode::kCancelled, "the job is being cancelled",
+                            kCancellation);
+}
+
+bool IsStepFailure(const absl::Status& error) { return error.GetPayload(kStepFailure).has_value(); }
+
+bool IsReceiveTimeout(const absl::Status& error) {
+  return error.GetPayload(kReceiveTimeout).has_value();
+}
+
+bool IsCancellation(const absl::Status& error) {
+  return error.GetPayload(kCancellation).has_value();
 }
 
 }  // namespace gyre

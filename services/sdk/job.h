@@ -6,15 +6,18 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "kernel/offload.h"
 #include "kernel/task.h"
+#include "services/sdk/workflow.h"
 
 namespace gyre {
 
@@ -69,8 +72,8 @@ class Job {
   // Adds an event for the actor's watchers.
   virtual void Emit(std::string event) = 0;
 
-  // Has a job run, and gives its result. The call stands even if this attempt fails, and the nth
-  // call of every later attempt gets the same answer; so that job's failure is a permanent error,
+  // Has a job run, and gives its result. The call stands even if this attempt fails, and the same
+  // call in every later attempt gets the same answer; so that job's failure is a permanent error,
   // as is a call that would close a cycle.
   virtual Task<Result> Call(const NewJob& job) = 0;
 
@@ -92,6 +95,77 @@ class Job {
         Lane::kFast);
   }
 
+  // What follows makes the job a workflow. Each operation leaves an entry in the job's history, and
+  // a later attempt, which runs the handler from its start, is answered from there. Entries are
+  // matched by type, name and the order in which those of one name are awaited. Text is copied at
+  // once. Every error that these give is permanent, and none of them may be used inside a step.
+  //
+  // An operation may end the attempt instead: to wait without a slot, to try a step again, or
+  // because the code no longer matches the history. The coroutine is then destroyed where it waits.
+
+  // Runs `work`, unless it has been recorded, and gives its value once that is on disk. An error
+  // from Permanent, or from the last of the step's own attempts, is recorded: see IsStepFailure.
+  // Any other error or exception ends the attempt, and the next one tries the step again.
+  virtual Task<Result> Step(std::string_view /*name*/, Task<Result> work, const StepOptions& = {}) {
+    return work;
+  }
+  // The same for a function that takes nothing, and gives a Result or a Task<Result>.
+  template <typename Work, typename = std::invoke_result_t<Work&>>
+  Task<Result> Step(std::string_view name, Work&& work, const StepOptions& options = {}) {
+    static_assert(kSafeInsideCoAwait<Work>, "name the lambda on a line of its own: see task.h");
+    return Step(name, CallStepWork(std::forward<Work>(work)), options);
+  }
+  // While a step's work runs on the loop: an id that is the same in every try at that step.
+  // Otherwise empty.
+  virtual std::string step_id() const { return {}; }
+
+  // Timers that outlast the attempt, and the server.
+  virtual Task<absl::Status> SleepFor(std::string_view /*name*/, absl::Duration,
+                                      const EntryOptions& = {}) {
+    return NoHistory<absl::Status>();
+  }
+  virtual Task<absl::Status> SleepUntil(std::string_view /*name*/, absl::Time,
+                                        const EntryOptions& = {}) {
+    return NoHistory<absl::Status>();
+  }
+
+  // Gives the payload of the oldest unread signal with this name: see IsReceiveTimeout.
+  virtual Task<Result> Receive(std::string_view /*name*/,
+                               absl::Duration /*timeout*/ = absl::InfiniteDuration(),
+                               const EntryOptions& = {}) {
+    return NoHistory<Result>();
+  }
+  // Gives another job a signal, once. It is an error if that job has finished.
+  virtual Task<absl::Status> SendSignal(std::string_view /*job_id*/, std::string_view /*name*/,
+                                        std::string_view /*payload*/, const EntryOptions& = {}) {
+    return NoHistory<absl::Status>();
+  }
+
+  // Starts a child, once.
+  virtual Task<absl::StatusOr<ChildJob>> Spawn(const NewJob&, const SpawnOptions& = {}) {
+    return NoHistory<absl::StatusOr<ChildJob>>();
+  }
+  // Gives a child's result.
+  virtual Task<Result> Join(const ChildJob&) { return NoHistory<Result>(); }
+  // Waits for all, and gives their results in order, or else the first error in that order.
+  virtual Task<absl::StatusOr<std::vector<std::string>>> JoinAll(std::span<const ChildJob>) {
+    return NoHistory<absl::StatusOr<std::vector<std::string>>>();
+  }
+  // Does nothing to a child that has finished.
+  virtual Task<absl::Status> CancelChild(const ChildJob&) { return NoHistory<absl::Status>(); }
+  // Waits for the first of several things, and cancels the children that lose, unless they are
+  // detached. Unlike FirstOf, it has the same winner in every attempt.
+  virtual Task<absl::StatusOr<RaceWinner>> First(std::string_view /*name*/, const RaceEntrants&,
+                                                 const EntryOptions& = {}) {
+    return NoHistory<absl::StatusOr<RaceWinner>>();
+  }
+
+  // Commits the state, follow-ups and events, and runs the job again with this payload and an empty
+  // history. It finishes only with an error:  co_return co_await job.Restart(next);
+  virtual Task<Result> Restart(std::string_view /*payload*/) { return NoHistory<Result>(); }
+  // Declares that the code no longer reaches the entries with this name.
+  virtual void Dropped(std::string_view /*name*/) {}
+
  protected:
   // Keeps the attempt in memory for as long as it exists.
   class PoolLease {
@@ -103,6 +177,22 @@ class Job {
   };
 
   virtual std::unique_ptr<PoolLease> LendToPool() = 0;
+
+ private:
+  template <typename Work>
+  static Task<Result> CallStepWork(Work work) {
+    if constexpr (std::is_same_v<std::invoke_result_t<Work&>, Task<Result>>) {
+      co_return co_await work();
+    } else {
+      co_return work();
+    }
+  }
+
+  // For a test double that does not override the operation.
+  template <typename T>
+  static Task<T> NoHistory() {
+    co_return absl::UnimplementedError("this gyre::Job keeps no history");
+  }
 };
 
 struct Handler {
