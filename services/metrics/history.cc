@@ -30,8 +30,8 @@ double P99Seconds(const HistogramTotal& now, const HistogramTotal& before) {
   return lower;
 }
 
-History::Latest::Slot Compare(const SlotFigures& now, const SlotFigures& before) {
-  History::Latest::Slot slot{.lag_seconds = P99Seconds(now.lag, before.lag)};
+MetricsHistory::Latest::Slot Compare(const SlotFigures& now, const SlotFigures& before) {
+  MetricsHistory::Latest::Slot slot{.lag_seconds = P99Seconds(now.lag, before.lag)};
   if (now.blocked_ns >= kNoticeablyBlockedNs) {
     slot.lag_seconds = std::max(slot.lag_seconds, static_cast<double>(now.blocked_ns) / 1e9);
   }
@@ -43,7 +43,7 @@ History::Latest::Slot Compare(const SlotFigures& now, const SlotFigures& before)
 
 }  // namespace
 
-void History::Record(int64_t now_ns, NodeFigures figures, std::vector<double> utilization) {
+void MetricsHistory::Record(int64_t now_ns, NodeFigures figures, std::vector<double> utilization) {
   const double seconds = previous_ns_ == 0 ? 1 : static_cast<double>(now_ns - previous_ns_) / 1e9;
   Sample sample{.time_ns = now_ns, .utilization = std::move(utilization)};
   sample.lag_seconds.resize(sample.utilization.size());

@@ -13,7 +13,7 @@
 namespace gyre {
 
 // Used on one thread.
-class History {
+class MetricsHistory {
  public:
   static constexpr size_t kMaxSamples = 600;
 

@@ -7,8 +7,8 @@ namespace {
 
 constexpr int64_t kSecondNs = 1'000'000'000;
 
-TEST(History, EachSampleShowsItsOwnInterval) {
-  History history;
+TEST(MetricsHistory, EachSampleShowsItsOwnInterval) {
+  MetricsHistory history;
   NodeFigures figures;
   figures.slots[0].lag.buckets[12] = 100;
   figures.slots[0].phase_ns[0] = kSecondNs;
@@ -27,16 +27,16 @@ TEST(History, EachSampleShowsItsOwnInterval) {
   EXPECT_EQ(history.latest().slots.at(0).phases[4], 0.75);
 }
 
-TEST(History, ABlockedLoopLagsBeforeAnyProbeHasRun) {
-  History history;
+TEST(MetricsHistory, ABlockedLoopLagsBeforeAnyProbeHasRun) {
+  MetricsHistory history;
   NodeFigures figures;
   figures.slots[0].blocked_ns = 7 * kSecondNs;
   history.Record(kSecondNs, figures, {1});
   EXPECT_EQ(history.samples().back().lag_seconds.at(0), 7);
 }
 
-TEST(History, KeepsTenMinutes) {
-  History history;
+TEST(MetricsHistory, KeepsTenMinutes) {
+  MetricsHistory history;
   for (int64_t second = 1; second <= 1000; ++second) history.Record(second * kSecondNs, {}, {});
   EXPECT_EQ(history.samples().front().time_ns, 401 * kSecondNs);
 }

@@ -24,7 +24,8 @@ typename Map::mapped_type FindOrEmpty(const Map& map, const typename Map::key_ty
   return found == map.end() ? typename Map::mapped_type() : found->second;
 }
 
-void AddFigures(const SlotFigures& now, const History::Latest::Slot& latest, v1::Kernel& kernel) {
+void AddFigures(const SlotFigures& now, const MetricsHistory::Latest::Slot& latest,
+                v1::Kernel& kernel) {
   *kernel.mutable_lag() =
       TimeUtil::NanosecondsToDuration(static_cast<int64_t>(latest.lag_seconds * 1e9));
   for (size_t i = 0; i < kPhaseNames.size(); ++i) {
@@ -73,7 +74,7 @@ v1::StatusResponse Observer::Status() const {
   status.set_max_payload_bytes(options_.kernel.max_payload_bytes());
   status.set_pool_threads(options_.kernel.pool_threads());
   const NodeFigures node = fleet_.metrics().Read();
-  const History::Latest& latest = history_.latest();
+  const MetricsHistory::Latest& latest = history_.latest();
   for (v1::Kernel& kernel : fleet_.health().Describe()) {
     AddFigures(FindOrEmpty(node.slots, kernel.id()), FindOrEmpty(latest.slots, kernel.id()),
                kernel);
@@ -130,7 +131,7 @@ HttpResponse Observer::HistoryAfter(const HttpRequest& request) const {
   int64_t after_ms = 0;
   if (!absl::SimpleAtoi(request.query, &after_ms)) return HttpError(400, "the query is no time");
   std::vector<JsonObject> samples;
-  for (const History::Sample& sample : history_.samples()) {
+  for (const MetricsHistory::Sample& sample : history_.samples()) {
     if (sample.time_ns / 1'000'000 <= after_ms) continue;
     samples.emplace_back()
         .Signed("time", sample.time_ns / 1'000'000)

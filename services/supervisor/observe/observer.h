@@ -28,7 +28,7 @@ class Observer {
 
   const Fleet& fleet_;
   const SupervisorOptions& options_;
-  History history_;
+  MetricsHistory history_;
   Timer sampler_;
 };
 
