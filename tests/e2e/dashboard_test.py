@@ -8,6 +8,7 @@ import pytest
 from gyre import Permanent
 from harness import wait_until
 from node import kernel_pids
+from puppet import waiting_job
 from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.chrome.service import Service
@@ -118,6 +119,22 @@ def test_a_refusal_is_shown_and_a_job_can_be_cancelled(server, page):
     page.press("Submit")
     page.press("Cancel")
     page.shows("dl", "cancelled")
+
+
+def test_a_waiting_job_is_counted_listed_asked_to_end_and_ended(server, page):
+    job = waiting_job(server, "order", signal=MARKUP)
+    page.open(server, "kinds")
+    page.shows("a[href*='status=waiting']", "1")
+    page.press("1")
+    page.shows("td", job, "waiting", MARKUP)
+    page.open(server, f"job?id={job}")
+    page.shows("dl", "Waits for", MARKUP)
+    assert not page.driver.find_elements(By.CSS_SELECTOR, "main img")
+    page.press("Cancel")
+    page.shows("dl", "asked to end")
+    page.press("End at once")
+    page.shows("dl", "cancelled")
+    assert page.complaints() == []
 
 
 def test_a_stall_shows_with_its_stack_while_it_goes_on(gyre, page):

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import pytest
 from harness import wait_until
 from node import kill_kernel
+from puppet import waiting_job
 from web import Api
 from working import working
 
@@ -45,6 +46,12 @@ def test_every_route_is_described_and_every_description_is_true(gyre):
     api.submit(200, kind="spin", key="slow", payload="500ms", wait="5m")
     wait_until(lambda: "slow" in [stall["key"] for stall in api.get("/v1/stalls")["stalls"]])
     assert len(api.get("/v1/status")["kernels"]) == 2
+    workflow = f"/v1/jobs/{waiting_job(server, 'order', '--key', 'k')}"
+    assert api.call("POST", f"{workflow}/signals/news")["status"] == "waiting"
+    assert api.call("POST", actor("order", "k") + "/signals/news")["status"] == "waiting"
+    assert len(api.get(f"{workflow}/history")["entries"]) == 2
+    assert len(api.get(f"{workflow}/tree")["jobs"]) == 1
+    assert api.call("POST", f"{workflow}/rewind", to="reserve")["status"] == "queued"
 
     paths = api.description["paths"]
     assert api.used == {each["operationId"] for path in paths.values() for each in path.values()}

@@ -7,6 +7,7 @@ import signal
 import pytest
 from harness import job_lines, wait_until
 from node import kernel_pids, kill_kernel, wait_for_kernels
+from puppet import Puppet, waiting_job
 
 RELEASED = os.environ["RELEASED_GYRE"]
 
@@ -166,3 +167,34 @@ def test_a_wait_and_a_worker_outlast_scale_reload_and_a_kill(server):
     wait_for_kernels(server, 1)
     (server.gyre.folder / "open").touch()
     assert waiting.finish().json["result"] == "1"
+
+
+def test_a_waiting_job_shows_as_scheduled(old, shared_server):
+    job = waiting_job(shared_server, "order")
+    assert old.job(job)["status"] == "scheduled" and "scheduled" in old("get", job).text
+    assert old("list", "--kind", "order", "--status", "scheduled").text.startswith(job)
+    assert "order" in old("status").text and "order" in old("top").text
+    waiting = old.spawn("wait", job)
+    shared_server.run("signal", job, "approval")
+    with Puppet(shared_server, "order") as worker:
+        worker.take().end(success=dict(result=b"done"))
+    assert waiting.finish().text == f"{job}\tsucceeded\tdone\n"
+
+
+def test_a_worker_gets_plain_jobs_and_none_with_named_entries(old, shared_server):
+    workflow = waiting_job(shared_server, "mixed")
+    shared_server.run("signal", workflow, "approval")
+    wait_until(lambda: old.job(workflow)["status"] == "queued")
+    old.spawn("work", "mixed", "--", "cat")
+    # The workflow has been queued for longer, so it would have gone first.
+    assert old("submit", "mixed", "plain", "--wait").text == "plain"
+    assert old.job(workflow)["status"] == "queued"
+
+
+def test_this_command_takes_no_job_of_the_released_server_for_a_waiting_one(gyre):
+    server = gyre.serve("--kernels", 1, program=RELEASED)
+    later = server.submit("echo", "--delay", "1h")
+    for command in "list", "cancel":
+        assert server.run(command, "--status", "waiting").text == ""
+    assert server.job(later)["status"] == "scheduled"
+    assert "older" in server.run("signal", later, "go", status=3).stderr

@@ -6,6 +6,7 @@ python_package.tar.xz is `git archive 880a749:clients/python gyre`, compressed. 
 import asyncio
 import importlib
 import json
+import subprocess
 import sys
 import tarfile
 import threading
@@ -51,6 +52,16 @@ def working(worker):
         finally:
             worker.stop()
             run.result(PATIENCE)
+
+
+def in_a_new_worker(server, kind, action):
+    """Does something with one job of the kind, in a process that has the checkout's package."""
+    script = (
+        "from puppet import Puppet; from types import SimpleNamespace\n"
+        f"with Puppet(SimpleNamespace(address={server.address!r}), {kind!r}) as worker:\n"
+        f"    worker.take().{action}"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=PATIENCE)
 
 
 def test_every_field_and_every_method_of_the_client(old, client):
@@ -197,3 +208,33 @@ def test_a_client_and_a_worker_outlast_a_reload_and_a_kill(old, server):
             finally:
                 release.set()
         assert [int(job.result) for job in jobs.result()] == [n // 10 + 1 for n in range(100)]
+
+
+def test_a_waiting_job_can_be_listed_read_and_waited_for(old, client, shared_server):
+    job = client.submit("order", "p")
+    in_a_new_worker(shared_server, "order", "wait_for_signal('approval')")
+    assert shared_server.job(job.id)["status"] == "waiting"
+    assert (client.get(job).status, client.get(job).payload) == ("scheduled", b"p")
+    for status in None, "scheduled":
+        assert [each.id for each in client.list(kind="order", status=status)] == [job.id]
+    with pytest.raises(TimeoutError):
+        client.wait(job, 0.05)
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(client.wait, job, PATIENCE)
+        shared_server.run("signal", job.id, "approval")
+        in_a_new_worker(shared_server, "order", "end(success=dict(result=b'done'))")
+        assert waiting.result().result == b"done"
+
+
+def test_a_worker_gets_plain_jobs_and_none_with_named_entries(client, worker, shared_server):
+    workflow = client.submit("mixed")
+    in_a_new_worker(shared_server, "mixed", "wait_for_signal('approval')")
+    shared_server.run("signal", workflow.id, "approval")
+    wait_until(lambda: client.get(workflow).status == "queued")
+    seen = []
+    worker.handler("mixed")(lambda job: seen.append(job.id))
+    with working(worker):
+        # The workflow has been queued for longer, so it would have gone first.
+        plain = [client.wait(client.submit("mixed"), PATIENCE).id for _ in range(20)]
+        in_a_new_worker(shared_server, "mixed", "end(success=dict(result=b'done'))")
+    assert seen == plain and client.get(workflow).result == b"done"
