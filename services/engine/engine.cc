@@ -11,6 +11,7 @@
 #include "services/engine/query/reads.h"
 #include "services/engine/query/trees.h"
 #include "services/engine/time/alarms.h"
+#include "services/engine/time/catch_up.h"
 #include "services/engine/time/postdated_jobs.h"
 #include "services/engine/time/timetable.h"
 
@@ -108,6 +109,8 @@ class Engine::Parts final : private Ownership::Holder {
         return for_history(ask.notice().to());
       case Ask::kSync:
         return reads_.Sync(owned, asker);
+      case Ask::kCatchUp:
+        return catch_up_.Ask(owned.number, std::move(asker));
       case Ask::kList:
       case Ask::kListSchedules:
         return listings_.Start(ask, std::move(asker));
@@ -225,6 +228,7 @@ class Engine::Parts final : private Ownership::Holder {
   Alarms alarms_{context_, jobs_, lifecycle_};
   PostdatedJobs postdated_{context_, jobs_, lifecycle_};
   Timetable timetable_{context_, outbox_};
+  CatchUp catch_up_{context_, jobs_, outbox_, alarms_, timetable_};
   Reads reads_{context_, jobs_, subscribers_};
   Listings listings_{context_};
   Trees trees_{context_};

@@ -75,11 +75,21 @@ WorkerTerms TermsFor(const internal::KernelConfig& config, const std::vector<Han
   return terms;
 }
 
-absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(const internal::KernelConfig& config) {
+// Any thread may read it. Only a test clock has an offset.
+std::function<absl::Time()> ClockOf(const KernelStats& stats) {
+  return [&stats] {
+    const int64_t offset_us = stats.clock_offset_us.Get();
+    return offset_us == 0 ? absl::Now() : absl::Now() + absl::Microseconds(offset_us);
+  };
+}
+
+absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(const internal::KernelConfig& config,
+                                                     const KernelStats& stats) {
   const std::string& store = config.store();
   return IsPostgresUrl(store)
              ? OpenPostgresBackend(store, config.incarnation(), RetentionFrom(config))
-             : OpenSqliteBackend(store, config.incarnation(), RetentionFrom(config));
+             : OpenSqliteBackend(store, config.incarnation(), RetentionFrom(config),
+                                 ClockOf(stats));
 }
 
 BackupMaker BackupMakerFor(const std::string& store) {
@@ -105,8 +115,9 @@ class Incarnation {
         peers_(host_, config_.incarnation()),
         broker_(host_, peers_.router(), kinds_, TermsFor(config_, handlers)),
         engine_(host_, config_.incarnation(),
-                Surroundings{peers_.router(), *stats_, kinds_, settings_}, OpenStore(),
-                std::move(handlers), [this](uint64_t version) { ReportSettled(version); }),
+                Surroundings{peers_.router(), *stats_, kinds_, settings_, ClockOf(*stats_)},
+                OpenStore(), std::move(handlers),
+                [this](uint64_t version) { ReportSettled(version); }),
         gateway_(OrFail(control, Gateway::Start(
                                      peers_.router(), *broker_, settings_.limits, config_.secrets(),
                                      [&control](internal::AdminCall call) {
@@ -150,7 +161,7 @@ class Incarnation {
 
  private:
   StoreAccess OpenStore() {
-    return {OrFail(control_, OpenBackend(config_)),
+    return {OrFail(control_, OpenBackend(config_, *stats_)),
             [this](const absl::Status& error) { Fail(control_, error); },
             {.lease_until_ns = IsPostgresUrl(config_.store()) ? &stats_->lease_until_ns : nullptr}};
   }

@@ -17,10 +17,13 @@
 #include "services/common/log.h"
 #include "services/common/version.h"
 #include "services/http/server.h"
+#include "services/protocol/times.h"
 #include "services/routing/peers.h"
 #include "services/security/secret_watch.h"
 #include "services/store/postgres/url.h"
+#include "services/store/sqlite/clock_file.h"
 #include "services/store/sqlite/maintenance.h"
+#include "services/supervisor/clock/test_clock.h"
 #include "services/supervisor/fleet/fleet.h"
 #include "services/supervisor/host/file_system.h"
 #include "services/supervisor/host/store_lock.h"
@@ -60,11 +63,24 @@ HttpOptions HttpOptionsFor(const SupervisorOptions& options) {
   return http;
 }
 
+// Readies a SQLite store, and returns how far its clock is ahead.
+absl::StatusOr<absl::Duration> PrepareFolder(const SupervisorOptions& options) {
+  const std::string& store = options.kernel.store();
+  WarnOfUnsafeFileSystem(store);
+  absl::StatusOr<absl::Duration> offset = OpenClockFile(store, options.test_clock);
+  if (!offset.ok()) return offset;
+  // This ends by itself, in a time that grows with the store.
+  ExtendStartTimeout(absl::Hours(24));
+  if (absl::Status prepared = PrepareSqliteStore(store); !prepared.ok()) return prepared;
+  return offset;
+}
+
 // Joins the fleet to the ports, the signals and the Admin service.
 class Supervisor {
  public:
   Supervisor(Loop& loop, const SupervisorOptions& options, int store_lock,
-             std::shared_ptr<const KernelFiles> files, OnServing on_serving)
+             absl::Duration clock_offset, std::shared_ptr<const KernelFiles> files,
+             OnServing on_serving)
       : loop_(loop),
         options_(options),
         on_serving_(std::move(on_serving)),
@@ -77,6 +93,7 @@ class Supervisor {
                 .on_plan = [this](const internal::Plan& plan) { OnPlan(plan); },
                 .on_capacity = [this] { door_.Flush(); },
                 .on_stopped = [this] { loop_.Stop(); }}),
+        clock_(fleet_, peers_.router(), options, clock_offset),
         observer_(loop, fleet_, options),
         scaler_(loop, fleet_, options),
         reloader_(loop, fleet_, options),
@@ -167,7 +184,13 @@ class Supervisor {
     answer.set_number(call.number());
     if (call.has_status()) *answer.mutable_status() = observer_.Status();
     if (call.has_list_stalls()) *answer.mutable_list_stalls() = fleet_.stalls().List(MonotonicNs());
-    Fleet::Done done = [reply = std::move(reply), answer](const absl::Status& outcome) mutable {
+    if (call.has_advance_clock()) answer.mutable_advance_clock();
+    Fleet::Done done = [this, reply = std::move(reply),
+                        answer](const absl::Status& outcome) mutable {
+      if (answer.has_advance_clock()) {
+        SetTime(*answer.mutable_advance_clock()->mutable_now(),
+                Micros(clock_.Now() - absl::UnixEpoch()));
+      }
       answer.set_code(outcome.raw_code());
       answer.set_message(std::string(outcome.message()));
       reply(answer);
@@ -181,6 +204,7 @@ class Supervisor {
       case internal::AdminCall::kReload:
         return reloader_.Reload(std::move(done));
       case internal::AdminCall::kAdvanceClock:
+        return clock_.Advance(ToDuration(call.advance_clock().by()), std::move(done));
       case internal::AdminCall::REQUEST_NOT_SET:
         return done(
             absl::UnimplementedError("the supervisor is older than its kernels: restart it"));
@@ -199,6 +223,7 @@ class Supervisor {
   HttpServer http_;
   FrontDoor door_;
   Fleet fleet_;
+  TestClock clock_;
   Observer observer_;
   Scaler scaler_;
   Reloader reloader_;
@@ -225,15 +250,13 @@ absl::Status RunSupervisor(const SupervisorOptions& options, OnServing on_servin
   const std::string& store = options.kernel.store();
   const absl::StatusOr<StoreLock> lock = IsPostgresUrl(store) ? StoreLock() : LockStore(store);
   if (!lock.ok()) return lock.status();
-  if (!IsPostgresUrl(store)) {
-    WarnOfUnsafeFileSystem(store);
-    // This ends by itself, in a time that grows with the store.
-    ExtendStartTimeout(absl::Hours(24));
-    if (absl::Status prepared = PrepareSqliteStore(store); !prepared.ok()) return prepared;
-  }
+  const absl::StatusOr<absl::Duration> clock_offset =
+      IsPostgresUrl(store) ? absl::ZeroDuration() : PrepareFolder(options);
+  if (!clock_offset.ok()) return clock_offset.status();
   const absl::StatusOr<std::unique_ptr<Loop>> loop = Loop::Create();
   if (!loop.ok()) return loop.status();
-  return Supervisor(**loop, options, lock->fence.get(), *std::move(files), std::move(on_serving))
+  return Supervisor(**loop, options, lock->fence.get(), *clock_offset, *std::move(files),
+                    std::move(on_serving))
       .Run(*std::move(secrets));
 }
 

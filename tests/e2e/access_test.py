@@ -13,7 +13,7 @@ from secured import ADMITTED, NO_HANDSHAKE, UNKNOWN, Caller, Fortress
 from secured import new_authority, new_token, openssl, token_file
 
 HEALTH = {"/grpc.health.v1.Health/Check", "/grpc.health.v1.Health/Watch"}
-FOR_ADMINS = {f"/gyre.v1.Admin/{name}" for name in ("Scale", "Reload", "Backup")}
+FOR_ADMINS = {f"/gyre.v1.Admin/{name}" for name in ("Scale", "Reload", "Backup", "AdvanceClock")}
 OPEN_ROUTES = re.compile(r"/(|metrics|healthz|readyz|openapi\.json|dashboard/\w+\.(js|css|svg))")
 SCALE = "/gyre.v1.Admin/Scale"
 # An empty request is not valid for every method, but only one that was let in can be told so.

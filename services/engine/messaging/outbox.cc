@@ -53,6 +53,10 @@ class Outbox::Box {
     messages_.emplace(id, std::move(message));
   }
 
+  bool HasDelivered(uint64_t tick) const {
+    return messages_.empty() || TickOf(messages_.begin()->first) >= tick;
+  }
+
   void SendThrough(uint64_t durable) {
     durable_ = durable;
     for (auto message = messages_.upper_bound(sent_);
@@ -135,6 +139,10 @@ void Outbox::Post(Partition from, internal::OutboxMessage message) {
     if (Box* box = boxes_[PartitionOf(id)].get()) box->SendThrough(id);
   });
   BoxOf(from).Add(message.id(), std::move(encoded));
+}
+
+bool Outbox::HasDelivered(Partition from, uint64_t tick) const {
+  return boxes_[from] == nullptr || boxes_[from]->HasDelivered(tick);
 }
 
 void Outbox::Adopt(Partition partition, std::vector<internal::OutboxMessage> outbox_messages) {

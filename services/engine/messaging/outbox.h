@@ -32,6 +32,8 @@ class Outbox {
 
   // Of the messages that have not been delivered, roughly.
   Backpressure& undelivered() { return undelivered_; }
+  // Whether all that the partition posted before `tick` has been.
+  bool HasDelivered(Partition from, uint64_t tick) const;
 
   void Adopt(Partition partition, std::vector<internal::OutboxMessage> outbox_messages);
   void Drop(Partition partition);

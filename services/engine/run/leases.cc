@@ -121,6 +121,10 @@ class Leases::LeaseRun final : public Run, public internal::Link {
   };
 
   absl::Duration Age() const {
+    // Ticks jump with a test clock. The price is that a new owner gives the lease its time afresh.
+    if (leases_.context_.stats.clock_offset_us.Get() != 0) {
+      return absl::Nanoseconds(leases_.context_.NowNs() - began_ns_);
+    }
     const uint64_t now_us = leases_.context_.CurrentTick();
     return absl::Microseconds(now_us - std::min(now_us, number()));
   }

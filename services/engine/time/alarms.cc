@@ -30,6 +30,12 @@ void Alarms::Wake(Kind* kind) {
   context_.engine.Soon(*this);
 }
 
+bool Alarms::HasDue(uint64_t by_us) {
+  return jobs_.ended().First().order <= ExpiredUs(by_us) ||
+         std::ranges::any_of(
+             kinds_, [by_us](const Kind* kind) { return kind->timed.First().order <= by_us; });
+}
+
 void Alarms::Run() {
   if (!jobs_.cache().changed().HasRoom(Cache::kMaxChangedBytes, *this)) return;
   const Context::Instant instant(context_);
@@ -71,9 +77,12 @@ bool Alarms::PromoteDue(Kind& kind, size_t limit) {
   return limit == 0;
 }
 
+uint64_t Alarms::ExpiredUs(uint64_t now_us) const {
+  return now_us - std::min(now_us, Micros(context_.settings.keep_failed));
+}
+
 bool Alarms::Expire(size_t limit) {
-  const uint64_t now_us = context_.NowUs();
-  const uint64_t expired_us = now_us - std::min(now_us, Micros(context_.settings.keep_failed));
+  const uint64_t expired_us = ExpiredUs(context_.NowUs());
   for (; limit > 0 && jobs_.ended().First().order <= expired_us; --limit) {
     LiveJob* job = jobs_.loader().FirstEnded();
     if (job == nullptr) break;

@@ -18,12 +18,16 @@ class Alarms final : private Runnable {
 
   // Has it look again at the kind's timed queue, and at all the others and the ended queue.
   void Wake(Kind* kind = nullptr);
+  // Whether a job that was to fall due or expire by then may still be in its queue.
+  bool HasDue(uint64_t by_us);
 
  private:
   void Run() override;
   // Each returns whether it stopped at `limit`.
   bool PromoteDue(Kind& kind, size_t limit);
   bool Expire(size_t limit);
+  // Failed and cancelled jobs that ended by the result have expired at `now_us`.
+  uint64_t ExpiredUs(uint64_t now_us) const;
 
   Context& context_;
   WorkingSet& jobs_;

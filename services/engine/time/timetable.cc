@@ -102,6 +102,10 @@ void Timetable::Add(Entry entry) {
   entry.partition = PartitionOfSchedule(name);
   if (DueUs(entry.schedule) != 0) due_.emplace(DueUs(entry.schedule), name);
   entries_.emplace(name, std::move(entry));
+  Wake();
+}
+
+void Timetable::Wake() {
   timer_.Start(absl::ZeroDuration(), [this] { SubmitDue(); });
 }
 
@@ -136,8 +140,7 @@ void Timetable::FollowClock() {
 void Timetable::SubmitDue() {
   FollowClock();
   const uint64_t now_us = context_.NowUs();
-  for (size_t count = 0;
-       count < kSchedulesPerIteration && !due_.empty() && due_.begin()->first <= now_us; ++count) {
+  for (size_t count = 0; count < kSchedulesPerIteration && HasDue(now_us); ++count) {
     Entry entry = *Remove(std::string(due_.begin()->second));
     context_.committer.Boundary();
     if (!entry.cron.ok()) {
@@ -155,7 +158,7 @@ void Timetable::SubmitDue() {
     context_.committer.Open().SetSchedule(entry.schedule);
     Add(std::move(entry));
   }
-  if (!unchecked_.empty()) return timer_.Start(absl::ZeroDuration(), [this] { SubmitDue(); });
+  if (!unchecked_.empty()) return Wake();
   if (due_.empty()) return;
   const uint64_t wait_us = due_.begin()->first - std::min(due_.begin()->first, now_us);
   timer_.Start(std::min(absl::Microseconds(wait_us), kCheckWallClockEvery),

@@ -29,6 +29,10 @@ class Timetable {
   void Adopt(std::vector<v1::Schedule> schedules);
   void Drop(Partition partition);
 
+  // Has it look at the clock again.
+  void Wake();
+  bool HasDue(uint64_t by_us) const { return !due_.empty() && due_.begin()->first <= by_us; }
+
  private:
   struct Entry {
     v1::Schedule schedule;

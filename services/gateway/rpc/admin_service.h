@@ -54,6 +54,15 @@ class AdminService final : public v1::Admin::Service {
     return StatusOf(Ask(*context, std::move(call)));
   }
 
+  grpc::Status AdvanceClock(grpc::ServerContext* context, const v1::AdvanceClockRequest* request,
+                            v1::AdvanceClockResponse* response) override {
+    internal::AdminCall call;
+    *call.mutable_advance_clock() = *request;
+    internal::AdminAnswer answer = Ask(*context, std::move(call));
+    response->Swap(answer.mutable_advance_clock());
+    return StatusOf(answer);
+  }
+
   grpc::Status Backup(grpc::ServerContext* context, const v1::BackupRequest* request,
                       v1::BackupResponse* response) override {
     absl::StatusOr<uint64_t> bytes = absl::UnavailableError(kTooManyCalls);

@@ -23,10 +23,11 @@ namespace {
 class SqliteBackend final : public Backend {
  public:
   SqliteBackend(fs::path folder, uint64_t incarnation, const Retention& retention,
-                const WriteLock& lock)
+                std::function<absl::Time()> clock, const WriteLock& lock)
       : folder_(std::move(folder)),
         incarnation_(incarnation),
         retention_(retention),
+        clock_(std::move(clock)),
         lock_file_(WriteLock::Open(folder_)),
         writer_(folder_, lock),
         reader_(folder_ / kTablesFile, Database::Mode::kMustExist, Database::Pages::kChecked) {
@@ -56,9 +57,9 @@ class SqliteBackend final : public Backend {
         checkpointed_ = reached;
       }
       // With nothing to checkpoint, or after a burst, there may be something left to expire.
-      if (HasExpiredBlock(tables_, retention_, postdated_, absl::Now())) {
+      if (HasExpiredBlock(tables_, retention_, postdated_, clock_())) {
         writer_.Write(WriteLock(lock_file_),
-                      [this] { ExpireBlocks(tables_, retention_, postdated_, absl::Now()); });
+                      [this] { ExpireBlocks(tables_, retention_, postdated_, clock_()); });
       }
       return BlockRange{tables_.Integer("SELECT last_expired_pack FROM totals"),
                         tables_.Integer("SELECT last_pack FROM totals")};
@@ -131,13 +132,14 @@ class SqliteBackend final : public Backend {
   // The position moves in the same transaction as the effect, so nothing is checkpointed twice.
   void WriteCheckpoint(const WriteLock& lock, uint64_t incarnation, NetEffect& effect,
                        uint64_t position) {
+    // Receipts keep to the real clock, as their senders' patience does.
     const absl::Time now = absl::Now();
     writer_.Write(lock, [&] {
       if (tables_.Integer("SELECT count(*) FROM incarnations WHERE id = ?", incarnation) == 0) {
         throw StoreError("this incarnation was taken for dead");
       }
       // First, so that the pages that it frees are used at once.
-      ExpireBlocks(tables_, retention_, postdated_, now);
+      ExpireBlocks(tables_, retention_, postdated_, clock_());
       Apply(tables_, effect, retention_, now);
       tables_.Run("UPDATE incarnations SET folded = ? WHERE id = ?", position, incarnation);
       if (absl::AbsDuration(now - receipts_expired_) > absl::Minutes(1)) {
@@ -162,6 +164,7 @@ class SqliteBackend final : public Backend {
   const fs::path folder_;
   const uint64_t incarnation_;
   const Retention retention_;
+  const std::function<absl::Time()> clock_;
 
   // The committing thread's.
   std::optional<JournalWriter> appender_;
@@ -184,13 +187,14 @@ class SqliteBackend final : public Backend {
 
 absl::StatusOr<std::unique_ptr<Backend>> OpenSqliteBackend(const std::string& folder,
                                                            uint64_t incarnation,
-                                                           const Retention& retention) {
+                                                           const Retention& retention,
+                                                           std::function<absl::Time()> clock) {
   return CatchStoreErrors([&]() -> std::unique_ptr<Backend> {
     // Absolute, or SQLite would take a folder called "file:x" for a URI.
     const std::filesystem::path path = std::filesystem::absolute(folder);
     sqlite::RequireCurrentFormat(path);
     const sqlite::File lock_file = sqlite::WriteLock::Open(path);
-    return std::make_unique<sqlite::SqliteBackend>(path, incarnation, retention,
+    return std::make_unique<sqlite::SqliteBackend>(path, incarnation, retention, std::move(clock),
                                                    sqlite::WriteLock(lock_file));
   });
 }

@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "services/common/text.h"
+#include "services/store/sqlite/clock_file.h"
 #include "services/store/sqlite/format_file.h"
 #include "services/store/sqlite/io/database.h"
 #include "services/store/sqlite/io/position_file.h"
@@ -140,6 +141,9 @@ uint64_t BackUp(const fs::path& store, const fs::path& target,
   for (auto snapshots = TakeSnapshots(store); !snapshots.empty(); snapshots.pop_front()) {
     snapshots.front().CopyInto(partial, cancelled);
   }
+  // After the snapshots, so that the clock is behind none of their dates.
+  if (fs::exists(store / kClockFile))
+    fs::copy_file(store / kClockFile, fs::path(partial) / kClockFile);
   BeginFormatFile(partial);
   uint64_t bytes = 0;
   for (const fs::directory_entry& file : fs::directory_iterator(partial)) {

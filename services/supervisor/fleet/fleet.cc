@@ -82,6 +82,11 @@ void Fleet::KillAll() {
   for (auto& [id, kernel] : table_.kernels()) kernel.process->Kill("to stop at once");
 }
 
+void Fleet::SetClockOffset(absl::Duration offset) {
+  clock_offset_us_ = absl::ToInt64Microseconds(offset);
+  ShareClock();
+}
+
 bool Fleet::Steady() const {
   return table_.Count(KernelStage::kServing) == table_.size() &&
          plans_.placed().size() == table_.size() && table_.Count(KernelStage::kStarting) == 0 &&
@@ -131,6 +136,8 @@ void Fleet::StartKernel(uint32_t slot) {
   const absl::Status started = monitor_.Start(config, rollout_.files());
   if (!started.ok()) return GiveUp(restarts_.OnStartFailed(slot, std::string(started.message())));
   if (node_.shared()) ShareLease();
+  // In time, since a kernel dates nothing before it has had a plan.
+  ShareClock();
 }
 
 void Fleet::UpdatePlan() {
@@ -163,6 +170,10 @@ void Fleet::ShareLease() {
     // The others are from before a lapse, and must stay silent until they are dead.
     if (id >> 32 == node_.id()) kernel.process->SetLease(node_.membership()->lease_until_ns());
   }
+}
+
+void Fleet::ShareClock() {
+  for (auto& [id, kernel] : table_.kernels()) kernel.process->SetClockOffset(clock_offset_us_);
 }
 
 void Fleet::OnReady(KernelEntry& kernel, const std::string& address) {

@@ -53,6 +53,8 @@ class Fleet {
   // Running jobs get --drain to finish.
   void Stop();
   void KillAll();
+  // Puts the clock of every kernel, and of each that starts later, this far ahead.
+  void SetClockOffset(absl::Duration offset);
 
   bool stopping() const { return table_.stopping(); }
   // Whether nothing is starting, dead or changing hands.
@@ -74,6 +76,7 @@ class Fleet {
   void AnswerWaiters();
   void NoteRecoveries();
   void ShareLease();
+  void ShareClock();
 
   void OnReady(KernelEntry& kernel, const std::string& address);
   void OnDeath(const KernelEntry& kernel, const Verdict& verdict, bool clean);
@@ -97,6 +100,7 @@ class Fleet {
   PlanMaker plans_;
   KernelFeed feed_;
 
+  int64_t clock_offset_us_ = 0;
   std::vector<Done> scale_waiters_;
   std::vector<Done> reload_waiters_;
 };

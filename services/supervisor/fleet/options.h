@@ -28,6 +28,8 @@ struct SupervisorOptions {
   uint32_t max_kernels = 1;
   absl::Duration kill_after;
   absl::Duration drain;
+  // Only with a SQLite store.
+  bool test_clock = false;
   // Empty for none.
   std::string reload_socket;
   SecretPaths secret_paths;

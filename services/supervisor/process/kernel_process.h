@@ -47,6 +47,7 @@ class KernelProcess {
   void KillWithin(absl::Duration time, const std::string& why);
 
   void SetLease(int64_t until_ns) { stats_->lease_until_ns.Set(until_ns); }
+  void SetClockOffset(int64_t offset_us) { stats_->clock_offset_us.Set(offset_us); }
 
   // Samples the vitals, and kills a kernel whose loop has stood still for `kill_after`.
   void Examine(absl::Duration kill_after);

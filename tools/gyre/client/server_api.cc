@@ -8,6 +8,7 @@
 #include "gyre/v1/jobs.grpc.pb.h"
 #include "gyre/v1/schedules.grpc.pb.h"
 #include "services/common/text.h"
+#include "services/protocol/times.h"
 
 namespace gyre {
 namespace {
@@ -178,6 +179,14 @@ absl::StatusOr<v1::BackupResponse> ServerApi::Backup(const std::string& folder) 
   request.set_folder(folder);
   return CallOnce(connection_, &v1::Admin::Stub::Backup, request,
                   "remove the folder and try again");
+}
+
+absl::StatusOr<v1::AdvanceClockResponse> ServerApi::AdvanceClock(absl::Duration by) {
+  v1::AdvanceClockRequest request;
+  if (by == absl::ZeroDuration()) return Call(connection_, &v1::Admin::Stub::AdvanceClock, request);
+  SetDuration(*request.mutable_by(), by);
+  return CallOnce(connection_, &v1::Admin::Stub::AdvanceClock, request,
+                  "`gyre clock` shows whether the clock has moved");
 }
 
 absl::StatusOr<ServerApi::Reports> ServerApi::RetryJobs(std::span<const std::string> ids) {

@@ -49,6 +49,7 @@ class ServerApi {
   // These do not ask twice, since a second request would act again or be refused for the first.
   absl::Status Reload();
   absl::StatusOr<v1::BackupResponse> Backup(const std::string& folder);
+  absl::StatusOr<v1::AdvanceClockResponse> AdvanceClock(absl::Duration by);
   absl::StatusOr<Reports> RetryJobs(std::span<const std::string> ids);
   absl::StatusOr<v1::RewindResponse> Rewind(const v1::RewindRequest& request);
   absl::Status DeleteSchedule(const std::string& name);

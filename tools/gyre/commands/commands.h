@@ -106,6 +106,8 @@ absl::Status StallsCommand(const ClientOptions& client);
 absl::Status ScaleCommand(const ClientOptions& client, uint32_t kernels);
 absl::Status ReloadCommand(const ClientOptions& client, const std::optional<std::string>& socket);
 absl::Status BackupCommand(const ClientOptions& client, const std::string& folder);
+// `advance` is a duration, and "0" only reads the clock.
+absl::Status ClockCommand(const ClientOptions& client, const std::string& advance);
 
 // Starts a server of its own if `client.server` is empty.
 absl::Status BenchCommand(const ClientOptions& client, const BenchOptions& options);

@@ -230,6 +230,15 @@ class Commands : public std::enable_shared_from_this<Commands> {
     Require(backup, "DIR", folder_, "A new or empty folder on the server's machine");
   }
 
+  void AddClock() {
+    // CLI11 runs this callback after `advance` too.
+    CLI::App& clock = AddClient("clock", "Show or move the clock of a --test-clock server",
+                                [this] { return ClockCommand(client_, advance_); });
+    CLI::App& advance =
+        AddClient("advance", "Move it, and wait until what fell due is queued", nullptr, &clock);
+    Require(advance, "DURATION", advance_, "How far, such as 90s or 2d");
+  }
+
   void AddBench() {
     CLI::App& command = Add("bench", "Measure durable jobs a second, and their latency", [this] {
       return BenchCommand({.server = bench_server_, .json = client_.json}, bench_);
@@ -398,6 +407,7 @@ class Commands : public std::enable_shared_from_this<Commands> {
   std::optional<uint32_t> position_;
   ScheduleOptions schedule_;
   std::string folder_;
+  std::string advance_ = "0";
   std::optional<std::string> socket_;
   std::string file_;
   std::string id_;
@@ -424,6 +434,7 @@ void AddClientCommands(CLI::App& app, std::vector<std::string> work_command,
   commands->AddHistory();
   commands->AddSchedule();
   commands->AddAdmin();
+  commands->AddClock();
   commands->AddBench();
   commands->AddVersion();
 }

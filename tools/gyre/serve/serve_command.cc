@@ -54,7 +54,8 @@ absl::Status Serve(const GivenSettings& flags) {
   absl::Status outcome = RunSupervisor(*options, [&](const Address& grpc, const Address& http) {
     FlushLog();
     Print(absl::StrCat(
-              "gyre ", std::string(kVersion), " is serving, with its store in ",
+              "gyre ", std::string(kVersion), " is serving, with ",
+              options->test_clock ? "a test clock and " : "", "its store in ",
               Printable(IsPostgresUrl(store) ? DescribePostgresUrl(store).value_or("") : store),
               "\n  gRPC  ", grpc.ToString(), "\n  HTTP  ",
               secrets.certificate.empty() ? "http://" : "https://", http.ToString(),

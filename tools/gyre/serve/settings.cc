@@ -16,6 +16,7 @@
 #include "services/common/text.h"
 #include "services/metrics/kernel_stats.h"
 #include "services/protocol/limits.h"
+#include "services/store/postgres/url.h"
 #include "services/supervisor/host/cpu_count.h"
 #include "tools/gyre/serve/places.h"
 #include "tools/gyre/serve/security.h"
@@ -227,6 +228,9 @@ constexpr auto kSettings = std::to_array<Setting>({
        to.reload_socket = text;
        return absl::OkStatus();
      }},
+    {"test-clock", "", "false", "For tests: let `gyre clock advance` move the server's clock",
+     [](Text text, ServeSettings& to) { return ReadSwitch(text, to.test_clock); },
+     Setting::Form::kSwitch},
     {"json-logs", "", "false", "Log one JSON object a line", ReadJsonLogs, Setting::Form::kSwitch},
     {"config", "FILE.toml", "", "Read settings from this file",
      [](Text, ServeSettings&) { return absl::OkStatus(); }},
@@ -260,6 +264,11 @@ absl::StatusOr<SupervisorOptions> ReadSettings(const Given& given) {
   for (const auto& [kind, fields] : given.kinds) {
     absl::Status read = ReadPolicy(kind, fields, (*settings.kernel.mutable_kinds())[kind]);
     if (!read.ok()) return read;
+  }
+  if (settings.test_clock && IsPostgresUrl(settings.kernel.store())) {
+    return absl::InvalidArgumentError(
+        "--test-clock cannot be used with PostgreSQL, where each node has a clock of its own: "
+        "give --store a folder");
   }
   if (absl::Status unsafe = CheckSecurity(settings); !unsafe.ok()) return unsafe;
   return SupervisorOptions(settings);
