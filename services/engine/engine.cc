@@ -214,7 +214,11 @@ class Engine::Parts final : private Ownership::Holder {
                     .on_lease_divided = [this](const Run& shared,
                                                LiveJob& job) { leases_.Divide(shared, job); }}};
   Subscribers subscribers_{context_};
-  Outbox outbox_{context_};
+  Outbox outbox_{context_, [this](const Request& request, const Asker& asker) {
+                   const bool owned = Owns(request.partition);
+                   if (owned) Handle(request, asker);
+                   return owned;
+                 }};
   Lifecycle lifecycle_{context_, jobs_, subscribers_, outbox_};
   Receipts receipts_{context_};
   Admission admission_{context_, jobs_, lifecycle_, subscribers_, receipts_, outbox_};

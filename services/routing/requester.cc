@@ -7,6 +7,8 @@ namespace {
 
 constexpr size_t kBulkBytes = size_t{64} << 10;
 
+}  // namespace
+
 Submission BatchOfOne(uint64_t tag, internal::Request& request) {
   internal::Submission& one = *request.mutable_submit();
   Submission submission{.token = {.sender = one.token().sender(),
@@ -25,8 +27,6 @@ Submission BatchOfOne(uint64_t tag, internal::Request& request) {
   }
   return submission;
 }
-
-}  // namespace
 
 Requester::Requester(Service& owner, Router& router, OnAnswer on_answer)
     : router_(router), session_(std::make_shared<Session>(owner.mailbox(), std::move(on_answer))) {}

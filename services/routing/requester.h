@@ -10,6 +10,9 @@
 
 namespace gyre {
 
+// Of a request that has `submit`, which it may empty.
+Submission BatchOfOne(uint64_t tag, internal::Request& request);
+
 // One call of one client, or one concern of a service. Its jobs for one actor are accepted in the
 // order sent, and once one is refused for want of room, so are the rest.
 //

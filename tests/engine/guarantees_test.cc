@@ -361,6 +361,16 @@ TEST_F(EngineTest, AJobIsAcceptedAndLeasedInOneCommitAndItsOutcomeLeasesTheNext)
   EXPECT_EQ(cluster_.disk.appends, 1);
 }
 
+TEST_F(EngineTest, AFollowUpInTheSameKernelIsAcceptedInTheCommitOfItsCause) {
+  cluster_.handlers.push_back({"send", [](Job& job) -> Task<Result> {
+                                 job.Send({.kind = "idle"});
+                                 co_return "";
+                               }});
+  cluster_.Start();
+  cluster_.Ask(Submission(Spec("send"), /*wait=*/true));
+  EXPECT_EQ(cluster_.Sum("idle", &KindStats::submitted), 1);
+}
+
 TEST_F(EngineTest, RunsAreReadBackFromDiskInOrderRoundAJobThatWasCancelled) {
   auto handlers = std::exchange(cluster_.handlers, {});
   cluster_.Start();

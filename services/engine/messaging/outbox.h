@@ -5,6 +5,9 @@
 // is durable. Its target commits the message's sequence together with the job, and ignores any
 // message from that partition which is not beyond it. So messages can simply be sent until they are
 // answered.
+//
+// A target in this kernel need not wait for the cause to be durable, since its own commit is the
+// same or a later one. That saves a lone follow-up, child or answer a flush.
 #pragma once
 
 #include <array>
@@ -19,7 +22,10 @@ namespace gyre {
 
 class Outbox {
  public:
-  explicit Outbox(Context& context);
+  // Hands a request to this engine and returns true, if that owns its partition.
+  using HandleHere = absl::AnyInvocable<bool(const Request&, const Asker&)>;
+
+  Outbox(Context& context, HandleHere handle_here);
   ~Outbox();
 
   // `job` has passed CheckJob, and `from` is owned. With a `failure`, it arrives as a job that has
@@ -44,6 +50,7 @@ class Outbox {
   Box& BoxOf(Partition partition);
 
   Context& context_;
+  HandleHere handle_here_;
   Backpressure undelivered_{context_.engine};
   std::array<std::unique_ptr<Box>, kPartitionCount> boxes_;
 };
