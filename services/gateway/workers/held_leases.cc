@@ -98,7 +98,8 @@ void HeldLeases::HoldDue() {
   const Busy busy(broker_.host(), ServiceId::kBroker);
   for (++ticks_; !unheld_.empty() && unheld_.front().first <= ticks_; unheld_.pop_front()) {
     const auto held = held_.find(unheld_.front().second);
-    if (held != held_.end()) Hold(held->second);
+    if (held == held_.end() || held->second.revoked) continue;
+    if (held->second.hold == nullptr || held->second.hold->idle()) Hold(held->second);
   }
   if (unheld_.empty()) hold_timer_.Stop();
 }
@@ -179,7 +180,10 @@ void HeldLeases::OnCallReply(Held& held, PendingCall& call, const Answer& answer
     return on_change_(status);
   }
   call.OnAccepted();
-  if (answer.last) {
+  // The worker is to hear of that as a revocation, and not as a call that has failed.
+  if (absl::IsAborted(StatusOf(reply.report()))) {
+    if (held.hold == nullptr) Hold(held);
+  } else if (answer.last) {
     responses_.Answer(LeaseOf(held.lease), call.number, reply.report());
     held.calls.erase(call.place);
     held.place.SetWaiting(held.waiting());
