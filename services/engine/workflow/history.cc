@@ -231,6 +231,7 @@ void History::Truncate(uint32_t position, const internal::Workflow& gone) {
 
 void History::Renew() {
   job_->progress().clear_attempts();
+  Acquit(job_->progress());
   if (job_->run != nullptr) job_->run->Renew(context.NowNs());
 }
 

@@ -89,8 +89,8 @@ class History : public WorkflowTools {
   // Adds an entry to the counts in a summary, or with -1 takes it off.
   static void Count(const Record& record, int change, internal::Workflow& workflow);
 
-  // The attempt has got further, which restarts its timeout and the count of attempts. Call it
-  // before the change that commits it.
+  // The attempt has got further, which restarts its timeout and the counts of attempts and of
+  // deaths. Call it before the change that commits it.
   void Renew();
 
  private:
