@@ -4,30 +4,42 @@ The names in __all__ are public. Everything else is private.
 """
 
 from ._async_client import AsyncClient
+from ._async_job import AsyncChild, AsyncJob
 from ._client import Client
 from ._errors import (
     CallFailed,
+    Cancelled,
+    ChildFailed,
     Error,
     JobFailed,
     NotFound,
     Overloaded,
     Permanent,
+    ReceiveTimeout,
     Refused,
     RetryAfter,
     Revoked,
+    SignalFailed,
+    StepFailed,
     Unavailable,
 )
-from ._job import AsyncJob, Job
+from ._job import Child, Job
 from ._security import Tls
 from ._values import AttemptError, JobInfo, JobSpec, State, Update
 from ._worker import Worker
+from ._workflow_values import Entry, Tree
 
 __all__ = [
+    "AsyncChild",
     "AsyncClient",
     "AsyncJob",
     "AttemptError",
     "CallFailed",
+    "Cancelled",
+    "Child",
+    "ChildFailed",
     "Client",
+    "Entry",
     "Error",
     "Job",
     "JobFailed",
@@ -36,11 +48,15 @@ __all__ = [
     "NotFound",
     "Overloaded",
     "Permanent",
+    "ReceiveTimeout",
     "Refused",
     "RetryAfter",
     "Revoked",
+    "SignalFailed",
     "State",
+    "StepFailed",
     "Tls",
+    "Tree",
     "Unavailable",
     "Update",
     "Worker",

@@ -14,8 +14,10 @@ from ._errors import Error, Unavailable, error_of_call
 from ._proto import Message, pb
 from ._requests import ClientBase, Request, Window
 from ._requests import accepted, each_spec, first_page, id_of, next_update, outcome_of_wait
+from ._requests import rewind_request, signal_request, turn_page
 from ._values import JobInfo, JobSpec, State, Status, Update
 from ._values import job_info, with_arguments_of
+from ._workflow_values import Entry, Tree, entry_of, tree_of
 
 _Jobs: TypeAlias = Iterable[JobSpec] | AsyncIterable[JobSpec]
 
@@ -90,13 +92,48 @@ class AsyncClient(ClientBase):
                 break
         return outcome_of_wait(job, response)
 
-    async def cancel(self, job: JobInfo | str) -> JobInfo:
+    async def cancel(self, job: JobInfo | str, *, force: bool = False) -> JobInfo:
         """See Client.cancel."""
-        return job_info((await self._ask("Jobs/Cancel", pb.CancelRequest(ids=[id_of(job)]))).job)
+        request = pb.CancelRequest(ids=[id_of(job)], force=force)
+        return job_info((await self._ask("Jobs/Cancel", request)).job)
 
     async def retry(self, job: JobInfo | str) -> JobInfo:
         """See Client.retry."""
         return job_info((await self._ask("Jobs/Retry", pb.RetryRequest(ids=[id_of(job)]))).job)
+
+    async def signal(
+        self,
+        job: JobInfo | str | None = None,
+        name: str = "",
+        payload: object = None,
+        *,
+        kind: str = "",
+        key: str = "",
+        idempotency_key: str = "",
+    ) -> JobInfo:
+        """See Client.signal."""
+        request = signal_request(job, name, payload, kind, key, idempotency_key)
+        return job_info((await self._ask("Jobs/Signal", request)).job)
+
+    def history(self, job: JobInfo | str) -> AsyncIterator[Entry]:
+        """See Client.history."""
+        return self._history(pb.HistoryRequest(id=id_of(job)))
+
+    async def _history(self, request: Message) -> AsyncIterator[Entry]:
+        while True:
+            page = await self._ask("Jobs/History", request)
+            for entry in page.entries:
+                yield entry_of(entry)
+            if not turn_page(request, page):
+                return
+
+    async def tree(self, job: JobInfo | str) -> Tree:
+        """See Client.tree."""
+        return tree_of(await self._ask("Jobs/Tree", pb.TreeRequest(id=id_of(job))))
+
+    async def rewind(self, job: JobInfo | str, to: str | int) -> JobInfo:
+        """See Client.rewind."""
+        return job_info((await self._ask("Jobs/Rewind", rewind_request(job, to))).job)
 
     def list(
         self, *, kind: str = "", key: str = "", status: Status | None = None

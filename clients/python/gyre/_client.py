@@ -13,8 +13,10 @@ from ._errors import Error
 from ._proto import Message, pb
 from ._requests import ClientBase, Request, Window
 from ._requests import accepted, each_spec, first_page, id_of, next_update, outcome_of_wait
+from ._requests import rewind_request, signal_request, turn_page
 from ._values import JobInfo, JobSpec, State, Status, Update
 from ._values import job_info, with_arguments_of
+from ._workflow_values import Entry, Tree, entry_of, tree_of
 
 
 class Client(ClientBase):
@@ -84,13 +86,56 @@ class Client(ClientBase):
                 break
         return outcome_of_wait(job, response)
 
-    def cancel(self, job: JobInfo | str) -> JobInfo:
-        """Ends an unfinished job, even a running one."""
-        return job_info(self._ask("Jobs/Cancel", pb.CancelRequest(ids=[id_of(job)])).job)
+    def cancel(self, job: JobInfo | str, *, force: bool = False) -> JobInfo:
+        """Ends an unfinished job, even a running one, and its children that are not detached.
+
+        A workflow is only asked to end, so that it can undo its work, unless `force` is given.
+        """
+        request = pb.CancelRequest(ids=[id_of(job)], force=force)
+        return job_info(self._ask("Jobs/Cancel", request).job)
 
     def retry(self, job: JobInfo | str) -> JobInfo:
         """Gives a failed or cancelled job its attempts again, or runs a retrying one now."""
         return job_info(self._ask("Jobs/Retry", pb.RetryRequest(ids=[id_of(job)])).job)
+
+    def signal(
+        self,
+        job: JobInfo | str | None = None,
+        name: str = "",
+        payload: object = None,
+        *,
+        kind: str = "",
+        key: str = "",
+        idempotency_key: str = "",
+    ) -> JobInfo:
+        """Gives an unfinished job a signal, and returns once that is on disk.
+
+        In place of `job`, `kind` and `key` name the job that has that actor's turn.
+        """
+        request = signal_request(job, name, payload, kind, key, idempotency_key)
+        return job_info(self._ask("Jobs/Signal", request).job)
+
+    def history(self, job: JobInfo | str) -> Iterator[Entry]:
+        """Gives a job's entries in order, fetching a page at a time."""
+        pages = self._history(pb.HistoryRequest(id=id_of(job)))
+        return (entry_of(entry) for page in pages for entry in page.entries)
+
+    def _history(self, request: Message) -> Iterator[Message]:
+        while True:
+            yield (page := self._ask("Jobs/History", request))
+            if not turn_page(request, page):
+                return
+
+    def tree(self, job: JobInfo | str) -> Tree:
+        """Returns a job with all that descend from it."""
+        return tree_of(self._ask("Jobs/Tree", pb.TreeRequest(id=id_of(job))))
+
+    def rewind(self, job: JobInfo | str, to: str | int) -> JobInfo:
+        """Has a job forget an entry and all later ones, and run on.
+
+        `to` is the entry's position, or the name of the latest entry that has it.
+        """
+        return job_info(self._ask("Jobs/Rewind", rewind_request(job, to)).job)
 
     def list(
         self, *, kind: str = "", key: str = "", status: Status | None = None

@@ -46,6 +46,7 @@ class Assignment(NamedTuple):
     state: bytes
     attempt: int
     metadata: Mapping[str, str]
+    history: Message | None
 
 
 class Success(NamedTuple):
@@ -165,14 +166,21 @@ def read_assignments(response: Message) -> Iterator[Assignment]:
     """Those of a WorkResponse, in either form. Neighbours may share their metadata."""
     for one in response.assignments:
         lease, metadata = lease_of(one.lease), dict(one.metadata)
-        yield Assignment(lease, one.kind, one.key, one.payload, one.state, one.attempt, metadata)
+        yield Assignment(
+            lease, one.kind, one.key, one.payload, one.state, one.attempt, metadata, _history(one)
+        )
     for table in response.tables:
         leases = read_leases(table.leases)
         keys, states = table.keys or [""] * len(leases), table.states or [b""] * len(leases)
         shared = table.shared
         kind, attempt, metadata = shared.kind, shared.attempt, dict(shared.metadata)
+        history = _history(shared)
         for lease, key, payload, state in _rows(leases, keys, table.payloads, states):
-            yield Assignment(lease, kind, key, payload, state, attempt, metadata)
+            yield Assignment(lease, kind, key, payload, state, attempt, metadata, history)
+
+
+def _history(assignment: Message) -> Message | None:
+    return assignment.history if assignment.HasField("history") else None
 
 
 def add_successes(request: Message, rows: Sequence[tuple[Lease, Success]], compact: bool) -> None:

@@ -169,5 +169,11 @@ class Tries:
         return pause
 
 
+def may_have_arrived(error: Error) -> bool:
+    """Whether a request that failed so may have taken effect."""
+    connected = _NEVER_CONNECTED not in str(error) and not why_absent(error)
+    return isinstance(error, Unavailable) and connected
+
+
 def why_absent(error: Error) -> str | None:
     return next((why for sign, why in _SIGNS_OF_ABSENCE.items() if sign in str(error)), None)

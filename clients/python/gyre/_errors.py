@@ -55,6 +55,26 @@ class CallFailed(Permanent):
     """A call's job failed or was refused. A later attempt would get the same answer."""
 
 
+class ChildFailed(CallFailed):
+    """A child that was waited for failed, was cancelled or was refused."""
+
+
+class StepFailed(Permanent):
+    """A step raised Permanent, used up its own attempts, or gave a value that cannot be kept."""
+
+
+class ReceiveTimeout(Permanent, TimeoutError):
+    """No signal came in time. That is recorded, so a later attempt would find the same."""
+
+
+class SignalFailed(Permanent):
+    """The job that a handler signalled has finished, is unknown or has too many unread signals."""
+
+
+class Cancelled(Exception):
+    """Tells a handler, once, that its job is being cancelled. It may run steps to undo its work."""
+
+
 class RetryAfter(Exception):
     """Raised by a handler, it fails the attempt and says when to make the next one."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+from collections.abc import Callable, Iterator
 
 from ._errors import Permanent, RetryAfter
 from ._proto import Message, pb
@@ -16,6 +17,28 @@ def causes_of(error: BaseException) -> list[BaseException]:
     if isinstance(error, BaseExceptionGroup) and not is_deliberate(error):
         return [cause for each in error.exceptions for cause in causes_of(each)]
     return [error]
+
+
+def nearest_in_chain(
+    error: BaseException, wanted: Callable[[BaseException], bool]
+) -> Iterator[BaseException]:
+    """Looks through all that an exception holds, or was raised from or during, but past no find."""
+    seen = set()
+    ahead: list[BaseException | None] = [error]
+    while ahead:
+        if (each := ahead.pop()) is None or id(each) in seen:
+            continue
+        seen.add(id(each))
+        if wanted(each):
+            yield each
+        elif isinstance(each, BaseExceptionGroup):
+            ahead += each.exceptions
+        else:
+            ahead.append(each.__cause__ or each.__context__)
+
+
+def over_limit(what: str, size: int, limit: int) -> str:
+    return f"{what} is {size} bytes, over the limit of {limit}"
 
 
 def is_deliberate(error: BaseException) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from ._compact import Assignment, Lease, Success
 from ._compact import lease_message, lease_of, read_assignments, read_leases
 from ._errors import Revoked
+from ._flow import new_future
 from ._proto import MESSAGE_SLACK_BYTES, Message, pb
 from ._work_writer import WorkWriter
 
@@ -19,6 +20,9 @@ log = logging.getLogger("gyre")
 # Room for a request's framing, its slots and a lease.
 _FRAMING_BYTES = 1024
 
+NO_WORKFLOWS = "this server is too old to keep a job's history: upgrade it to run workflows"
+_ABORTED, _UNIMPLEMENTED = 10, 12
+
 
 @dataclass(eq=False, slots=True)
 class Attempt:
@@ -26,12 +30,16 @@ class Attempt:
 
     assignment: Assignment
     max_bytes: int
+    # Whether the server that assigned it keeps histories.
+    workflows: bool
     revoked: threading.Event = field(default_factory=threading.Event)
     # Stops the handler, if it is one that can be stopped. It must not block.
     interrupt: Callable[[], object] = lambda: None
     outcome: Success | Message | None = None
     calls_made: int = 0
-    unanswered: dict[int, tuple[Message, Future[Message]]] = field(default_factory=dict)
+    operations_made: int = 0
+    # Calls and operations, by the name of their field in a WorkRequest and their number.
+    unanswered: dict[tuple[str, int], tuple[Message, Future[Message]]] = field(default_factory=dict)
 
     @property
     def max_message_bytes(self) -> int:
@@ -53,6 +61,7 @@ class Leases:
         self._held: dict[Lease, Attempt] = {}
         self._writer = WorkWriter(pb.Hello(), slots)  # Until there is a stream, nobody reads it.
         self._max_bytes = 0
+        self._workflows = False
 
     def begin_stream(self, hello: Message) -> WorkWriter:
         """The requests of a new stream, which start with all that earlier ones left open."""
@@ -61,8 +70,8 @@ class Leases:
             first.MergeFrom(hello)
             self._writer = WorkWriter(first, self._slots)
             for lease, attempt in self._held.items():
-                for call, _ in attempt.unanswered.values():
-                    self._writer.send_call(call)
+                for (field_name, _), (request, _) in attempt.unanswered.items():
+                    self._writer.send_request(field_name, request)
                 if attempt.outcome is not None:
                     self._writer.send_outcome(lease, attempt.outcome)
             return self._writer
@@ -71,8 +80,9 @@ class Leases:
         """Acts on a WorkResponse."""
         with self._lock:
             if response.HasField("welcome"):
-                self._max_bytes = response.welcome.max_payload_bytes
-            self._admit([Attempt(each, self._max_bytes) for each in read_assignments(response)])
+                self._take_welcome(response.welcome)
+            most, workflows = self._max_bytes, self._workflows
+            self._admit([Attempt(each, most, workflows) for each in read_assignments(response)])
             for lease in read_leases(response.recorded):
                 self._held.pop(lease, None)
             for receipt in response.receipts:
@@ -80,9 +90,9 @@ class Leases:
                 if attempt and receipt.refusal and not attempt.revoked.is_set():
                     log.info("job %s: outcome set aside: %r", receipt.lease.job, receipt.refusal)
             for answer in response.answers:
-                attempt = self._held.get(lease_of(answer.lease))
-                if attempt and answer.number in attempt.unanswered:
-                    attempt.unanswered.pop(answer.number)[1].set_result(answer.report)
+                self._answer(lease_of(answer.lease), ("calls", answer.number), answer.report)
+            for result in response.results:
+                self._answer(lease_of(result.lease), ("operations", result.number), result)
             for revocation in response.revocations:
                 attempt = self._held.get(lease_of(revocation.lease))
                 if attempt and attempt.outcome is None:
@@ -99,17 +109,21 @@ class Leases:
 
     def call(self, attempt: Attempt, job: Message) -> Future[Message]:
         """The future gives the answer's Report, or None if the attempt ends first."""
-        answer: Future[Message] = Future()
-        answer.set_running_or_notify_cancel()
         with self._lock:
-            if attempt.outcome is not None or attempt.revoked.is_set():
-                raise Revoked("the attempt has ended")
-            lease = lease_message(attempt.assignment.lease)
-            call = pb.Call(lease=lease, number=attempt.calls_made, job=job)
             attempt.calls_made += 1
-            attempt.unanswered[call.number] = (call, answer)
-            self._writer.send_call(call)
-        return answer
+            return self._ask(attempt, "calls", pb.Call(number=attempt.calls_made - 1, job=job))
+
+    def operate(self, attempt: Attempt, operation: Message) -> Future[Message]:
+        """The future gives the OperationResult, or None if the attempt ends first."""
+        with self._lock:
+            operation.number = attempt.operations_made
+            attempt.operations_made += 1
+            return self._ask(attempt, "operations", operation)
+
+    def abandon_requests(self, attempt: Attempt) -> None:
+        """Stops waiting for the calls and operations of an attempt that is about to end."""
+        with self._lock:
+            _abandon_requests(attempt)
 
     def take_no_more(self) -> None:
         with self._lock:
@@ -139,6 +153,30 @@ class Leases:
                     "%d outcomes went unconfirmed; their jobs may run again", len(self._held)
                 )
 
+    def _take_welcome(self, welcome: Message) -> None:
+        self._max_bytes, self._workflows = welcome.max_payload_bytes, welcome.workflows
+        if not self._workflows:
+            refusal = pb.OperationResult(code=_UNIMPLEMENTED, message=NO_WORKFLOWS)
+            for lease, attempt in self._held.items():
+                attempt.workflows = False
+                for key in [key for key in attempt.unanswered if key[0] == "operations"]:
+                    self._answer(lease, key, refusal)
+
+    def _ask(self, attempt: Attempt, field_name: str, request: Message) -> Future[Message]:
+        if attempt.outcome is not None or attempt.revoked.is_set():
+            raise Revoked("the attempt has ended")
+        request.lease.job, request.lease.number = attempt.assignment.lease
+        answer = new_future()
+        attempt.unanswered[field_name, request.number] = request, answer
+        self._writer.send_request(field_name, request)
+        return answer
+
+    def _answer(self, lease: Lease, key: tuple[str, int], answer: Message) -> None:
+        if (attempt := self._held.get(lease)) and key in attempt.unanswered:
+            if answer.code == _ABORTED:  # It may come ahead of the revocation.
+                return _revoke(attempt, answer.message)
+            attempt.unanswered.pop(key)[1].set_result(answer)
+
     def _admit(self, attempts: list[Attempt]) -> None:
         for attempt in attempts:
             self._held[attempt.assignment.lease] = attempt
@@ -151,7 +189,7 @@ class Leases:
         with self._lock:
             if attempt.outcome is None:
                 attempt.outcome = outcome
-                _abandon_calls(attempt)
+                _abandon_requests(attempt)
                 self._writer.send_outcome(attempt.assignment.lease, outcome)
                 if not self._slots:  # Only a worker that is stopping waits for its handlers.
                     self._settled.notify_all()
@@ -162,10 +200,10 @@ def _revoke(attempt: Attempt, reason: str) -> None:
         log.info("job %s is revoked: %r", attempt.assignment.lease[0], reason)
         attempt.revoked.set()
         attempt.interrupt()
-        _abandon_calls(attempt)
+        _abandon_requests(attempt)
 
 
-def _abandon_calls(attempt: Attempt) -> None:
+def _abandon_requests(attempt: Attempt) -> None:
     while attempt.unanswered:
         _, (_, answer) = attempt.unanswered.popitem()
         answer.set_result(None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+import uuid
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -13,14 +14,14 @@ from typing import Any
 
 import grpc  # type: ignore[import]
 
-from ._connection import Connection, Tries, server_address
+from ._connection import Connection, Tries, may_have_arrived, server_address
 from ._errors import Error, JobFailed, Refused, Unavailable, error_of_call, error_of_report
 from ._proto import Message, pb
 from ._security import Credentials, Tls
 from ._submit_stream import Ticket
 from ._submitter import Submitter
 from ._values import STATUSES, JobInfo, JobSpec, Status, Update
-from ._values import job_info, to_limit, to_seconds
+from ._values import job_info, to_bytes, to_limit, to_seconds
 
 # How far submit_many reads ahead of the results that it has given.
 _WINDOW_JOBS = 4096
@@ -117,6 +118,10 @@ class Request:
             # The try that went unanswered has already put the job back in line.
             self._method, self._message = "Jobs/Get", pb.GetRequest(id=self._message.ids[0])
             return 0.0
+        if self._method == "Jobs/Rewind" and may_have_arrived(error):
+            # A second rewind would forget more than the caller asked for.
+            self._tries.pause(error)
+            raise Unavailable(f"the job may or may not have been rewound: {error}")
         self._resent = True
         return self._tries.pause_or_raise(error)
 
@@ -211,8 +216,41 @@ def each_spec(jobs: Iterable[JobSpec]) -> Iterator[JobSpec]:
 def first_page(kind: str, key: str, status: Status | None) -> Message:
     if status is not None and status not in STATUSES:
         raise ValueError(f"{status!r} is not a status; they are {', '.join(STATUSES)}")
-    number = STATUSES.index(status) + 1 if status else 0
-    return pb.ListRequest(kind=kind, key=key, status=number, page_size=1000)
+    request = pb.ListRequest(kind=kind, key=key, page_size=1000)
+    if status in ("scheduled", "waiting"):
+        request.waiting = status == "waiting"
+        status = "scheduled"
+    request.status = STATUSES.index(status) + 1 if status else 0
+    return request
+
+
+def signal_request(
+    job: JobInfo | str | None, name: str, payload: object, kind: str, key: str, idempotency_key: str
+) -> Message:
+    if (job is None) != bool(kind and key) or bool(kind) != bool(key):
+        raise ValueError("name the job either by its id, or by kind= and key=")
+    return pb.SignalRequest(
+        id="" if job is None else id_of(job),
+        kind=kind,
+        key=key,
+        name=name,
+        payload=to_bytes(payload),
+        # So that the client may send it again.
+        idempotency_key=idempotency_key or uuid.uuid4().hex,
+    )
+
+
+def rewind_request(job: JobInfo | str, to: str | int) -> Message:
+    if isinstance(to, str):
+        return pb.RewindRequest(id=id_of(job), to=to)
+    return pb.RewindRequest(id=id_of(job), position=to)
+
+
+def turn_page(request: Message, page: Message) -> bool:
+    """Moves a HistoryRequest past its answer, and returns whether there is more."""
+    if page.entries:
+        request.position = page.entries[-1].position + 1
+    return bool(page.entries) and request.position < page.state.entries
 
 
 def next_update(call: Any, tries: Tries) -> Update | Error:

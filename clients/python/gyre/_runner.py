@@ -11,17 +11,21 @@ import inspect
 import os
 import subprocess
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+from ._async_job import AsyncJob
 from ._errors import Permanent, Revoked
 from ._event_loop import on_task_exit
 from ._failure import causes_of
-from ._job import AsyncJob, Job
+from ._flow import drive, drive_async, is_async
+from ._job import Job
 from ._leases import Attempt, Leases, log
 from ._process import forked
 from ._proto import pb
+from ._replay import Replay
 from ._signals import STOP_SIGNALS
 from ._threads import FreshThreads
 
@@ -47,10 +51,12 @@ class Runner:
         loop: asyncio.AbstractEventLoop | None,
         slots: int,
         interrupted: Callable[[], bool],
+        replay_type: type[Replay],
     ) -> None:
         self._handlers = {kind: (h, is_async(h)) for kind, h in handlers.items()}
         self._loop = loop
         self._interrupted = interrupted
+        self._new_replay = functools.partial(replay_type, interrupted=interrupted)
         self._context = contextvars.copy_context()
         self._tasks: dict[Attempt, asyncio.Task[None]] = {}  # Only the loop touches it.
         plain = not all(on_loop for _, on_loop in self._handlers.values())
@@ -75,7 +81,7 @@ class Runner:
                 asyncio.run_coroutine_threadsafe(self._unwound(), self._loop).result(seconds)
 
     def _start_on_a_thread(self, handler: Handler, leases: Leases, attempt: Attempt) -> None:
-        job = Job(leases, attempt)
+        job = Job(leases, attempt, self._new_replay)
         self._threads.run(
             lambda: self._context.copy().run(self._run, handler, job),
             functools.partial(_cannot_start, leases, attempt),
@@ -103,6 +109,7 @@ class Runner:
             if job.revoked.is_set():
                 raise Revoked("the attempt ended before it began")
             _unshare_decimal_context()
+            job._owner = threading.current_thread()
             result = handler(job)
             _end_if_forked(SystemExit())
             if inspect.iscoroutine(result):
@@ -111,11 +118,13 @@ class Runner:
             job._succeed(result)
         except BaseException as error:
             _end_if_forked(error)
-            job.revoked.wait(self._pause_after(error))
+            if replay := job._replay:
+                drive(replay.branches.close(), replay.lock)
+            job.revoked.wait(self._pause_after(job._cause(error)))
             job._fail(error, self._interrupted())
 
     async def _await(self, handler: Handler, job: AsyncJob) -> None:
-        task = asyncio.current_task()
+        task = job._owner = asyncio.current_task()
         exits: list[BaseException] = []
 
         def on_exit(error: BaseException) -> None:
@@ -137,7 +146,9 @@ class Runner:
             if not job.revoked.is_set():
                 # Even with no pause, run_async() gets to see that it was cancelled along with this.
                 with contextlib.suppress(asyncio.CancelledError):
-                    await asyncio.sleep(self._pause_after(error))
+                    if replay := job._replay:
+                        await drive_async(replay.branches.close(), replay.lock)
+                    await asyncio.sleep(self._pause_after(job._cause(error)))
             job._fail(exits[0] if exits else error, self._interrupted())
 
     def _pause_after(self, error: BaseException) -> float:
@@ -159,7 +170,8 @@ class Runner:
             if attempt.outcome is None:  # It was cancelled before its first step.
                 leases.finish(attempt, hand_back=pb.HandBack())
 
-        self._tasks[attempt] = asyncio.create_task(self._await(handler, AsyncJob(leases, attempt)))
+        job = AsyncJob(leases, attempt, self._new_replay)
+        self._tasks[attempt] = asyncio.create_task(self._await(handler, job))
         self._tasks[attempt].add_done_callback(forget)
 
     def _interrupt(self, loop: asyncio.AbstractEventLoop, attempt: Attempt) -> None:
@@ -169,12 +181,6 @@ class Runner:
 
         with contextlib.suppress(RuntimeError):  # The loop has closed, and its tasks with it.
             loop.call_soon_threadsafe(cancel)
-
-
-def is_async(handler: Handler) -> bool:
-    return inspect.iscoroutinefunction(handler) or inspect.iscoroutinefunction(
-        type(handler).__call__
-    )
 
 
 def _cannot_start(leases: Leases, attempt: Attempt, error: Exception) -> None:

@@ -16,9 +16,17 @@ from typing import TypeVar, get_args
 from ._proto import Message, pb
 
 Status: TypeAlias = Literal[
-    "blocked", "queued", "running", "succeeded", "failed", "scheduled", "retrying", "cancelled"
+    "blocked",
+    "queued",
+    "running",
+    "succeeded",
+    "failed",
+    "scheduled",
+    "retrying",
+    "cancelled",
+    "waiting",
 ]
-# In the order of JobStatus, which numbers them from 1.
+# In the order of JobStatus, which numbers them from 1 and has a waiting job as scheduled.
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 # The server's limit for a delay or a timeout, in seconds: about 1,000 years.
@@ -34,9 +42,11 @@ def to_bytes(data: object) -> bytes:
         return bytes(data)
     if data is None:
         return b""
-    if not isinstance(data, str):
-        data = json.dumps(data, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
-    return data.encode()
+    return (data if isinstance(data, str) else to_json(data)).encode()
+
+
+def to_json(data: object) -> str:
+    return json.dumps(data, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 
 
 def to_seconds(span: float | timedelta, name: str) -> float:
@@ -166,7 +176,7 @@ class AttemptError:
 
 @dataclass(frozen=True, slots=True)
 class JobInfo:
-    """A job as the server last described it. Only `get` fills in the last three fields."""
+    """A job as the server last described it. Only `get` fills in payload, metadata and errors."""
 
     id: str
     kind: str
@@ -183,9 +193,15 @@ class JobInfo:
     payload: bytes
     metadata: Mapping[str, str]
     errors: tuple[AttemptError, ...]
+    waiting_for: str = ""
+    """What a waiting job waits for, for people to read."""
+    cancelling: bool = False
+    """It has been asked to end, and may be undoing its work."""
+    parent: str = ""
+    """The id of the job that spawned or called it."""
 
 
-def _time(stamp: Message) -> datetime:
+def time_of(stamp: Message) -> datetime:
     return _EPOCH + timedelta(0, stamp.seconds, stamp.nanos // 1000)
 
 
@@ -198,18 +214,21 @@ def job_info(job: Message) -> JobInfo:
         id=job.id,
         kind=job.kind,
         key=job.key,
-        status=STATUSES[job.status - 1],
+        status="waiting" if job.waiting_for else STATUSES[job.status - 1],
         attempt=job.attempt,
         priority=job.priority,
         result=job.result,
         error=job.error,
-        created=_time(job.created),
-        finished=_time(job.finished) if job.HasField("finished") else None,
-        next_attempt=_time(job.next_attempt) if job.HasField("next_attempt") else None,
+        created=time_of(job.created),
+        finished=time_of(job.finished) if job.HasField("finished") else None,
+        next_attempt=time_of(job.next_attempt) if job.HasField("next_attempt") else None,
         unserved=job.unserved,
         payload=job.payload,
         metadata=dict(job.metadata),
-        errors=tuple(AttemptError(e.attempt, _time(e.time), e.error) for e in job.errors),
+        errors=tuple(AttemptError(e.attempt, time_of(e.time), e.error) for e in job.errors),
+        waiting_for=job.waiting_for,
+        cancelling=job.cancelling,
+        parent=job.parent,
     )
 
 

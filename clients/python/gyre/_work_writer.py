@@ -21,7 +21,7 @@ class WorkWriter:
         self._unsent: deque[tuple[int, str, tuple[Lease, Success] | Message]] = deque()
         self._slots = self._slots_sent = slots
         self._heartbeat: float | None = None
-        self._compact = False
+        self._compact = self._workflows = False
         self._ended = False
 
     @property
@@ -33,6 +33,7 @@ class WorkWriter:
             # Early, to leave time for getting the interpreter's lock.
             self._heartbeat = welcome.heartbeat.ToNanoseconds() / 2e9
             self._compact = welcome.compact
+            self._workflows = welcome.workflows
             self._changed.notify()
 
     def send_outcome(self, lease: Lease, outcome: Success | Message) -> None:
@@ -42,8 +43,9 @@ class WorkWriter:
         else:
             self._send(outcome.ByteSize(), "outcomes", outcome)
 
-    def send_call(self, call: Message) -> None:
-        self._send(call.ByteSize(), "calls", call)
+    def send_request(self, field_name: str, request: Message) -> None:
+        """For one of the "calls" or "operations"."""
+        self._send(request.ByteSize(), field_name, request)
 
     def send_slots(self, slots: int) -> None:
         with self._lock:
@@ -91,7 +93,7 @@ class WorkWriter:
             self._unsent.popleft()
             if field_name == "successes":
                 successes.append(item)
-            else:
+            elif field_name != "operations" or self._workflows:
                 getattr(request, field_name).append(item)
         add_successes(request, successes, self._compact)
         return request

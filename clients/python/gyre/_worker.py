@@ -14,12 +14,15 @@ from concurrent.futures import Future
 from datetime import timedelta
 from typing import TypeVar
 
+from ._async_job import AsyncJob
 from ._connection import Connection, server_address
 from ._event_loop import containing_exits, loop_on_a_thread
-from ._job import AsyncJob, Job
+from ._flow import is_async
+from ._job import Job
 from ._process import prepare_process
 from ._proto import pb
-from ._runner import Handler, Runner, is_async
+from ._replay import Replay
+from ._runner import Handler, Runner
 from ._security import Credentials, Tls
 from ._session import NOTICE_SIGNALS_SECONDS, UNWIND_SECONDS, Cause, Session
 from ._signals import catching_stop_signals
@@ -34,6 +37,10 @@ _MAX_CONCURRENCY = 10_000
 
 class Worker:
     """Runs functions as the handlers of kinds of job."""
+
+    # While `python -m gyre check` imports a program, which may end by running its worker.
+    _only_imported = False
+    _replay_type = Replay
 
     def __init__(
         self,
@@ -57,6 +64,7 @@ class Worker:
         if not 1 <= concurrency <= _MAX_CONCURRENCY:
             raise ValueError(f"concurrency must be from 1 to {_MAX_CONCURRENCY}")
         self._address = server_address(server)
+        self._token, self._tls = token, tls
         self._credentials = Credentials(token, tls)
         self._concurrency = concurrency
         self._drain = to_limit(drain, "drain")
@@ -93,6 +101,8 @@ class Worker:
 
         It waits for a server that is away. Raises Refused if the server will not have it.
         """
+        if self._only_imported:
+            return
         with self._in_service():
             if any(map(is_async, self._handlers.values())):
                 with loop_on_a_thread(UNWIND_SECONDS) as loop:
@@ -102,6 +112,8 @@ class Worker:
 
     async def run_async(self) -> None:
         """Like run(), with async handlers on the running loop. Cancelling it is like stop()."""
+        if self._only_imported:
+            return
         loop = asyncio.get_running_loop()
         done: Future[None] = Future()
         done.set_running_or_notify_cancel()
@@ -159,7 +171,9 @@ class Worker:
 
     def _work(self, loop: asyncio.AbstractEventLoop | None) -> None:
         name = self._name or f"python {socket.gethostname()}:{os.getpid()}"
-        hello = pb.Hello(kinds=self._handlers, name=name, compact=True)
+        hello = pb.Hello(kinds=self._handlers, name=name, compact=True, workflows=True)
         connection = Connection(self._address, self._credentials)
-        runner = Runner(self._handlers, loop, self._concurrency, lambda: self._interrupted)
+        runner = Runner(
+            self._handlers, loop, self._concurrency, lambda: self._interrupted, self._replay_type
+        )
         Session(connection, hello, self._concurrency, runner, self._stops).run(self._drain)
