@@ -4,7 +4,6 @@ import argparse
 import os
 import shutil
 import signal
-import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from typing import Any
 
 import grpc  # type: ignore[import]
 import measure
+from measure import fail
 from server import DISK, Server, scratch_folder, serve_in
 
 KIND = "backlog"
@@ -45,11 +45,6 @@ class Figures:
     @property
     def peak_mib(self) -> float:
         return max(self.filling_mib, self.restarted_mib)
-
-
-def fail(reason: str) -> None:
-    print(reason, file=sys.stderr)
-    sys.exit(2)
 
 
 def field(number: int, value: bytes) -> bytes:
@@ -103,13 +98,6 @@ def await_backlog(server: Server, jobs: int) -> None:
         time.sleep(0.02)
 
 
-def peak_mib(server: Server) -> float:
-    if any(kernel["restarts"] for kernel in server.status()["kernels"]):
-        fail("A kernel died, and took its peak with it.")
-    lines = "".join((process / "status").read_text() for process in server.processes())
-    return sum(int(line.split()[1]) for line in lines.splitlines() if line[:6] == "VmHWM:") / 1024
-
-
 class Backlog:
     """One shape's store. It is filled only as far as a row asks, and only ever grows."""
 
@@ -137,7 +125,7 @@ class Backlog:
             filling.result()
             rate = (jobs - held) / (time.monotonic() - start)
             await_backlog(server, jobs)
-            filling_mib = peak_mib(server)
+            filling_mib = server.peak_mib()
             os.kill(server.status()["pid"], signal.SIGKILL)
 
         start = time.monotonic()
@@ -146,7 +134,7 @@ class Backlog:
             echo_ms(channel)
             seconds = time.monotonic() - start
             after = [echo_ms(channel) for _ in range(PROBES)]
-            restarted_mib = peak_mib(server)
+            restarted_mib = server.peak_mib()
         disk = sum(path.stat().st_size for path in (self.folder / "store").rglob("*")) / jobs
         return Figures(rate, filling_mib, p99(during), seconds, restarted_mib, p99(after), disk)
 

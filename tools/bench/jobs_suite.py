@@ -4,11 +4,9 @@ import re
 import subprocess
 import time
 import urllib.request
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 import measure
@@ -16,56 +14,13 @@ import queues
 import trial
 from measure import Row, Sample
 from queues import Queue
-from trial import Figures
+from sides import Side, Start, rate_of, read, side_by_side
 
 PROGRAMS = ["gyre_driver", "redis_driver", "beanstalkd_driver", "skip_locked_driver"]
 LIBRARIES = ["tally.so", "flush_counter.so"]
 KEYS = "--keys=10000"
 LONE_JOBS_A_SECOND = 200
 COMMANDS_AT_ONCE = 4
-
-Start = Callable[[], AbstractContextManager[Queue]]
-
-
-class Side:
-    """A queue that starts at its first sample, and stays up for the rest. Rows share samples."""
-
-    def __init__(self, stack: ExitStack, start: Start, warm_up: int, load: list[str]) -> None:
-        self._stack = stack
-        self._start = start
-        self._warm_up = warm_up
-        self._load = load
-        self._queue: Queue | None = None
-        self._samples: list[Figures] = []
-
-    def reader(self, pick: Callable[[Figures], float | Sample]) -> Callable[[], float | Sample]:
-        rounds = count()
-        return lambda: pick(self._sample(next(rounds)))
-
-    def _sample(self, number: int) -> Figures:
-        if self._queue is None:
-            self._queue = self._stack.enter_context(self._start())
-            if self._warm_up:
-                trial.run(self._queue, f"--jobs={self._warm_up}")
-        if number == len(self._samples):
-            self._samples.append(trial.run(self._queue, *self._load))
-        return self._samples[number]
-
-
-@contextmanager
-def side_by_side(warm_up: int, load: list[str], **starts: Start) -> Iterator[dict[str, Side]]:
-    with ExitStack() as stack:
-        yield {name: Side(stack, start, warm_up, load) for name, start in starts.items()}
-
-
-def read(
-    sides: Mapping[str, Side], pick: Callable[[Figures], float | Sample], *names: str
-) -> dict[str, Callable[[], float | Sample]]:
-    return {name: sides[name].reader(pick) for name in names or sides}
-
-
-def rate_of(figures: Figures) -> Sample:
-    return Sample(figures.jobs_a_second, figures.costs)
 
 
 def throughput(name: str, sides: Mapping[str, Side], target: float) -> Row:

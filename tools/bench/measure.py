@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
+from typing import NoReturn
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -47,6 +48,12 @@ def build(*targets: str) -> Path:
     command = ["bazel", "build", "--noshow_progress", "--show_result=0", *targets]
     subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
     return ROOT / "bazel-bin"
+
+
+def fail(reason: str) -> NoReturn:
+    """For a measurement that has gone wrong."""
+    print(reason, file=sys.stderr)
+    sys.exit(2)
 
 
 def program(*command: str | Path | int) -> Callable[[], float]:

@@ -53,9 +53,13 @@ class Queue(ExitStack):
 
 @contextmanager
 def gyre(
-    built: Path, flags: Sequence[str] = (), work: Sequence[str] = (), postgres: bool = False
+    built: Path,
+    flags: Sequence[str] = (),
+    work: Sequence[str] = (),
+    postgres: bool = False,
+    driver: str = "gyre_driver",
 ) -> Iterator[Queue]:
-    """`built` is a bazel-bin, and `work` the options of gyre_driver."""
+    """`built` is a bazel-bin, and `work` the options of the driver."""
     with Queue() as queue:
         address = f"127.0.0.1:{queue.port}"
         store = queue.add_database() if postgres else ""
@@ -75,7 +79,7 @@ def gyre(
                 yield server.pid
 
         queue.start(launch)
-        queue.driver = [str(DRIVERS / "gyre_driver"), address, *work]
+        queue.driver = [str(DRIVERS / driver), address, *work]
         yield queue
 
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from measure import fail
+
 # /tmp may be in memory, where a flush costs nothing.
 DISK = "/var/tmp"
 
@@ -42,6 +44,13 @@ class Server:
     def processes(self) -> list[Path]:
         status = self.status()
         return [Path(f"/proc/{each['pid']}") for each in (status, *status["kernels"])]
+
+    def peak_mib(self) -> float:
+        if any(kernel["restarts"] for kernel in self.status()["kernels"]):
+            fail("A kernel died, and took its peak with it.")
+        lines = "".join((process / "status").read_text() for process in self.processes())
+        peaks = (int(line.split()[1]) for line in lines.splitlines() if line[:6] == "VmHWM:")
+        return sum(peaks) / 1024
 
 
 @dataclass(frozen=True)

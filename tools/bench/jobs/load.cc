@@ -12,7 +12,6 @@ namespace {
 
 using Queues = std::vector<std::unique_ptr<Queue>>;
 
-constexpr int64_t kMaxInFlight = 16'000;
 constexpr auto kPause = std::chrono::milliseconds(1);
 // With no job finished for this long, one has been lost.
 constexpr auto kPatience = std::chrono::seconds(60);
@@ -24,12 +23,14 @@ Options ReadOptions(int argc, char** argv) {
   app.add_option("--seconds", options.seconds, "Stop submitting after this long");
   app.add_option("--jobs", options.jobs, "Stop submitting after this many: whole batches");
   app.add_option("--batch", options.batch, "Jobs in a submission, and slots of a worker");
+  app.add_option("--in-flight", options.in_flight, "The most jobs that may be unfinished");
   app.add_option("--rate", options.rate, "Jobs a second; by default as many as the queue takes");
   app.add_flag("--backlog", options.backlog, "Submit them all first, and time only the workers");
   app.add_option("--kind", options.kind, "gyre: wait for another worker to echo the payloads");
   app.add_option("--keys", options.keys, "gyre: send jobs to this many actors of the plugin");
   app.add_flag("--idempotent", options.idempotent, "gyre: give each job an idempotency key");
   app.add_option("--keep", options.keep, "Redis: trim the stream to about this many entries");
+  app.add_option("--park", options.park, "Workflows: wait for a signal; list the ids in this file");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -70,11 +71,7 @@ class Load {
   void Submit(Queue& queue) {
     std::vector<std::string> payloads(options_.batch);
     while (Clock::now() < After(options_.seconds)) {
-      while (!options_.backlog && jobs() - ledger_.finished() + options_.batch > kMaxInFlight) {
-        if (Clock::now() > After(options_.seconds) + kPatience) Die("some jobs never finished");
-        std::this_thread::sleep_for(kPause);
-      }
-      int64_t number = numbered_.fetch_add(options_.batch);
+      int64_t number = NumberBatch();
       if (number >= options_.jobs) return;
       // At a fixed rate a job is timed from when it was due, however late it is sent.
       const Clock::time_point due =
@@ -82,6 +79,20 @@ class Load {
       std::this_thread::sleep_until(due);
       for (std::string& payload : payloads) Ledger::WritePayload(number++, due, payload);
       queue.Submit(payloads, ledger_);
+    }
+  }
+
+  // Waits until there is room for a batch, and returns the number of its first job.
+  int64_t NumberBatch() {
+    while (true) {
+      int64_t first = numbered_;
+      if (options_.backlog || first >= options_.jobs ||
+          first + options_.batch - ledger_.finished() <= options_.in_flight) {
+        if (numbered_.compare_exchange_strong(first, first + options_.batch)) return first;
+        continue;
+      }
+      if (Clock::now() > After(options_.seconds) + kPatience) Die("some jobs never finished");
+      std::this_thread::sleep_for(kPause);
     }
   }
 

@@ -20,6 +20,7 @@ struct Options {
   double seconds = 3600;
   int64_t jobs = Ledger::kMaxJobs;
   int64_t batch = 1000;
+  int64_t in_flight = 16'000;
   double rate = 0;
   bool backlog = false;
   // Each of these concerns one driver.
@@ -27,6 +28,7 @@ struct Options {
   uint64_t keys = 0;
   bool idempotent = false;
   uint64_t keep = 0;
+  std::string park;
 };
 
 // One connection to a queue, used by one thread. Any error ends the program.
