@@ -30,7 +30,7 @@ __all__ = ["Server", "gyre_server"]
 _POLL_SECONDS = 0.01
 _START_SECONDS = 120.0
 # Or a job that finished early in a long advance would have expired before the test looked at it.
-_DEFAULTS = {"--kernels": "1", "--keep": "36500d", "--keep-failed": "36500d"}
+_DEFAULTS = {"--kernels": "1", "--keep": "365d", "--keep-failed": "365d"}
 
 
 class Server:
