@@ -3,11 +3,13 @@
 #include <exception>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "kernel/future.h"
 #include "kernel/pool.h"
 #include "kernel/sleep.h"
-#include "services/sdk/internal/errors.h"
+#include "services/replay/failures.h"
+#include "services/replay/workflow.h"
 
 namespace gyre {
 namespace {
@@ -15,18 +17,6 @@ namespace {
 constexpr absl::Duration kPollPredecessorEvery = absl::Milliseconds(5);
 // With more of its kind's attempts waiting, one that must wait is suspended at once.
 constexpr size_t kMaxLingering = 1000;
-
-v1::JobSpec SpecOf(const NewJob& job) {
-  v1::JobSpec spec;
-  spec.set_kind(std::string(job.kind));
-  spec.set_key(std::string(job.key));
-  spec.set_payload(std::string(job.payload));
-  spec.set_priority(job.priority);
-  spec.set_max_attempts(job.max_attempts);
-  if (job.delay > absl::ZeroDuration()) SetDuration(*spec.mutable_delay(), job.delay);
-  if (job.timeout != absl::ZeroDuration()) SetDuration(*spec.mutable_timeout(), job.timeout);
-  return spec;
-}
 
 // Hands the replies to one request to the coroutine that has made it.
 class OwnReplier final : public Replier {
@@ -67,7 +57,10 @@ class Attempt::Lease final : public PoolLease {
       --attempt_->working_;
     }
     // This may be the last reference, and a coroutine is destroyed on its loop.
-    inbox_->Post([attempt = std::move(attempt_)] {});
+    inbox_->Post([attempt = std::move(attempt_)] {
+      // Or a lease in a task that will never start would keep the attempt for ever.
+      if (attempt->abandoned_) attempt->DestroyHandlerUnlessWorking();
+    });
   }
 
   bool Begin() override {
@@ -128,6 +121,12 @@ void Attempt::Abandon() {
   if (calls_awaited_ > 0) observer_->OnCalling(false);
   observer_ = nullptr;
   abandoned_ = true;
+  DestroyHandlerUnlessWorking();
+  // While one branch works on the pool, no other may begin a step.
+  if (task_.valid() && replay_ != nullptr) workflow().End(v1::Outcome());
+}
+
+void Attempt::DestroyHandlerUnlessWorking() {
   // This takes its queued work off the pool.
   if (!working()) task_ = {};
 }
@@ -144,24 +143,36 @@ Task<Result> Attempt::Run(const Handler& handler, std::weak_ptr<Attempt> predece
 }
 
 void Attempt::End() {
-  if (observer_ == nullptr) return;
+  if (abandoned_) return;
   Result result = task_.TakeResult();
-  if (result.ok() && effects_ == nullptr) {
+  if (replay_ != nullptr) {
+    std::optional<v1::Outcome> other = workflow().Finish(result.status());
+    if (other.has_value()) return Report(*std::move(other));
+  }
+  if (!result.ok()) return Report(replay::FailureOf(result.status()));
+  if (effects_ == nullptr) {
     return observer_->OnOutcome({.result = *std::move(result), .state = std::move(new_state_)});
   }
-  if (result.ok()) {
-    effects().set_result(*std::move(result));
-    if (new_state_.has_value()) effects().set_state(*std::move(new_state_));
-  } else {
-    effects_ = std::make_shared<v1::Outcome>();
-    v1::Failure& failure = *effects_->mutable_failure();
-    failure.set_error(std::string(result.status().message()));
-    failure.set_permanent(IsPermanent(result.status()));
-    if (const std::optional<absl::Duration> delay = RetryDelay(result.status())) {
-      SetDuration(*failure.mutable_retry_after(), *delay);
-    }
+  v1::Outcome outcome;
+  outcome.mutable_success()->set_result(*std::move(result));
+  Report(std::move(outcome));
+}
+
+void Attempt::EndFromInside(v1::Outcome outcome) {
+  if (abandoned_.exchange(true)) return;
+  // The observer may keep the attempt for a while yet.
+  DestroyHandlerUnlessWorking();
+  Report(std::move(outcome));
+}
+
+void Attempt::Report(v1::Outcome outcome) {
+  if (outcome.has_success()) {
+    v1::Success& success = *outcome.mutable_success();
+    success.mutable_follow_ups()->Swap(effects().mutable_follow_ups());
+    success.mutable_events()->Swap(effects().mutable_events());
+    if (new_state_.has_value()) success.set_state(*std::move(new_state_));
   }
-  observer_->OnOutcome({.other = std::move(effects_)});
+  observer_->OnOutcome({.other = std::make_shared<v1::Outcome>(std::move(outcome))});
 }
 
 v1::Success& Attempt::effects() {
@@ -187,6 +198,18 @@ std::optional<std::string_view> Attempt::metadata(std::string_view name) const {
   return found;
 }
 
+v1::JobSpec Attempt::SpecOf(const NewJob& job) {
+  v1::JobSpec spec;
+  spec.set_kind(std::string(job.kind));
+  spec.set_key(std::string(job.key));
+  spec.set_payload(std::string(job.payload));
+  spec.set_priority(job.priority);
+  spec.set_max_attempts(job.max_attempts);
+  if (job.delay > absl::ZeroDuration()) SetDuration(*spec.mutable_delay(), job.delay);
+  if (job.timeout != absl::ZeroDuration()) SetDuration(*spec.mutable_timeout(), job.timeout);
+  return spec;
+}
+
 void Attempt::Send(const NewJob& job) { *effects().add_follow_ups() = SpecOf(job); }
 
 Task<Result> Attempt::Call(const NewJob& job) {
@@ -197,6 +220,14 @@ Task<Result> Attempt::Call(const NewJob& job) {
 }
 
 Task<Result> Attempt::AwaitCall(internal::Request call) {
+  Task<Result> answer = AwaitAnswer(std::move(call));
+  if (replay_ != nullptr) answer = workflow().Call(std::move(answer));
+  co_return co_await std::move(answer);
+}
+
+Task<Result> Attempt::AwaitAnswer(internal::Request call) {
+  ++calls_unanswered_;
+  const absl::Cleanup answered = [this] { --calls_unanswered_; };
   internal::Reply reply = co_await Ask(std::move(call), /*waits=*/true);
   co_return ResultOf(*reply.mutable_report());
 }

@@ -4,8 +4,10 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "kernel/task.h"
@@ -15,6 +17,10 @@
 #include "services/sdk/job.h"
 
 namespace gyre {
+
+namespace replay {
+class Workflow;
+}  // namespace replay
 
 // Shared between its job and the work that it has on the pool, which cannot be stopped. Used on
 // the loop's thread.
@@ -56,18 +62,51 @@ class Attempt final : public Job,
   void Emit(std::string event) override { effects().add_events(std::move(event)); }
   Task<Result> Call(const NewJob& job) override;
 
+  // These are in attempt_workflow.cc.
+  Task<Result> Step(std::string_view name, Task<Result> work, const StepOptions& options) override;
+  std::string step_id() const override;
+  Task<absl::Status> SleepFor(std::string_view name, absl::Duration duration,
+                              const EntryOptions& options) override;
+  Task<absl::Status> SleepUntil(std::string_view name, absl::Time time,
+                                const EntryOptions& options) override;
+  Task<Result> Receive(std::string_view name, absl::Duration timeout,
+                       const EntryOptions& options) override;
+  Task<absl::Status> SendSignal(std::string_view job_id, std::string_view name,
+                                std::string_view payload, const EntryOptions& options) override;
+  Task<absl::StatusOr<ChildJob>> Spawn(const NewJob& job, const SpawnOptions& options) override;
+  Task<Result> Join(const ChildJob& child) override;
+  Task<absl::StatusOr<std::vector<std::string>>> JoinAll(
+      std::span<const ChildJob> children) override;
+  Task<absl::Status> CancelChild(const ChildJob& child) override;
+  Task<absl::StatusOr<RaceWinner>> First(std::string_view name, const RaceEntrants& entrants,
+                                         const EntryOptions& options) override;
+  Task<Result> Restart(std::string_view payload) override;
+  void Dropped(std::string_view name) override;
+
  private:
   class Lease;
   class Calling;
+  class Replay;
+  struct DeleteReplay {
+    void operator()(Replay* replay) const;
+  };
+
+  static v1::JobSpec SpecOf(const NewJob& job);
 
   Task<Result> Run(const Handler& handler, std::weak_ptr<Attempt> predecessor);
   Task<Result> AwaitCall(internal::Request call);
+  Task<Result> AwaitAnswer(internal::Request call);
   // It fills in the number.
   Task<v1::OperationResult> Operate(v1::Operation operation);
   // Gives the last reply. With `waits`, the attempt counts as waiting while the request stands.
   Task<internal::Reply> Ask(internal::Request request, bool waits);
   Task<> Durable();
   void End();
+  void EndFromInside(v1::Outcome outcome);
+  // A success gets the state, follow-ups and events.
+  void Report(v1::Outcome outcome);
+  void DestroyHandlerUnlessWorking();
+  replay::Workflow& workflow();
   v1::Success& effects();
 
   void OnResume() override;
@@ -91,8 +130,10 @@ class Attempt final : public Job,
   uint32_t calls_made_ = 0;
   uint32_t operations_made_ = 0;
   uint32_t calls_awaited_ = 0;
+  uint32_t calls_unanswered_ = 0;  // Unlike the count above, it leaves out waits for entries.
   std::atomic<bool> abandoned_ = false;
   std::atomic<int> working_ = 0;
+  std::unique_ptr<Replay, DeleteReplay> replay_;  // Null until the handler uses its history.
   Task<Result> task_;
 };
 
