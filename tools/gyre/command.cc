@@ -44,7 +44,8 @@ absl::Status UsageError(const CLI::App& app, const CLI::ParseError& error) {
 
 // CLI11 must not see these words: it would take an argument such as [a,b] for a list.
 std::vector<std::string> TakeWorkCommand(int& argc, char** argv) {
-  if (argc < 2 || std::string_view(argv[1]) != "work") return {};
+  const std::string_view name = argc < 2 ? "" : argv[1];
+  if (name != "work" && name != "step") return {};
   char** const end = argv + argc;
   char** const dashes = std::find(argv, end, std::string_view("--"));
   argc = static_cast<int>(dashes - argv);

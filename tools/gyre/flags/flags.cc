@@ -15,6 +15,7 @@
 #include "tools/gyre/console/console.h"
 #include "tools/gyre/flags/tls_flags.h"
 #include "tools/gyre/top/top_command.h"
+#include "tools/gyre/work/script_commands.h"
 #include "tools/gyre/work/work_command.h"
 
 namespace gyre {
@@ -47,6 +48,27 @@ fails for good and any other is retried; the end of its stderr is the error.
 
 Example:
   gyre work shout --concurrency 4 -- tr a-z A-Z)";
+
+constexpr char kStepFooter[] =
+    R"(After the flags comes -- COMMAND [ARGS...]. Its stdout is recorded and printed; in a later attempt
+it is printed without running the command. GYRE_STEP_ID is the same in every try. If the command
+exits with 65, or uses up --max-attempts, the step has failed for good. After any other failure
+the script is ended, and its next attempt tries the step again.
+
+Exit status: 0 done; 65 the step has failed for good; 113 the job is being cancelled.
+
+Example:
+  receipt=$(gyre step charge -- ./charge-card "$order"))";
+
+constexpr char kSleepFooter[] =
+    R"(The script may be ended meanwhile, and run again from its start.
+
+Exit status: 0 the time has passed; 113 the job is being cancelled.)";
+
+constexpr char kReceiveFooter[] =
+    R"(It prints the signal's payload. The script may be ended meanwhile, and run again from its start.
+
+Exit status: 0 a signal came; 112 none came in time; 113 the job is being cancelled.)";
 
 // CLI11 would apply the variable through the subcommands that were not chosen, over the flag.
 std::string DefaultServer() {
@@ -280,6 +302,33 @@ class Commands : public std::enable_shared_from_this<Commands> {
     command.allow_extras()->footer(kWorkFooter);
   }
 
+  // These take the command that AddWork was given.
+  void AddScriptCommands() {
+    CLI::App& step = AddEntry("step", "Inside `gyre work`: run a command once, and keep its output",
+                              [this] { return RunStep(*app_.get_subcommand("step")); });
+    Maybe(step, "--max-attempts", "N", job_.max_attempts, "How often to try it, or unlimited");
+    step.allow_extras()->footer(kStepFooter);
+
+    CLI::App& sleep = AddEntry("sleep", "Inside `gyre work`: wait, without holding a slot",
+                               [this] { return SleepCommand(entry_, sleep_); });
+    Require(sleep, "DURATION", sleep_, "Such as 30s or 14d");
+    sleep.footer(kSleepFooter);
+
+    CLI::App& receive = AddEntry("receive", "Inside `gyre work`: wait for a signal",
+                                 [this] { return ReceiveCommand(entry_, job_.timeout); });
+    Maybe(receive, "--timeout", "DURATION", job_.timeout, "The longest to wait");
+    receive.footer(kReceiveFooter);
+
+    for (CLI::App* command : {&step, &sleep, &receive}) {
+      command->add_option("--was", entry_.was, "Its name in earlier versions of the script")
+          ->type_name("OLD");
+      command->add_flag("--added", entry_.added,
+                        "Earlier versions of the script went on without it");
+    }
+    AddEntry("dropped", "Inside `gyre work`: declare that a step or wait has been removed",
+             [this] { return DroppedCommand(entry_); });
+  }
+
   void AddVersion() {
     Add("version", "Print this command's version", [this] {
       return Print(client_.json ? JsonObject().Text("version", kVersion).Line()
@@ -290,13 +339,21 @@ class Commands : public std::enable_shared_from_this<Commands> {
  private:
   using Run = std::function<absl::Status()>;
 
-  absl::Status RunWork(const CLI::App& command) {
+  absl::Status CheckProgramGiven(const CLI::App& command, const char* usage) const {
     const std::vector<std::string> extras = command.remaining();
-    if (work_.command.empty() || !extras.empty()) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          extras.empty() ? "the command is missing" : Quoted(extras[0]) + " is unexpected",
-          "; write `gyre work KIND [FLAGS] -- COMMAND [ARGS...]`"));
-    }
+    if (!work_.command.empty() && extras.empty()) return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrCat(
+        extras.empty() ? "the command is missing" : Quoted(extras[0]) + " is unexpected",
+        "; write `gyre ", usage, " [FLAGS] -- COMMAND [ARGS...]`"));
+  }
+
+  absl::Status RunStep(const CLI::App& command) {
+    if (absl::Status given = CheckProgramGiven(command, "step NAME"); !given.ok()) return given;
+    return StepCommand(entry_, job_.max_attempts, work_.command);
+  }
+
+  absl::Status RunWork(const CLI::App& command) {
+    if (absl::Status given = CheckProgramGiven(command, "work KIND"); !given.ok()) return given;
     const absl::StatusOr<absl::Duration> drain = ParseDuration(drain_);
     if (!drain.ok()) {
       return absl::InvalidArgumentError(absl::StrCat("--drain: ", drain.status().message()));
@@ -381,6 +438,14 @@ class Commands : public std::enable_shared_from_this<Commands> {
     return command;
   }
 
+  // Its output is the job's own bytes, so it has no --json.
+  CLI::App& AddEntry(const char* name, const char* description, Run run) {
+    CLI::App& command = Add(name, description, std::move(run));
+    command.remove_option(command.get_option("--json"));
+    Require(command, "NAME", entry_.name, "Its name in the job's history");
+    return command;
+  }
+
   // Bound to `value` itself, CLI11 would take an empty text for none.
   static CLI::Option* Maybe(CLI::App& command, const char* flag, const char* type,
                             std::optional<std::string>& value, const char* help) {
@@ -417,6 +482,8 @@ class Commands : public std::enable_shared_from_this<Commands> {
   uint32_t kernels_ = 0;
   WorkOptions work_;
   std::string drain_ = "25s";
+  EntryFlags entry_;
+  std::string sleep_;
   BenchOptions bench_;
   std::string bench_server_;
 };
@@ -429,6 +496,7 @@ void AddClientCommands(CLI::App& app, std::vector<std::string> work_command,
   commands->AddSubmit();
   commands->AddReads();
   commands->AddWork(std::move(work_command));
+  commands->AddScriptCommands();
   commands->AddFiltered();
   commands->AddSignal();
   commands->AddHistory();

@@ -14,7 +14,7 @@ class App;
 namespace gyre {
 
 // Parsing `app` then runs the chosen command and sets `outcome`, which must live that long.
-// `work_command` is what followed the `--` of `gyre work`.
+// `work_command` is what followed the `--` of `gyre work` or `gyre step`.
 void AddClientCommands(CLI::App& app, std::vector<std::string> work_command, absl::Status& outcome);
 
 }  // namespace gyre

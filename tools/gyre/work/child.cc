@@ -6,12 +6,15 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdio>
 #include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 
 namespace gyre {
 namespace {
 
-constexpr size_t kErrorBytes = 2048;
 constexpr absl::Duration kTimeToStop = absl::Seconds(2);
 // For the likes of `exec > >(tee log)`, whose output comes a moment after the command's exit.
 constexpr absl::Duration kTimeToClosePipes = absl::Seconds(1);
@@ -26,10 +29,11 @@ Child::Child(Loop& loop, size_t max_output_bytes)
       stderr_(loop),
       grace_(loop) {}
 
-absl::Status Child::Start(ProcessOptions options, std::string input, Callback on_end) {
+absl::Status Child::Spawn(ProcessOptions& options) {
   const std::array<Stream*, 3> ours = {&stdin_, &stdout_, &stderr_};
   std::array<Fd, 3> theirs;
   for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (number == STDIN_FILENO && in_place_) continue;
     absl::StatusOr<std::pair<Fd, Fd>> pipe = MakePipe();
     if (!pipe.ok()) return pipe.status();
     if (number == STDIN_FILENO) std::swap(pipe->first, pipe->second);
@@ -38,13 +42,13 @@ absl::Status Child::Start(ProcessOptions options, std::string input, Callback on
     theirs[number] = std::move(pipe->second);
     options.fds[number] = theirs[number].get();
   }
+  return process_.Spawn(options, [this](ExitStatus exit) { OnExit(exit); });
+}
+
+absl::Status Child::Start(ProcessOptions options, std::string input, Callback on_end) {
   options.die_with_parent = true;
   options.new_session = true;
-  absl::Status spawned = process_.Spawn(options, [this](ExitStatus exit) { OnExit(exit); });
-  if (!spawned.ok()) return spawned;
-
-  // Closing these first leaves room for the descriptors that come next.
-  theirs = {};
+  if (absl::Status spawned = Spawn(options); !spawned.ok()) return spawned;
   absl::StatusOr<GroupKiller> group = GroupKiller::For(process_.pid());
   if (!group.ok()) {
     process_.Close();
@@ -60,10 +64,36 @@ absl::Status Child::Start(ProcessOptions options, std::string input, Callback on
   return absl::OkStatus();
 }
 
+absl::Status Child::StartInPlace(const std::vector<std::string>& command, Callback on_end) {
+  in_place_ = true;
+  ProcessOptions options = {.argv = command};
+  if (absl::Status spawned = Spawn(options); !spawned.ok()) return spawned;
+  on_end_ = std::move(on_end);
+  Read(stdout_, &Child::TakeFromStdout);
+  Read(stderr_, &Child::TakeFromStderr);
+  return absl::OkStatus();
+}
+
 void Child::Stop() {
   if (!process_.running() || grace_.active()) return;
   process_.KillGroup(SIGTERM).IgnoreError();
   grace_.Start(kTimeToStop, [this] { process_.KillGroup(SIGKILL).IgnoreError(); });
+}
+
+void Child::Kill() {
+  if (in_place_) process_.Kill(SIGKILL).IgnoreError();
+  group_.reset();
+}
+
+std::string Child::Error(size_t max_stderr_bytes) const {
+  std::string error = errors_.substr(errors_.size() - std::min(errors_.size(), max_stderr_bytes));
+  absl::StripAsciiWhitespace(&error);
+  // The end of stderr may begin in the middle of a character.
+  const auto starts_character = [](char byte) { return (byte & 0xc0) != 0x80; };
+  error.erase(error.begin(), std::ranges::find_if(error, starts_character));
+  if (!error.empty() && exit_.signal == 0) return error;
+  return absl::StrCat(error, error.empty() ? "" : "\n", "the command ended with ",
+                      exit_.ToString());
 }
 
 void Child::Read(Stream& pipe, Take take) {
@@ -87,10 +117,11 @@ void Child::ReadWhatIsLeft(Stream& pipe, Take take) {
 void Child::TakeFromStdout(std::string_view bytes) {
   if (wrote_too_much()) return;
   output_ += bytes;
-  if (wrote_too_much()) group_.reset();
+  if (wrote_too_much()) Kill();
 }
 
 void Child::TakeFromStderr(std::string_view bytes) {
+  if (in_place_) std::fwrite(bytes.data(), 1, bytes.size(), stderr);
   errors_ += bytes;
   if (errors_.size() > kErrorBytes) errors_.erase(0, errors_.size() - kErrorBytes);
 }

@@ -23,20 +23,32 @@ class Child {
   // Unless it fails, `on_end` is called once the command and its group have been ended. It must not
   // destroy this.
   absl::Status Start(ProcessOptions options, std::string input, Callback on_end);
+  // The same for a command that stays in this process's group and shares its stdin. What it writes
+  // to stderr is passed on.
+  absl::Status StartInPlace(const std::vector<std::string>& command, Callback on_end);
   // SIGTERM for the group, and SIGKILL if the command outlasts a short grace.
   void Stop();
+  // SIGKILL for the group, or for the command alone if it was started in place.
+  void Kill();
+
+  // It is also the id of the command's session, unless that was started in place.
+  pid_t pid() const { return process_.pid(); }
 
   // These hold after `on_end`.
   const ExitStatus& exit() const { return exit_; }
   // If so, the command was killed for it.
   bool wrote_too_much() const { return output_.size() > max_output_bytes_; }
   std::string TakeOutput() { return std::move(output_); }
-  // At most as much as a job's error may hold.
-  const std::string& end_of_errors() const { return errors_; }
+  // The end of its stderr, and how it ended if that says too little.
+  std::string Error(size_t max_stderr_bytes = kErrorBytes) const;
 
  private:
   using Take = void (Child::*)(std::string_view);
 
+  // As much as a job's error may hold.
+  static constexpr size_t kErrorBytes = 2048;
+
+  absl::Status Spawn(ProcessOptions& options);
   void Read(Stream& pipe, Take take);
   void ReadWhatIsLeft(Stream& pipe, Take take);
   void TakeFromStdout(std::string_view bytes);
@@ -45,6 +57,7 @@ class Child {
   void End();
 
   const size_t max_output_bytes_;
+  bool in_place_ = false;
   Process process_;
   std::optional<GroupKiller> group_;
   Stream stdin_;

@@ -1,6 +1,5 @@
 #include "tools/gyre/work/command_attempt.h"
 
-#include <sysexits.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,12 +7,13 @@
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "kernel/future.h"
 #include "kernel/offload.h"
 #include "services/common/text.h"
 #include "services/json/json_writer.h"
+#include "services/protocol/times.h"
+#include "tools/gyre/work/script_terms.h"
 
 namespace gyre {
 namespace {
@@ -23,12 +23,16 @@ constexpr size_t kMaxErrorBytes = 2048;
 // What a message may hold beyond the largest payload, less some room for its other fields.
 constexpr size_t kSpareBytes = (size_t{16} << 20) - 1024;
 
-v1::Outcome Failure(std::string error, bool permanent) {
+std::string Fitted(std::string error) {
   if (!IsUtf8(error)) error = Printable(error);
   if (error.size() > kMaxErrorBytes) error.erase(0, error.size() - kMaxErrorBytes);
   while (!IsUtf8(error)) error.erase(0, 1);
+  return error;
+}
+
+v1::Outcome Failure(std::string error, bool permanent) {
   v1::Outcome outcome;
-  outcome.mutable_failure()->set_error(std::move(error));
+  outcome.mutable_failure()->set_error(Fitted(std::move(error)));
   outcome.mutable_failure()->set_permanent(permanent);
   return outcome;
 }
@@ -37,16 +41,6 @@ v1::Outcome HandBack() {
   v1::Outcome outcome;
   outcome.mutable_hand_back();
   return outcome;
-}
-
-std::string ErrorOf(const Child& child) {
-  std::string error(absl::StripAsciiWhitespace(child.end_of_errors()));
-  // The end of stderr may begin in the middle of a character.
-  const auto starts_character = [](char byte) { return (byte & 0xc0) != 0x80; };
-  error.erase(error.begin(), std::ranges::find_if(error, starts_character));
-  if (!error.empty() && child.exit().signal == 0) return error;
-  return absl::StrCat(error, error.empty() ? "" : "\n", "the command ended with ",
-                      child.exit().ToString());
 }
 
 std::string AsJson(const google::protobuf::Map<std::string, std::string>& metadata) {
@@ -62,9 +56,11 @@ std::string AsJson(const google::protobuf::Map<std::string, std::string>& metada
 
 }  // namespace
 
-CommandAttempt::CommandAttempt(Loop& loop, v1::Assignment assignment, std::filesystem::path folder,
-                               size_t max_bytes)
-    : assignment_(std::move(assignment)),
+CommandAttempt::CommandAttempt(Loop& loop, Link& link, v1::Assignment assignment,
+                               std::filesystem::path folder, size_t max_bytes)
+    : loop_(loop),
+      link_(link),
+      assignment_(std::move(assignment)),
       max_bytes_(max_bytes),
       files_(std::move(folder), max_bytes),
       child_(loop, max_bytes) {}
@@ -80,7 +76,25 @@ Task<absl::StatusOr<v1::Outcome>> CommandAttempt::Run(const std::vector<std::str
 
 void CommandAttempt::Stop() {
   stopped_ = true;
+  if (workflow_ != nullptr) workflow_->Freeze();
   child_.Stop();
+}
+
+void CommandAttempt::Serve(Fd connection, pid_t process) {
+  if (workflow_ == nullptr) {
+    // SIGTERM would run a script's traps, which would take a mere wait for the end of the job.
+    const auto kill = [this] {
+      if (!stopped_) child_.Kill();
+    };
+    workflow_ =
+        std::make_unique<ScriptWorkflow>(loop_, link_, assignment_, max_bytes_, child_.pid(), kill);
+    if (stopped_) workflow_->Freeze();
+  }
+  workflow_->Serve(std::move(connection), process);
+}
+
+void CommandAttempt::OnResult(v1::OperationResult result) {
+  if (workflow_ != nullptr) workflow_->OnResult(std::move(result));
 }
 
 Task<absl::StatusOr<v1::Outcome>> CommandAttempt::RunInFolder(
@@ -95,15 +109,31 @@ Task<absl::StatusOr<v1::Outcome>> CommandAttempt::RunInFolder(
       {.argv = command, .env = Environment()}, std::move(*assignment_.mutable_payload()),
       [resolve = ended.resolver()]() mutable { resolve(absl::OkStatus()); });
   if (!started.ok()) co_return started;
+  session_ = child_.pid();
   (co_await ended).IgnoreError();
+  session_ = 0;
+  co_return co_await Conclude();
+}
 
+Task<absl::StatusOr<v1::Outcome>> CommandAttempt::Conclude() {
+  std::optional<v1::Outcome> decided;
+  if (workflow_ != nullptr) decided = workflow_->Close();
   if (stopped_) co_return HandBack();
+  if (decided.has_value()) {
+    if (!decided->has_failure() || decided->failure().mismatch()) co_return *std::move(decided);
+    co_return co_await Offload([this, &decided] { return WithRetryAfter(*decided); });
+  }
   if (child_.wrote_too_much()) {
     co_return Failure(absl::StrCat("the result is over the limit of ", max_bytes_,
                                    " bytes; the server's --max-payload raises it"),
                       /*permanent=*/true);
   }
-  co_return co_await Offload([this] { return child_.exit().ok() ? Succeeded() : Failed(); });
+  absl::StatusOr<v1::Outcome> outcome =
+      co_await Offload([this] { return child_.exit().ok() ? Succeeded() : Failed(); });
+  if (outcome.ok() && workflow_ != nullptr && !child_.exit().ok()) {
+    workflow_->Explain(child_.exit().code, *outcome);
+  }
+  co_return outcome;
 }
 
 std::vector<std::string> CommandAttempt::Environment() const {
@@ -138,17 +168,17 @@ v1::Outcome CommandAttempt::Succeeded() {
 }
 
 v1::Outcome CommandAttempt::Failed() const {
-  if (child_.exit().code == EX_DATAERR) return Failure(ErrorOf(child_), /*permanent=*/true);
+  return WithRetryAfter(Failure(child_.Error(), child_.exit().code == kExitFailedForGood));
+}
+
+v1::Outcome CommandAttempt::WithRetryAfter(v1::Outcome outcome) const {
+  if (outcome.failure().permanent()) return outcome;
+  v1::Failure& failure = *outcome.mutable_failure();
   const absl::StatusOr<std::optional<absl::Duration>> asked = files_.ReadRetryAfter();
   if (!asked.ok()) {
-    return Failure(absl::StrCat(ErrorOf(child_), "\n", asked.status().message()),
-                   /*permanent=*/false);
-  }
-  v1::Outcome outcome = Failure(ErrorOf(child_), /*permanent=*/false);
-  if (const std::optional<absl::Duration>& delay = *asked) {
-    auto& retry_after = *outcome.mutable_failure()->mutable_retry_after();
-    retry_after.set_seconds(absl::ToInt64Seconds(*delay));
-    retry_after.set_nanos(absl::ToInt64Nanoseconds(*delay % absl::Seconds(1)));
+    failure.set_error(Fitted(absl::StrCat(failure.error(), "\n", asked.status().message())));
+  } else if (asked->has_value()) {
+    SetDuration(*failure.mutable_retry_after(), **asked);
   }
   return outcome;
 }

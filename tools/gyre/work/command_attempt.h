@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,8 @@
 #include "kernel/task.h"
 #include "tools/gyre/work/child.h"
 #include "tools/gyre/work/job_files.h"
+#include "tools/gyre/work/link.h"
+#include "tools/gyre/work/script_workflow.h"
 
 namespace gyre {
 
@@ -18,7 +21,7 @@ namespace gyre {
 class CommandAttempt {
  public:
   // `folder` is for its files, and does not exist yet.
-  CommandAttempt(Loop& loop, v1::Assignment assignment, std::filesystem::path folder,
+  CommandAttempt(Loop& loop, Link& link, v1::Assignment assignment, std::filesystem::path folder,
                  size_t max_bytes);
 
   // Gives the outcome, without its lease. An error is the worker's fault and not the job's: the
@@ -28,21 +31,33 @@ class CommandAttempt {
   // Ends the command, if it has not ended, and makes the outcome a hand-back.
   void Stop();
 
+  // Of the command while it runs, and otherwise 0.
+  pid_t session() const { return session_; }
+  // Takes the connection of a `gyre step` or the like, from a process of that session.
+  void Serve(Fd connection, pid_t process);
+  void OnResult(v1::OperationResult result);
+
   const v1::Assignment& assignment() const { return assignment_; }
   // How the command ended, if Run has given a failure that came from it.
   const ExitStatus& exit() const { return child_.exit(); }
 
  private:
   Task<absl::StatusOr<v1::Outcome>> RunInFolder(const std::vector<std::string>& command);
+  Task<absl::StatusOr<v1::Outcome>> Conclude();
   std::vector<std::string> Environment() const;
-  // These two read files.
+  // These three read files.
   v1::Outcome Succeeded();
   v1::Outcome Failed() const;
+  v1::Outcome WithRetryAfter(v1::Outcome outcome) const;
 
+  Loop& loop_;
+  Link& link_;
   v1::Assignment assignment_;
   const size_t max_bytes_;
   const JobFiles files_;
   Child child_;
+  pid_t session_ = 0;
+  std::unique_ptr<ScriptWorkflow> workflow_;  // Null unless the command has used its history.
   bool stopped_ = false;
 };
 

@@ -12,7 +12,7 @@
 namespace gyre {
 namespace {
 
-// An outcome that is larger goes alone.
+// An outcome or an operation that is larger goes alone.
 constexpr size_t kBatchBytes = size_t{1} << 20;
 
 }  // namespace
@@ -23,6 +23,7 @@ struct Link::Stream {
 
   // The link's mutex guards the rest.
   std::deque<LeaseId> unsent;
+  std::deque<std::pair<LeaseId, uint32_t>> unsent_operations;
   uint32_t slots_sent = 0;
   // Known once the server has welcomed the worker.
   std::optional<absl::Duration> heartbeat;
@@ -50,10 +51,20 @@ Link::~Link() {
   reader_.join();
 }
 
+void Link::Operate(v1::Operation operation) {
+  const std::lock_guard lock(mutex_);
+  const auto held = held_.find(IdOf(operation.lease()));
+  if (held == held_.end()) return;
+  const uint32_t number = operation.number();
+  held->second.unanswered[number] = std::move(operation);
+  if (stream_ != nullptr) stream_->unsent_operations.emplace_back(held->first, number);
+  changed_.notify_one();
+}
+
 void Link::Report(v1::Outcome outcome) {
   const std::lock_guard lock(mutex_);
   const LeaseId id = IdOf(outcome.lease());
-  held_[id] = std::move(outcome);
+  held_[id] = {.outcome = std::move(outcome)};
   if (stream_ != nullptr) stream_->unsent.push_back(id);
   changed_.notify_one();
 }
@@ -67,6 +78,11 @@ void Link::Close() {
 size_t Link::held() const {
   const std::lock_guard lock(mutex_);
   return held_.size();
+}
+
+bool Link::server_keeps_histories() const {
+  const std::lock_guard lock(mutex_);
+  return server_keeps_histories_;
 }
 
 void Link::KeepConnected() {
@@ -119,6 +135,7 @@ void Link::Take(v1::WorkResponse& response, Stream& stream) {
     const auto& heartbeat = response.welcome().heartbeat();
     stream.heartbeat = absl::Seconds(heartbeat.seconds()) + absl::Nanoseconds(heartbeat.nanos());
     stream.server_reads_tables = response.welcome().compact();
+    server_keeps_histories_ = response.welcome().workflows();
     max_bytes_ = response.welcome().max_payload_bytes();
     connection_.NoteProgress();
     ever_welcomed_ = true;
@@ -132,10 +149,18 @@ void Link::Take(v1::WorkResponse& response, Stream& stream) {
       callbacks_.on_assignment(std::move(assignment), max_bytes);
     });
   }
+  for (v1::OperationResult& result : *response.mutable_results()) Deliver(std::move(result));
   for (const v1::Revocation& revocation : response.revocations()) {
     inbox_->Post([this, revocation] { callbacks_.on_revocation(revocation); });
   }
   changed_.notify_one();
+}
+
+void Link::Deliver(v1::OperationResult result) {
+  const auto held = held_.find(IdOf(result.lease()));
+  if (held == held_.end() || held->second.unanswered.erase(result.number()) == 0) return;
+  inbox_->Post(
+      [this, result = std::move(result)]() mutable { callbacks_.on_result(std::move(result)); });
 }
 
 void Link::WriteUntilEnded(Stream& stream) {
@@ -148,7 +173,8 @@ void Link::WriteUntilEnded(Stream& stream) {
     changed_.wait(lock, [&] { return stream.ended || stream.heartbeat; });
     if (stream.ended) return;
     changed_.wait_for(lock, absl::ToChronoNanoseconds(*stream.heartbeat), [&] {
-      return stream.ended || !stream.unsent.empty() || stream.slots_sent != slots_ || finished();
+      return stream.ended || !stream.unsent.empty() || !stream.unsent_operations.empty() ||
+             stream.slots_sent != slots_ || finished();
     });
     if (stream.ended) return;
     if (finished() && stream.slots_sent == 0) break;
@@ -162,29 +188,58 @@ v1::WorkRequest Link::Greeting(Stream& stream) const {
   v1::WorkRequest request;
   *request.mutable_hello() = hello_;
   request.mutable_hello()->set_compact(true);
+  request.mutable_hello()->set_workflows(true);
   request.set_slots(stream.slots_sent = slots_);
   stream.unsent.clear();
-  for (const auto& [id, outcome] : held_) {
+  stream.unsent_operations.clear();
+  for (const auto& [id, held] : held_) {
     v1::Lease& lease = *request.mutable_hello()->add_held();
     lease.set_job(id.first);
     lease.set_number(id.second);
-    if (outcome) stream.unsent.push_back(id);
+    if (held.outcome) stream.unsent.push_back(id);
+    for (const auto& [number, operation] : held.unanswered) {
+      stream.unsent_operations.emplace_back(id, number);
+    }
   }
   return request;
 }
 
-v1::WorkRequest Link::NextBatch(Stream& stream) const {
+v1::WorkRequest Link::NextBatch(Stream& stream) {
   v1::WorkRequest request;
   if (stream.slots_sent != slots_) request.set_slots(stream.slots_sent = slots_);
   for (size_t bytes = 0; !stream.unsent.empty(); stream.unsent.pop_front()) {
     const auto held = held_.find(stream.unsent.front());
-    if (held == held_.end() || !held->second) continue;
-    bytes += held->second->ByteSizeLong();
+    if (held == held_.end() || !held->second.outcome) continue;
+    bytes += held->second.outcome->ByteSizeLong();
     if (bytes > kBatchBytes && request.outcomes_size() > 0) break;
-    *request.add_outcomes() = *held->second;
+    *request.add_outcomes() = *held->second.outcome;
   }
+  if (!stream.unsent_operations.empty()) AddOperations(stream, request);
   if (stream.server_reads_tables) Compact(request);
   return request;
+}
+
+void Link::AddOperations(Stream& stream, v1::WorkRequest& request) {
+  for (size_t bytes = request.ByteSizeLong(); !stream.unsent_operations.empty();
+       stream.unsent_operations.pop_front()) {
+    const auto& [id, number] = stream.unsent_operations.front();
+    const auto held = held_.find(id);
+    if (held == held_.end() || !held->second.unanswered.contains(number)) continue;
+    const v1::Operation& operation = held->second.unanswered.at(number);
+    if (!server_keeps_histories_) {
+      // The worker has reconnected to an older server than gave it the job.
+      v1::OperationResult refusal;
+      *refusal.mutable_lease() = operation.lease();
+      refusal.set_number(number);
+      refusal.set_code(static_cast<int>(absl::StatusCode::kUnimplemented));
+      refusal.set_message(kServerKeepsNoHistories);
+      Deliver(std::move(refusal));
+      continue;
+    }
+    bytes += operation.ByteSizeLong();
+    if (bytes > kBatchBytes && request.outcomes_size() + request.operations_size() > 0) break;
+    *request.add_operations() = operation;
+  }
 }
 
 }  // namespace gyre

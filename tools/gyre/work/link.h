@@ -1,5 +1,5 @@
 // A worker's side of the Work stream. It outlasts any one stream: it reconnects, names the leases
-// that it holds, sends heartbeats, and keeps each outcome until its receipt has come.
+// that it holds, sends heartbeats, and keeps each outcome and operation until it has been answered.
 #pragma once
 
 #include <condition_variable>
@@ -26,6 +26,8 @@ using LeaseId = std::pair<std::string, uint64_t>;
 
 inline LeaseId IdOf(const v1::Lease& lease) { return {lease.job(), lease.number()}; }
 
+inline constexpr char kServerKeepsNoHistories[] = "the server is too old for workflows; upgrade it";
+
 // Its methods are called, and its callbacks run, on one loop; threads of its own do the waiting.
 // The loop must not run again once the link has been destroyed.
 class Link {
@@ -34,6 +36,7 @@ class Link {
     // Each assignment needs one Report, revoked or not.
     std::function<void(v1::Assignment, size_t max_bytes)> on_assignment;
     std::function<void(const v1::Revocation&)> on_revocation;
+    std::function<void(v1::OperationResult)> on_result;
     // The last. It is OK after Close; otherwise the server refused the worker, broke the protocol
     // or never was there.
     std::function<void(absl::Status)> on_end;
@@ -44,15 +47,25 @@ class Link {
   // Drops the stream, and whatever has no receipt yet.
   ~Link();
 
+  // The operation gets one result, unless its lease ends or its attempt's outcome is reported
+  // first.
+  void Operate(v1::Operation operation);
   void Report(v1::Outcome outcome);
   // Asks for no more jobs, and ends the stream once every assignment has had its receipt.
   void Close();
 
   // How many assignments have no receipt.
   size_t held() const;
+  // As of the latest welcome.
+  bool server_keeps_histories() const;
 
  private:
   struct Stream;
+
+  struct Held {
+    std::optional<v1::Outcome> outcome;
+    std::map<uint32_t, v1::Operation> unanswered;  // By number.
+  };
 
   void KeepConnected();
   absl::Status RunStream(const std::shared_ptr<grpc::Channel>& channel);
@@ -60,7 +73,9 @@ class Link {
   void WriteUntilEnded(Stream& stream);
   // These need the mutex.
   v1::WorkRequest Greeting(Stream& stream) const;
-  v1::WorkRequest NextBatch(Stream& stream) const;
+  v1::WorkRequest NextBatch(Stream& stream);
+  void AddOperations(Stream& stream, v1::WorkRequest& request);
+  void Deliver(v1::OperationResult result);
   bool finished() const { return slots_ == 0 && held_.empty(); }
 
   const std::shared_ptr<Inbox> inbox_;
@@ -76,8 +91,8 @@ class Link {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   uint32_t slots_;
-  // With its outcome, once there is one.
-  std::map<LeaseId, std::optional<v1::Outcome>> held_;
+  std::map<LeaseId, Held> held_;
+  bool server_keeps_histories_ = false;
   Stream* stream_ = nullptr;
   bool dropped_ = false;
 

@@ -22,6 +22,8 @@
 #include "tools/gyre/work/link.h"
 #include "tools/gyre/work/preflight.h"
 #include "tools/gyre/work/scratch.h"
+#include "tools/gyre/work/script_listener.h"
+#include "tools/gyre/work/script_terms.h"
 
 namespace gyre {
 namespace {
@@ -63,11 +65,13 @@ class Worker {
     absl::Status caught = sigterm_.Start(SIGTERM, [this] { OnSignal(); });
     caught.Update(sigint_.Start(SIGINT, [this] { OnSignal(); }));
     if (!caught.ok()) return caught;
+    ListenToScripts();
     link_ = std::make_unique<Link>(
         loop_.inbox(), client_.server, HelloFor(options_.kind), options_.concurrency,
         Link::Callbacks{
             .on_assignment = std::bind_front(&Worker::OnAssignment, this),
             .on_revocation = std::bind_front(&Worker::OnRevocation, this),
+            .on_result = std::bind_front(&Worker::OnResult, this),
             .on_end = std::bind_front(&Worker::OnLinkEnd, this),
         });
     loop_.Run();
@@ -79,6 +83,18 @@ class Worker {
   }
 
  private:
+  // A sandbox may forbid Unix sockets, which only workflows need.
+  void ListenToScripts() {
+    const absl::Status started = scripts_.Start(std::bind_front(&Worker::OnScriptConnection, this));
+    if (started.ok()) {
+      setenv(kWorkSocketVariable, scripts_.name().c_str(), /*replace=*/1);
+      return;
+    }
+    unsetenv(kWorkSocketVariable);
+    LogWarning("commands will not be able to use `gyre step`, `sleep` or `receive`",
+               {{"reason", std::string(started.message())}});
+  }
+
   void OnAssignment(v1::Assignment assignment, size_t max_bytes) {
     if (draining_) return HandBack(assignment.lease());
     tasks_.Start(Attempt(std::move(assignment), max_bytes));
@@ -86,8 +102,8 @@ class Worker {
 
   Task<> Attempt(v1::Assignment assignment, size_t max_bytes) {
     const v1::Lease lease = assignment.lease();
-    CommandAttempt attempt(loop_, std::move(assignment), scratch_ / absl::StrCat(++attempts_made_),
-                           max_bytes);
+    CommandAttempt attempt(loop_, *link_, std::move(assignment),
+                           scratch_ / absl::StrCat(++attempts_made_), max_bytes);
     running_[IdOf(lease)] = &attempt;
     absl::StatusOr<v1::Outcome> outcome = co_await attempt.Run(options_.command);
     const bool unplanned = outcome.ok() && IsUnplannedFailure(*outcome);
@@ -133,6 +149,20 @@ class Worker {
     attempt->second->Stop();
   }
 
+  void OnResult(v1::OperationResult result) {
+    const auto attempt = running_.find(IdOf(result.lease()));
+    if (attempt != running_.end()) attempt->second->OnResult(std::move(result));
+  }
+
+  void OnScriptConnection(Fd connection, pid_t process, pid_t session) {
+    for (const auto& [id, attempt] : running_) {
+      if (attempt->session() != session) continue;
+      // A job that waits takes no slot, so more commands may run than were reserved for.
+      ReserveDescriptors(options_.concurrency + 2 * running_.size()).IgnoreError();
+      return attempt->Serve(std::move(connection), process);
+    }
+  }
+
   void OnLinkEnd(const absl::Status& status) {
     outcome_.Update(status);
     link_ended_ = draining_ = true;
@@ -171,6 +201,7 @@ class Worker {
   Signal sigterm_{loop_};
   Signal sigint_{loop_};
   Timer deadline_{loop_};
+  ScriptListener scripts_{loop_};
   std::unique_ptr<Link> link_;
   std::map<LeaseId, CommandAttempt*> running_;
   uint64_t attempts_made_ = 0;
@@ -193,6 +224,8 @@ absl::Status WorkCommand(const ClientOptions& client, const WorkOptions& options
 
   // So that a `gyre submit` inside the command reaches the same server.
   setenv("GYRE_SERVER", client.server.c_str(), /*replace=*/1);
+  // A worker that is started inside a step is not part of it.
+  unsetenv(kStepIdVariable);
   // A log that nobody reads any more is no reason to die. An ignored SIGCHLD, which a parent can
   // pass on, would lose the commands' exit statuses.
   std::signal(SIGPIPE, SIG_IGN);
