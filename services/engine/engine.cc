@@ -51,6 +51,7 @@ class Engine::Parts final : private Ownership::Holder {
     if (std::holds_alternative<Submission>(*request.body))
       return intake_.Submit(request, std::move(asker));
     if (std::holds_alternative<Completion>(*request.body)) return leases_.Complete(request, asker);
+    if (std::holds_alternative<Steps>(*request.body)) return leases_.Record(request, asker);
     const auto& ask = std::get<internal::Request>(*request.body);
     asker.defer_large = ask.defer_large();
     if (request.withdraw) return Withdraw(request.partition, ask, asker);

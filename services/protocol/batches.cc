@@ -56,6 +56,26 @@ void Describe(Is<Outcome> auto& outcome, auto& field) {
 
 void Describe(Is<Completion> auto& completion, auto& field) { field(1, completion.outcomes); }
 
+void Describe(Is<NewStep> auto& step, auto& field) {
+  field(1, step.lease.first);
+  field(2, step.lease.second);
+  field(3, step.number);
+  field(4, step.occurrence);
+  field(5, step.parallel);
+  field(6, step.took_us);
+  field(7, step.name);
+  field(8, step.result);
+  field(9, step.encoding);
+}
+
+void Describe(Is<Steps> auto& steps, auto& field) { field(1, steps.steps); }
+
+void Describe(Is<RecordedStep> auto& step, auto& field) {
+  field(1, step.recorded);
+  field(2, step.position);
+  field(3, step.generation);
+}
+
 void Describe(Is<Request> auto& request, auto& field) {
   field(1, request.number);
   field(2, request.partition);
@@ -93,6 +113,7 @@ void Describe(Is<Reply> auto& reply, auto& field) {
   field(1, reply.head);
   field(2, reply.news);
   field(3, reply.leased);
+  field(4, reply.steps);
 }
 
 class Writer {
@@ -174,6 +195,7 @@ class Reader {
     if (fields_.field() == field) ok_ = TakeAlternative<0>(body);
     if (fields_.field() == field + 1) ok_ = TakeAlternative<1>(body);
     if (fields_.field() == field + 2) ok_ = TakeAlternative<2>(body);
+    if (fields_.field() == field + 3) ok_ = TakeAlternative<3>(body);
   }
 
  private:

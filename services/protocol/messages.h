@@ -95,7 +95,36 @@ struct Completion {
   std::vector<Outcome> outcomes;
 };
 
-using RequestBody = std::variant<internal::Request, Submission, Completion>;
+// A new step that has succeeded, as in an Operation of workers.proto.
+struct NewStep {
+  LeaseKey lease;
+  uint32_t number = 0;
+  uint32_t occurrence = 0;
+  bool parallel = false;
+  uint64_t took_us = 0;
+  std::string name;
+  std::string result;
+  std::string encoding;
+};
+
+// Roughly its memory.
+inline size_t WeightOf(const NewStep& step) {
+  return sizeof(step) + step.name.size() + step.result.size() + step.encoding.size();
+}
+
+// Steps of one partition. The one reply has a RecordedStep for each.
+struct Steps {
+  std::vector<NewStep> steps;
+};
+
+struct RecordedStep {
+  // If not, there is more to it, and it must be sent again as an operation of its own.
+  bool recorded = false;
+  uint32_t position = 0;
+  uint32_t generation = 0;
+};
+
+using RequestBody = std::variant<internal::Request, Submission, Completion, Steps>;
 
 struct Request {
   // Chosen by the router that asks; each reply repeats it.
@@ -110,6 +139,7 @@ struct Reply {
   internal::Reply head;
   std::vector<JobNews> news;
   std::vector<Leased> leased;
+  std::vector<RecordedStep> steps;
 };
 
 }  // namespace gyre

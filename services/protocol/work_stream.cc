@@ -94,6 +94,22 @@ void AppendTable(std::string& encoded, std::span<const Leased> alike) {
   }
 }
 
+void AppendResult(std::string& encoded, const StepResult& result) {
+  using Result = v1::OperationResult;
+  const NestedField nested(encoded, WorkResponse::kResultsFieldNumber);
+  AppendLease(encoded, Result::kLeaseFieldNumber, result.lease);
+  ShortMessage entry, state, rest;
+  entry.Varint(v1::Entry::kPositionFieldNumber, result.step.position)
+      .Varint(v1::Entry::kTypeFieldNumber, v1::ENTRY_TYPE_STEP)
+      .Varint(v1::Entry::kStatusFieldNumber, v1::ENTRY_STATUS_SUCCEEDED);
+  state.Varint(v1::HistoryState::kEntriesFieldNumber, result.step.position + 1)
+      .Varint(v1::HistoryState::kGenerationFieldNumber, result.step.generation);
+  rest.Varint(Result::kNumberFieldNumber, result.number)
+      .Message(Result::kEntriesFieldNumber, entry)
+      .Message(Result::kStateFieldNumber, state);
+  encoded.append(rest.encoded());
+}
+
 size_t CountFields(std::string_view encoded) {
   size_t count = 0;
   for (Fields fields(encoded); fields.Next();) count += fields.has_bytes() ? 1 : 0;
@@ -173,8 +189,43 @@ absl::StatusOr<std::vector<Outcome>> TakeOutcomes(v1::WorkRequest& request,
   return outcomes;
 }
 
+std::optional<NewStep> TakeNewStep(const LeaseKey& lease, v1::Operation& operation) {
+  const v1::NewEntry& entry = operation.record();
+  if (entry.type() != v1::ENTRY_TYPE_STEP || entry.step().has_position() ||
+      entry.step().status() != v1::ENTRY_STATUS_SUCCEEDED) {
+    return {};
+  }
+  NewStep step{lease,
+               operation.number(),
+               entry.occurrence(),
+               entry.parallel(),
+               Micros(ToDuration(entry.step().took())),
+               entry.name()};
+  if (!entry.step().result().empty()) {
+    step.result = std::move(*operation.mutable_record()->mutable_step()->mutable_result());
+  }
+  step.encoding = entry.step().encoding();
+  return step;
+}
+
+v1::Operation OperationOf(const NewStep& step) {
+  v1::Operation operation;
+  WriteLease(step.lease, *operation.mutable_lease());
+  operation.set_number(step.number);
+  v1::NewEntry& entry = *operation.mutable_record();
+  entry.set_type(v1::ENTRY_TYPE_STEP);
+  entry.set_name(step.name);
+  entry.set_occurrence(step.occurrence);
+  entry.set_parallel(step.parallel);
+  entry.mutable_step()->set_status(v1::ENTRY_STATUS_SUCCEEDED);
+  entry.mutable_step()->set_result(step.result);
+  entry.mutable_step()->set_encoding(step.encoding);
+  SetDuration(*entry.mutable_step()->mutable_took(), absl::Microseconds(step.took_us));
+  return operation;
+}
+
 std::string WorkNews::Encode(bool compact) const {
-  size_t size = kLeaseBytes * (assignments.size() + recorded.size());
+  size_t size = kLeaseBytes * (assignments.size() + recorded.size() + 2 * steps.size());
   for (const Leased& leased : assignments) {
     size += leased.spec.encoded().size() + StateOf(leased).size();
   }
@@ -193,6 +244,7 @@ std::string WorkNews::Encode(bool compact) const {
   } else if (!recorded.empty()) {
     AppendLeaseTable(encoded, WorkResponse::kRecordedFieldNumber, recorded, std::identity());
   }
+  for (const StepResult& step : steps) AppendResult(encoded, step);
   rest.AppendToString(&encoded);
   return encoded;
 }

@@ -1,6 +1,7 @@
 // The messages of Work, in both of their forms. Any thread may use these.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,16 @@ size_t CountOutcomes(const v1::WorkRequest& request);
 absl::StatusOr<std::vector<Outcome>> TakeOutcomes(v1::WorkRequest& request,
                                                   std::vector<v1::Lease>& malformed);
 
+// Nothing unless it records a new step that has succeeded, in which case it may be emptied.
+std::optional<NewStep> TakeNewStep(const LeaseKey& lease, v1::Operation& operation);
+v1::Operation OperationOf(const NewStep& step);
+
+struct StepResult {
+  LeaseKey lease;
+  uint32_t number = 0;
+  RecordedStep step;
+};
+
 // A WorkResponse, before its form is chosen.
 struct WorkNews {
   std::string Encode(bool compact) const;
@@ -37,6 +48,7 @@ struct WorkNews {
   std::vector<Leased> assignments;
   // Receipts without a refusal.
   std::vector<LeaseKey> recorded;
+  std::vector<StepResult> steps;
   v1::WorkResponse rest;
 };
 

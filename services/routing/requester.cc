@@ -33,21 +33,25 @@ Requester::Requester(Service& owner, Router& router, OnAnswer on_answer)
 
 void Requester::Send(uint64_t tag, internal::Request request) {
   if (request.has_submit()) return Submit(BatchOfOne(tag, request));
-  Ask(0, tag, std::move(request));
+  Ask(0, tag, std::make_shared<RequestBody>(std::move(request)));
 }
 
 void Requester::SendTo(uint64_t member, uint64_t tag, internal::Request request) {
-  Ask(member, tag, std::move(request));
+  Ask(member, tag, std::make_shared<RequestBody>(std::move(request)));
 }
 
 void Requester::Complete(uint64_t tag, Completion completion) {
-  Ask(0, tag, std::move(completion));
+  Ask(0, tag, std::make_shared<RequestBody>(std::move(completion)));
 }
 
-void Requester::Ask(uint64_t member, uint64_t tag, RequestBody body) {
+void Requester::Record(uint64_t tag, std::shared_ptr<RequestBody> steps) {
+  Ask(0, tag, std::move(steps));
+}
+
+void Requester::Ask(uint64_t member, uint64_t tag, std::shared_ptr<RequestBody> body) {
   if (session_->closed) return;
   ++session_->unfinished;
-  router_.Send(&Router::Ask, session_, member, tag, std::make_shared<RequestBody>(std::move(body)));
+  router_.Send(&Router::Ask, session_, member, tag, std::move(body));
 }
 
 void Requester::Submit(Submission submission) {

@@ -37,6 +37,8 @@ class Requester {
   // The jobs may be of any partitions. Each is answered under its own tag.
   void Submit(Submission submission);
   void Complete(uint64_t tag, Completion completion);
+  // The body has Steps.
+  void Record(uint64_t tag, std::shared_ptr<RequestBody> steps);
 
   // Drops its requests. Submissions that have not been answered may or may not take effect.
   void Close();
@@ -47,7 +49,7 @@ class Requester {
   bool idle() const { return session_->closed || session_->unfinished == 0; }
 
  private:
-  void Ask(uint64_t member, uint64_t tag, RequestBody body);
+  void Ask(uint64_t member, uint64_t tag, std::shared_ptr<RequestBody> body);
 
   Router& router_;
   const std::shared_ptr<Session> session_;

@@ -27,12 +27,18 @@ constexpr absl::Duration kProbeEvery = absl::Milliseconds(10);
 size_t SizeOf(const RequestBody& body) {
   if (const auto* request = std::get_if<internal::Request>(&body)) return request->ByteSizeLong();
   size_t bytes = 0;
+  if (const auto* steps = std::get_if<Steps>(&body)) {
+    for (const NewStep& step : steps->steps) bytes += WeightOf(step);
+    return bytes;
+  }
   for (const Outcome& outcome : std::get<Completion>(body).outcomes) bytes += WeightOf(outcome);
   return bytes;
 }
 
 std::optional<Partition> PlaceOf(const RequestBody& body) {
   if (const auto* request = std::get_if<internal::Request>(&body)) return PartitionFor(*request);
+  if (const auto* steps = std::get_if<Steps>(&body))
+    return PartitionOf(steps->steps.front().lease.first);
   return PartitionOf(std::get<Completion>(body).outcomes.front().lease.first);
 }
 

@@ -85,6 +85,30 @@ class WorkflowsTest : public testing::Test {
     return Record(v1::ENTRY_TYPE_CHILD, name, entry);
   }
 
+  // Each is one call of the present attempt.
+  internal::Request CallOf(const std::string& payload) {
+    internal::Request request;
+    WriteLease(lease_, *request.mutable_call()->mutable_lease());
+    request.mutable_call()->set_number(operations_++);
+    *request.mutable_call()->mutable_job() = Spec("callee", "", payload);
+    return request;
+  }
+  v1::Report Call(const std::string& payload) { return cluster_.Ask(CallOf(payload)).report(); }
+  void ServeCallee() {
+    cluster_.handlers = {{"callee", [this](Job& job) -> Task<Result> {
+                            called_.emplace_back(job.payload());
+                            if (std::exchange(fails_, false)) co_return Permanent("not now");
+                            co_return std::string(job.payload());
+                          }}};
+  }
+  void NextAttempt() {
+    v1::Outcome outcome;
+    outcome.mutable_hand_back();
+    End(outcome, lease_);
+    lease_ = Lease().lease;
+    operations_ = 0;
+  }
+
   internal::Request SignalOf(const std::string& name, const std::string& payload) const {
     internal::Request request;
     request.mutable_signal()->set_id(id_);
@@ -126,6 +150,8 @@ class WorkflowsTest : public testing::Test {
   std::string id_;
   LeaseKey lease_;
   uint32_t operations_ = 0;
+  std::vector<std::string> called_;
+  bool fails_ = false;
 };
 
 TEST_F(WorkflowsTest, EachStepTakesOneCommitAndAShortHistoryLeavesNoRow) {
@@ -278,6 +304,70 @@ TEST_F(WorkflowsTest, ARewindCancelsTheChildrenThatItForgetsAndHappensOnce) {
   EXPECT_THAT(Names(), ElementsAre("a"));
   EXPECT_EQ(cluster_.Wait(child).status(), v1::JOB_STATUS_CANCELLED);
   EXPECT_EQ(StoredRows(), 1);
+}
+
+TEST_F(WorkflowsTest, ACallThatTookAnothersAnswerIsFoundOutAndThenRuns) {
+  ServeCallee();
+  Begin();
+  Call("old");
+  NextAttempt();
+  EXPECT_EQ(Call("in front").job().result(), "old");
+  EXPECT_THAT(Call("old").message(), HasSubstr("another's answer"));
+  NextAttempt();
+  EXPECT_EQ(Call("in front").job().result(), "in front");
+  EXPECT_EQ(Call("old").job().result(), "old");
+  EXPECT_THAT(called_, ElementsAre("old", "in front"));
+}
+
+TEST_F(WorkflowsTest, ACallThatWasRefusedIsMadeAgainAndTakesNoOthersAnswer) {
+  cluster_.settings.limits.max_backlog = 1;
+  Begin();
+  const std::string in_the_way = cluster_.Submit(Spec("callee")).id();
+  EXPECT_THAT(Call("a").message(), HasSubstr("--max-backlog"));
+  cluster_.Cancel(in_the_way);
+  ServeCallee();
+  cluster_.Restart();
+  Call("b");
+  NextAttempt();
+  EXPECT_EQ(Call("a").job().result(), "a");
+  EXPECT_EQ(Call("b").job().result(), "b");
+  EXPECT_THAT(called_, ElementsAre("b", "a"));
+}
+
+TEST_F(WorkflowsTest, ACalledJobThatIsRetriedByHandAnswersTheNextAttempt) {
+  ServeCallee();
+  fails_ = true;
+  Begin();
+  const std::string callee = Call("a").job().id();
+  cluster_.Retry(callee);
+  cluster_.Wait(callee);
+  NextAttempt();
+  EXPECT_EQ(Call("a").job().result(), "a");
+}
+
+TEST_F(WorkflowsTest, ALargeCallWaitsWithoutItsPayload) {
+  Begin();
+  internal::Request call = CallOf(std::string(100'000, 'x'));
+  call.set_defer_large(true);
+  const internal::Request wait = cluster_.Ask(call).deferred().request();
+  EXPECT_LT(wait.ByteSizeLong(), 100);
+  Succeed(Lease("callee").lease);
+  EXPECT_EQ(cluster_.Ask(wait).report().job().result(), "done");
+}
+
+TEST_F(WorkflowsTest, AWaitForAChildOfItsOwnActorIsRefused) {
+  Begin();
+  v1::NewEntry child;
+  *child.mutable_job() = Spec("flow", "k");
+  const uint32_t position = Record(v1::ENTRY_TYPE_CHILD, "next", child).position();
+  v1::Operation wait;
+  wait.mutable_wait()->add_positions(position);
+  EXPECT_THAT(Operate(wait).report().message(), HasSubstr("cycle"));
+  v1::Operation first;
+  first.mutable_record()->set_type(v1::ENTRY_TYPE_FIRST);
+  first.mutable_record()->set_name("race");
+  first.mutable_record()->add_children(position);
+  EXPECT_THAT(Operate(first).report().message(), HasSubstr("cycle"));
 }
 
 TEST_F(WorkflowsTest, AJobTakesOnlySoManyUnreadSignals) {

@@ -255,6 +255,11 @@ void Lifecycle::AskToEnd(LiveJob& job) {
   IsTimed(job.status) && HoldsKey(job.status) ? FallDue(job) : jobs_.Rewrite(job);
 }
 
+void Lifecycle::Interrupt(LiveJob& job, const absl::Status& reason) {
+  EndRun(job, reason);
+  Requeue(job);
+}
+
 void Lifecycle::Rewind(LiveJob& job) {
   EndRun(job, absl::AbortedError("the job was rewound"));
   internal::Workflow& workflow = *job.progress().mutable_workflow();

@@ -56,6 +56,8 @@ class Lifecycle {
 
   // Ends the job's run. With a `due_us` of 0 it is queued again at once.
   void Suspend(LiveJob& job, internal::Wakeup wakeup, uint64_t due_us);
+  // Ends the job's run at no cost to it, and queues it again.
+  void Interrupt(LiveJob& job, const absl::Status& reason);
   // Runs a job whose history has been cut short. It has not succeeded.
   void Rewind(LiveJob& job);
 

@@ -338,6 +338,18 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
   });
 }
 
+void Leases::Record(const Request& request, const Asker& asker) {
+  if (jobs_.owned(request.partition) == nullptr) return context_.Refuse(asker, Context::NotOwned());
+  const Context::Instant instant(context_);
+  Reply reply;
+  for (const NewStep& step : std::get<Steps>(*request.body).steps) {
+    const LeaseRun* run = Find(step.lease.first, step.lease.second);
+    reply.steps.push_back(run != nullptr ? workflows_.RecordAtOnce(run->job(), step)
+                                         : RecordedStep());
+  }
+  context_.replies.Add(asker, std::move(reply));
+}
+
 void Leases::PassOn(const v1::Lease& lease, Workflows::Ask ask, Asker asker) {
   const LeaseRun* asking = Find(lease);
   if (asking == nullptr) return context_.Refuse(asker, Ended());

@@ -46,6 +46,8 @@ class Leases {
 
   // The request has a Completion, and its partition is owned.
   void Complete(const Request& request, const Asker& asker) { CompleteFrom(0, request, asker, {}); }
+  // The request has Steps.
+  void Record(const Request& request, const Asker& asker);
   // For a call or an operation.
   void PassOn(const v1::Lease& lease, Workflows::Ask ask, Asker asker);
 

@@ -15,6 +15,8 @@ namespace {
 using Record = History::Record;
 
 constexpr int kMaxDepth = 64;
+// Of a job that may be held for as long as its call takes.
+constexpr size_t kMaxWaitingBytes = 1024;
 
 // A kind has no slash, so this names one actor at most.
 template <typename Job>
@@ -71,26 +73,43 @@ Task<uint32_t> Match(History& history, const v1::Call& call) {
   wanted.set_number(call.number());
   wanted.mutable_entry()->set_type(v1::ENTRY_TYPE_CALL);
   DescribeJob(call.job(), *wanted.mutable_entry());
-  const std::optional<uint32_t> position = history.follower()->MatchCall(wanted.entry());
-  if (!position.has_value()) {
+  const std::optional<Follower::Match> match = history.follower()->MatchCall(wanted.entry());
+  if (!match.has_value()) {
     const uint32_t added = AddCall(history, std::move(wanted), std::move(message));
     co_return history.follower()->called[call.number()] = added;
   }
-  const Record was = co_await history.Entry(*position);
+  const Record was = co_await history.Entry(match->position);
   Record record = was;
   record.set_attempt(wanted.attempt());
   record.set_number(wanted.number());
+  if (was.refusal() != 0) record.set_refusal(kCallAgain);
+  if (match->contested) record.set_exact(true);
   history.Replace(was, record);
-  co_return history.follower()->called[call.number()] = *position;
+  if (match->contested) {
+    const absl::Status reason = absl::AbortedError("one of its calls was given another's answer");
+    history.lifecycle.Interrupt(history.job(), reason);
+    throw Refusal{reason};
+  }
+  co_return history.follower()->called[call.number()] = match->position;
 }
 
-v1::Report ReportOf(const Record& record, const v1::Call& call) {
+// What waits for the same answer. The call's entry is on disk by the time that it is sent.
+internal::Reply WithoutPayload(const v1::Call& call) {
+  internal::Reply reply;
+  v1::Call& again = *reply.mutable_deferred()->mutable_request()->mutable_call();
+  *again.mutable_lease() = call.lease();
+  again.set_number(call.number());
+  again.mutable_job()->set_priority(call.job().priority());
+  return reply;
+}
+
+internal::Reply ReplyOf(const Record& record, const v1::Call& call) {
   const v1::Entry& entry = record.entry();
   if (record.refusal() != 0) {
     throw Refusal{{static_cast<absl::StatusCode>(record.refusal()), entry.error()}};
   }
-  v1::Report report;
-  v1::Job& job = *report.mutable_job();
+  internal::Reply reply;
+  v1::Job& job = *reply.mutable_report()->mutable_job();
   job.set_id(entry.job());
   job.set_kind(entry.kind());
   job.set_key(entry.key());
@@ -103,23 +122,27 @@ v1::Report ReportOf(const Record& record, const v1::Call& call) {
   job.set_error(entry.error());
   *job.mutable_created() = entry.started();
   *job.mutable_finished() = entry.finished();
-  return report;
+  return reply;
 }
 
 }  // namespace
 
-Task<v1::Report> AnswerCall(History& history, const v1::Call& call) {
+Task<internal::Reply> AnswerCall(History& history, const v1::Call& call, bool defer) {
   co_await history.Follow(/*calls=*/true);
   const uint32_t position = co_await Match(history, call);
   while (true) {
     const Record was = co_await history.Entry(position);
     if (was.refusal() == kCallAgain) {
+      if (call.job().kind().empty()) {
+        throw Refusal{absl::UnavailableError("a call must be made again; resume on a new stream")};
+      }
       Record record = was;
       BeginCall(history, record, Prepare(history, call.job()));
       history.Replace(was, record);
     } else if (HasEnded(was.entry())) {
-      co_return ReportOf(was, call);
+      co_return ReplyOf(was, call);
     }
+    if (defer && call.job().ByteSizeLong() > kMaxWaitingBytes) co_return WithoutPayload(call);
     Future<absl::Status> changed;
     history.follower()->Await(position, changed.resolver());
     co_await history.Pause(changed);

@@ -5,7 +5,8 @@
 
 namespace gyre {
 
-// Gives the called job once it has finished. The history has a run.
-Task<v1::Report> AnswerCall(History& history, const v1::Call& call);
+// Gives the called job once it has finished, or with `defer` perhaps a smaller request for it. The
+// history has a run.
+Task<internal::Reply> AnswerCall(History& history, const v1::Call& call, bool defer);
 
 }  // namespace gyre

@@ -85,9 +85,20 @@ Task<> BeginAfresh(History& history, Record was) {
   }
   if (history.job().status == v1::JOB_STATUS_SUCCEEDED) co_return;
   Reopen(history, record);
+  // It may have been asked for since the retry, and then went to the old job.
+  record.set_cancel(was.cancel());
+  record.set_cancelled_with_parent(was.cancelled_with_parent());
   if (was.entry().type() == v1::ENTRY_TYPE_CHILD) record.mutable_entry()->clear_job();
   history.Replace(was, record);
   Send(history, record, std::move(job));
+}
+
+// A job that was called, and has been retried by hand, answers its caller's later attempts. Not so
+// in a workflow, whose later entries may have followed from the failure.
+bool Mends(const History& history, const v1::Entry& entry, const Notice::News& news) {
+  return entry.type() == v1::ENTRY_TYPE_CALL && entry.status() != v1::ENTRY_STATUS_SUCCEEDED &&
+         news.status() == v1::ENTRY_STATUS_SUCCEEDED &&
+         history.workflow().entries() == history.workflow().calls();
 }
 
 void End(History& history, const Notice::News& news, Record& record) {
@@ -170,8 +181,8 @@ Task<> TakeNews(History& history, const Notice& notice) {
   const Record was = co_await history.Entry(position);
   LiveJob& job = history.job();
   if (job.status == v1::JOB_STATUS_SUCCEEDED || was.ticket() != notice.entry().ticket()) co_return;
-  if (HasEnded(was.entry())) co_return;
   const Notice::News& news = notice.news();
+  if (HasEnded(was.entry()) && !Mends(history, was.entry(), news)) co_return;
   if (news.replace()) co_return co_await BeginAfresh(history, was);
 
   Record record = was;

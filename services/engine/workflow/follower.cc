@@ -22,23 +22,26 @@ void Follower::Learn(const internal::EntryRecord& record) {
   const bool is_call = entry.type() == v1::ENTRY_TYPE_CALL;
   if (record.attempt() == attempt) {
     (is_call ? called : recorded)[record.number()] = entry.position();
-  } else if (is_call && (record.refusal() == 0 || record.refusal() == kCallAgain)) {
-    calls_[ActorOf(entry)].positions.push_back(entry.position());
+  } else if (is_call && record.refusal() != 0 && record.refusal() != kCallAgain) {
+    calls_[" " + ActorAndPayloadOf(entry)].positions.push_back(entry.position());
+  } else if (is_call) {
+    if (!record.exact()) calls_[ActorOf(entry)].positions.push_back(entry.position());
     calls_[ActorAndPayloadOf(entry)].positions.push_back(entry.position());
   }
 }
 
-std::optional<uint32_t> Follower::MatchCall(const v1::Entry& wanted) {
-  // Even an entry that another call has taken by its turn: the alternative is to run this twice.
-  if (const auto same = calls_.find(ActorAndPayloadOf(wanted));
-      same != calls_.end() && same->second.next < same->second.positions.size()) {
-    return *matched_.insert(same->second.positions[same->second.next++]).first;
+std::optional<Follower::Match> Follower::MatchCall(const v1::Entry& wanted) {
+  for (const std::string& name : {ActorAndPayloadOf(wanted), " " + ActorAndPayloadOf(wanted)}) {
+    const auto same = calls_.find(name);
+    if (same == calls_.end() || same->second.next == same->second.positions.size()) continue;
+    const uint32_t position = same->second.positions[same->second.next++];
+    return Match{position, !matched_.insert(position).second};
   }
   const auto similar = calls_.find(ActorOf(wanted));
   if (similar == calls_.end()) return {};
   for (Calls& calls = similar->second; calls.next < calls.positions.size();) {
     const uint32_t position = calls.positions[calls.next++];
-    if (matched_.insert(position).second) return position;
+    if (matched_.insert(position).second) return Match{position};
   }
   return {};
 }

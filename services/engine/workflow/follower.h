@@ -30,8 +30,13 @@ class Follower final : public Run::Companion {
 
   // Give it every entry, in order, before it is asked about earlier ones.
   void Learn(const internal::EntryRecord& record);
+  struct Match {
+    uint32_t position;
+    // A call with another payload has been given it, by mistake as it now turns out.
+    bool contested = false;
+  };
   // The entry of an earlier attempt that answers a call, which `wanted` describes.
-  std::optional<uint32_t> MatchCall(const v1::Entry& wanted);
+  std::optional<Match> MatchCall(const v1::Entry& wanted);
 
   // Until the entry has changed.
   void Await(uint32_t position, Waker waker) { awaiting_.emplace(position, std::move(waker)); }
@@ -45,7 +50,9 @@ class Follower final : public Run::Companion {
 
   // As in an EntryRecord.
   const uint64_t attempt;
-  bool has_learned = false;
+  // Whether it need not learn the entries of its own attempt, and the calls of earlier ones.
+  bool knows_own = false;
+  bool knows_calls = false;
   // The positions of the entries that operations and calls have, by their numbers.
   absl::flat_hash_map<uint32_t, uint32_t> recorded;
   absl::flat_hash_map<uint32_t, uint32_t> called;
@@ -61,7 +68,7 @@ class Follower final : public Run::Companion {
     size_t next = 0;
   };
 
-  // By actor, and by actor and payload.
+  // By actor; by actor and payload; and likewise those that were refused.
   absl::flat_hash_map<std::string, Calls> calls_;
   absl::flat_hash_set<uint32_t> matched_;
   std::multimap<uint32_t, Waker> awaiting_;

@@ -38,7 +38,7 @@ v1::HistoryState StateOf(const internal::Workflow& workflow) {
   v1::HistoryState state;
   state.set_entries(workflow.entries());
   state.set_generation(workflow.generation());
-  state.set_full(workflow.entries() >= kMaxEntries || workflow.bytes() >= kMaxHistoryBytes);
+  state.set_full(IsFull(workflow));
   state.set_cancelling(workflow.cancelling());
   if (!workflow.cancelled_at().empty()) state.set_cancelled_at(workflow.cancelled_at());
   return state;
@@ -93,24 +93,34 @@ Follower* History::follower() const {
   return job_->run != nullptr ? static_cast<Follower*>(job_->run->companion.get()) : nullptr;
 }
 
+void History::AddFollower() {
+  // The number of a run in a kernel would come again in the next kernel.
+  const bool leased = job_->progress().status() == v1::JOB_STATUS_RUNNING &&
+                      job_->progress().sort_key() == job_->run->number();
+  job_->run->companion =
+      std::make_unique<Follower>(leased ? job_->run->number() : context.NextTick());
+  follower()->knows_own = workflow().attempt() != follower()->attempt;
+  follower()->knows_calls = workflow().calls() == 0;
+}
+
+bool History::OpenAtOnce(LiveJob& job) {
+  locked_ = locks_.TryTake(id_);
+  if (!locked_) return false;
+  job_ = &job;
+  if (follower() == nullptr) AddFollower();
+  context.committer.Boundary();
+  return follower()->knows_own;
+}
+
 Task<> History::Follow(bool calls) {
-  if (follower() == nullptr) {
-    // The number of a run in a kernel would come again in the next kernel.
-    const bool leased = job_->progress().status() == v1::JOB_STATUS_RUNNING &&
-                        job_->progress().sort_key() == job_->run->number();
-    job_->run->companion =
-        std::make_unique<Follower>(leased ? job_->run->number() : context.NextTick());
-    follower()->has_learned =
-        workflow().calls() == 0 && workflow().attempt() != follower()->attempt;
-    calls |= workflow().attempt() == follower()->attempt;
-  }
-  if (!calls || follower()->has_learned) co_return;
+  if (follower() == nullptr) AddFollower();
+  if (follower()->knows_own && (!calls || follower()->knows_calls)) co_return;
   const auto learn = [this](const Record& record) {
     follower()->Learn(record);
     return true;
   };
   co_await ForEach(learn);
-  follower()->has_learned = true;
+  follower()->knows_own = follower()->knows_calls = true;
 }
 
 Task<Histories::Page> History::Read(HistoryLookup lookup) {

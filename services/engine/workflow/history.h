@@ -40,6 +40,9 @@ struct WorkflowTools {
 inline bool HasEnded(const v1::Entry& entry) { return entry.status() != v1::ENTRY_STATUS_PENDING; }
 // Whether it waits for news from another job.
 bool IsOpen(const v1::Entry& entry);
+inline bool IsFull(const internal::Workflow& workflow) {
+  return workflow.entries() >= kMaxEntries || workflow.bytes() >= kMaxHistoryBytes;
+}
 v1::HistoryState StateOf(const internal::Workflow& workflow);
 
 class History : public WorkflowTools {
@@ -58,6 +61,8 @@ class History : public WorkflowTools {
 
   // Takes the lock, and fetches the job. It throws NOT_FOUND if there is none.
   Task<> Open();
+  // Open and Follow in one, for the job of its run. Returns false if that would mean a wait.
+  bool OpenAtOnce(LiveJob& job);
   // Lets other requests have their turns until `woken` is resolved.
   Task<> Pause(Future<absl::Status>& woken);
 
@@ -95,6 +100,7 @@ class History : public WorkflowTools {
 
  private:
   Task<> Fetch();
+  void AddFollower();
   Task<Histories::Page> Read(HistoryLookup lookup);
   void CheckGeneration();
   void Write(const Record& record);

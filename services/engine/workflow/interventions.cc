@@ -215,6 +215,10 @@ Task<> RewindWorkflow(History& history, const v1::RewindRequest& request, uint64
   }
   Check(history.lifecycle.CheckKind(*job.kind));
 
+  if (std::ranges::any_of(orphans, [](const Record& each) { return each.entry().job().empty(); })) {
+    throw Refusal{absl::UnavailableError("one of the job's children is being started; try again")};
+  }
+
   for (const Record& orphan : orphans) SendCancel(history, orphan, internal::CANCEL_ASK);
   history.Truncate(position, gone);
   if (!keeps_cancel) {

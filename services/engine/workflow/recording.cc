@@ -94,12 +94,15 @@ Task<> AddWait(History& history, const v1::NewEntry& wanted, Record& record) {
     *entry.mutable_signals() = wanted.signals();
     const std::vector<uint32_t> children = Ascending(wanted.children());
     entry.mutable_children()->Add(children.begin(), children.end());
-    const auto is_child = [](const Record& each) {
+    bool can_end = has_timer || !entry.signals().empty() || children.empty();
+    const auto is_child = [&](const Record& each) {
+      can_end = can_end || !IsBehindOwnKey(history, each.entry());
       Require(each.entry().type() == v1::ENTRY_TYPE_CHILD, "entry ", each.entry().position(),
               " is not a child");
       return true;
     };
     co_await history.ForEach(children, is_child);
+    if (!can_end) ThrowCycle("each of its children");
   }
   Require(has_timer || !entry.signals().empty() || !entry.children().empty(), "the wait ",
           Quoted(wanted.name()), " has nothing to wait for");
@@ -148,7 +151,9 @@ Record Begin(History& history, uint32_t number, const v1::NewEntry& wanted) {
   if (wanted.type() != v1::ENTRY_TYPE_CHILD || !wanted.name().empty()) {
     CheckEntryName(wanted.name());
   }
-  if (!wanted.step().has_position()) CheckRoom(history, wanted.type());
+  if (wanted.type() != v1::ENTRY_TYPE_STEP || !wanted.step().has_position()) {
+    CheckRoom(history, wanted.type());
+  }
   Record record;
   record.set_attempt(history.follower()->attempt);
   record.set_number(number);
@@ -189,6 +194,31 @@ v1::JobSpec CheckedChild(const History& history, v1::JobSpec job, const char* wh
   absl::Status status = CheckJob(job, history.context.settings.limits);
   if (!status.ok()) throw Refusal{std::move(status)};
   return job;
+}
+
+bool RecordPlainStep(History& history, const NewStep& step, Record& record) {
+  if (step.name.empty() || step.name.size() > kMaxNameBytes || !IsUtf8(step.name) ||
+      step.encoding.size() > kMaxEncodingBytes || IsFull(history.workflow()) ||
+      step.result.size() > history.context.settings.limits.max_payload_bytes ||
+      !history.follower()->recorded.try_emplace(step.number, history.workflow().entries()).second) {
+    return false;
+  }
+  record.set_attempt(history.follower()->attempt);
+  record.set_number(step.number);
+  v1::Entry& entry = *record.mutable_entry();
+  entry.set_type(v1::ENTRY_TYPE_STEP);
+  entry.set_status(v1::ENTRY_STATUS_SUCCEEDED);
+  entry.set_name(step.name);
+  entry.set_occurrence(step.occurrence);
+  entry.set_parallel(step.parallel);
+  entry.set_result(step.result);
+  entry.set_encoding(step.encoding);
+  const uint64_t now_us = history.context.NowUs();
+  SetTime(*entry.mutable_started(), now_us - std::min(now_us, step.took_us));
+  SetTime(*entry.mutable_finished(), now_us);
+  history.Renew();
+  history.Append(record);
+  return true;
 }
 
 Task<v1::Entry> WithChildId(History& history, v1::Entry entry) {

@@ -10,6 +10,9 @@ namespace gyre {
 // Gives the entry. The history has a run, and `number` is that of the operation.
 Task<v1::Entry> RecordEntry(History& history, uint32_t number, const v1::NewEntry& wanted);
 
+// The same for a step, as `record`, unless it has been recorded before or would be refused.
+bool RecordPlainStep(History& history, const NewStep& step, History::Record& record);
+
 // Gives the entry once it has its job's id, if it is a child's.
 Task<v1::Entry> WithChildId(History& history, v1::Entry entry);
 

@@ -37,15 +37,19 @@ void CheckAwaitable(const History& history, const v1::Entry& entry) {
   if (entry.type() == v1::ENTRY_TYPE_STEP) {
     throw Refusal{absl::InvalidArgumentError("a step cannot be waited for")};
   }
-  const Spec& own = history.job().spec();
-  if (!own.key().empty() && entry.key() == own.key() && entry.kind() == own.kind()) {
-    throw Refusal{absl::FailedPreconditionError(
-        absl::StrCat("the wait would close a cycle: child ", entry.job(),
-                     " has this job's kind and key, and so cannot run before it has finished"))};
-  }
+  if (IsBehindOwnKey(history, entry)) ThrowCycle("child " + entry.job());
 }
 
-Task<Look> LookAt(History& history, const v1::Wait& wait) {
+// Adds to the entries and signals that one request has named, directly or through a first.
+void Charge(size_t& named, size_t more) {
+  named += more;
+  if (named <= kMaxPositions) return;
+  throw Refusal{absl::InvalidArgumentError(
+      absl::StrCat("the wait is over the limit of ", kMaxPositions, " entries"))};
+}
+
+Task<Look> LookAt(History& history, const v1::Wait& wait, size_t& named) {
+  Charge(named, std::max(wait.positions_size(), 1));
   Look look;
   size_t bytes = 0;
   std::vector<Record> unsettled;
@@ -65,6 +69,8 @@ Task<Look> LookAt(History& history, const v1::Wait& wait) {
   const std::vector<uint32_t> positions = Ascending(wait.positions());
   co_await history.ForEach(positions, take);
   for (Record& record : std::exchange(unsettled, {})) {
+    const size_t choices = record.entry().children_size() + record.entry().signals_size();
+    Charge(named, choices - std::min<size_t>(choices, 1));
     co_await Settle(history, record);
     HasEnded(record.entry()) ? (void)take(record) : look.pending.push_back(record.entry());
   }
@@ -77,12 +83,6 @@ void AddWait(const Look& look, WakeupBuilder& wakeup) {
   wakeup.EndWait();
 }
 
-void CheckSize(size_t positions) {
-  if (positions <= kMaxPositions) return;
-  throw Refusal{absl::InvalidArgumentError(
-      absl::StrCat("a wait for ", positions, " entries is over the limit of ", kMaxPositions))};
-}
-
 }  // namespace
 
 std::vector<uint32_t> Ascending(const google::protobuf::RepeatedField<uint32_t>& positions) {
@@ -90,6 +90,18 @@ std::vector<uint32_t> Ascending(const google::protobuf::RepeatedField<uint32_t>&
   std::ranges::sort(sorted);
   sorted.erase(std::unique(sorted.begin(), sorted.end()), sorted.end());
   return sorted;
+}
+
+bool IsBehindOwnKey(const History& history, const v1::Entry& entry) {
+  const Spec& own = history.job().spec();
+  return !HasEnded(entry) && !own.key().empty() && entry.key() == own.key() &&
+         entry.kind() == own.kind();
+}
+
+void ThrowCycle(const std::string& children) {
+  throw Refusal{absl::FailedPreconditionError(
+      absl::StrCat("the wait would close a cycle: ", children,
+                   " has this job's kind and key, and so cannot run before it has finished"))};
 }
 
 bool IsSettledHere(const v1::Entry& entry) {
@@ -149,13 +161,13 @@ Task<> Settle(History& history, Record& record) {
 }
 
 Task<v1::OperationResult> AnswerWait(History& history, const v1::Wait& wait, bool linger) {
-  CheckSize(wait.positions_size());
   co_await history.Follow(/*calls=*/false);
   Context& context = history.context;
   const int64_t until_ns = context.NowNs() + (linger ? absl::ToInt64Nanoseconds(kLinger) : 0);
   v1::OperationResult result;
   while (!MustBeTold(history)) {
-    Look look = co_await LookAt(history, wait);
+    size_t named = 0;
+    Look look = co_await LookAt(history, wait, named);
     if (look.pending.empty()) {
       for (v1::Entry& entry : look.ended) *result.add_entries() = std::move(entry);
       break;
@@ -182,14 +194,12 @@ Task<v1::OperationResult> AnswerWait(History& history, const v1::Wait& wait, boo
 }
 
 Task<> Suspend(History& history, const v1::Suspension& suspension) {
-  size_t positions = 0;
-  for (const v1::Wait& wait : suspension.waits()) positions += std::max(wait.positions_size(), 1);
-  CheckSize(positions);
+  size_t named = 0;
   WakeupBuilder wakeup;
   bool over = suspension.waits().empty();
   for (const v1::Wait& wait : suspension.waits()) {
     if (over || MustBeTold(history)) break;
-    const Look look = co_await LookAt(history, wait);
+    const Look look = co_await LookAt(history, wait, named);
     over = look.pending.empty();
     AddWait(look, wakeup);
   }

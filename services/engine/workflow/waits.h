@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "services/engine/workflow/history.h"
@@ -15,6 +16,10 @@ namespace gyre {
 
 // Each once.
 std::vector<uint32_t> Ascending(const google::protobuf::RepeatedField<uint32_t>& positions);
+
+// Whether it is a child that cannot run before the job itself has finished.
+bool IsBehindOwnKey(const History& history, const v1::Entry& entry);
+[[noreturn]] void ThrowCycle(const std::string& children);
 
 // Whether it is a pending sleep, receive or first.
 bool IsSettledHere(const v1::Entry& entry);

@@ -31,6 +31,8 @@ Task<v1::OperationResult> Operate(History& history, const v1::Operation& operati
   v1::OperationResult result;
   if (operation.has_record()) {
     v1::Entry entry = co_await RecordEntry(history, operation.number(), operation.record());
+    // The worker has it.
+    if (entry.type() == v1::ENTRY_TYPE_STEP) entry.clear_result();
     *result.add_entries() = std::move(entry);
   } else if (operation.has_read()) {
     result = co_await ReadPage(history, operation.read());
@@ -58,11 +60,8 @@ Task<Reply> Serve(History& history, const Request& request) {
     *reply.mutable_result() = std::move(result);
     co_return reply;
   }
-  if (request.has_call()) {
-    v1::Report report = co_await AnswerCall(history, request.call());
-    *reply.mutable_report() = std::move(report);
-    co_return reply;
-  }
+  if (request.has_call())
+    co_return co_await AnswerCall(history, request.call(), request.defer_large());
   if (request.has_history()) {
     std::vector<History::Record> page =
         co_await history.Page(request.history().position(), kMaxEntries);
@@ -142,6 +141,14 @@ Task<> Workflows::Respond(JobId job, std::optional<uint64_t> run, Ask ask, Respo
       EndProcess(absl::InternalError(error.what()));
     }
   }
+}
+
+RecordedStep Workflows::RecordAtOnce(LiveJob& job, const NewStep& step) {
+  History history(tools_, PartitionWith(job.id()).locks, job.id(), job.run->number(), nullptr);
+  if (!history.OpenAtOnce(job) || !RecordPlainStep(history, step, step_)) return {};
+  // The short answer cannot say this, and the long one finds the step recorded.
+  if (IsFull(history.workflow()) || history.workflow().cancelling()) return {};
+  return {true, step_.entry().position(), history.workflow().generation()};
 }
 
 void Workflows::Suspend(const LiveJob& job, std::shared_ptr<const v1::Outcome> outcome) {

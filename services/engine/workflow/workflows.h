@@ -26,6 +26,8 @@ class Workflows {
   void HandleForRun(JobId job, uint64_t run, Ask ask, Asker asker) {
     Start(job, run, std::move(ask), std::move(asker));
   }
+  // For a job that is running. It does nothing unless all is plain, and nothing need be read.
+  RecordedStep RecordAtOnce(LiveJob& job, const NewStep& step);
   // Ends the job's run, perhaps after a read.
   void Suspend(const LiveJob& job, std::shared_ptr<const v1::Outcome> outcome);
 
@@ -53,6 +55,7 @@ class Workflows {
   void RetryNext();
 
   const WorkflowTools tools_;
+  History::Record step_;                         // Kept for its memory.
   std::deque<std::pair<JobId, Asker>> retries_;  // The first is in progress.
   Part retrier_{tools_.context.engine, [this] { RetryNext(); }};
   std::array<std::unique_ptr<OfPartition>, kPartitionCount> partitions_;

@@ -170,6 +170,7 @@ void HeldLeases::Call(v1::Call call) {
   pending->place = pending;
   internal::Request request;
   *request.mutable_call() = std::move(call);
+  request.set_defer_large(true);
   pending->requester.Send(0, std::move(request));
 }
 
@@ -180,10 +181,11 @@ void HeldLeases::OnCallReply(Held& held, PendingCall& call, const Answer& answer
     return on_change_(status);
   }
   call.OnAccepted();
+  if (reply.has_deferred()) call.requester.Send(0, reply.deferred().request());
   // The worker is to hear of that as a revocation, and not as a call that has failed.
   if (absl::IsAborted(StatusOf(reply.report()))) {
     if (held.hold == nullptr) Hold(held);
-  } else if (answer.last) {
+  } else if (answer.last && !reply.has_deferred()) {
     responses_.Answer(LeaseOf(held.lease), call.number, reply.report());
     held.calls.erase(call.place);
     held.place.SetWaiting(held.waiting());

@@ -1,5 +1,6 @@
 #include "services/gateway/workers/operations.h"
 
+#include <array>
 #include <utility>
 
 #include "services/protocol/reports.h"
@@ -30,16 +31,58 @@ Operations::Operations(Broker& broker, const Taker& taker, HeldLeases& held,
       on_change_(std::move(on_change)),
       requester_(broker, broker.router(), [this](Answer& answer) { OnReply(answer); }) {}
 
-void Operations::Start(v1::Operation operation, int slots) {
-  const std::optional<LeaseKey> lease = KeyOf(operation.lease());
-  if (!lease.has_value() || !held_.InForce(*lease)) {
-    return responses_.Answer(operation.lease(), operation.number(),
-                             Refusal(absl::AbortedError("the worker does not hold the lease")));
+void Operations::Start(google::protobuf::RepeatedPtrField<v1::Operation> operations, int slots) {
+  std::vector<NewStep> steps;
+  steps.reserve(operations.size());
+  for (v1::Operation& operation : operations) {
+    const std::optional<LeaseKey> lease = KeyOf(operation.lease());
+    if (!lease.has_value() || !held_.InForce(*lease)) {
+      responses_.Answer(operation.lease(), operation.number(),
+                        Refusal(absl::AbortedError("the worker does not hold the lease")));
+    } else if (std::optional<NewStep> step = TakeNewStep(*lease, operation)) {
+      steps.push_back(*std::move(step));
+    } else {
+      SendAlone(*lease, std::move(operation), slots);
+    }
   }
+  if (!steps.empty()) SendSteps(std::move(steps));
+}
+
+void Operations::SendSteps(std::vector<NewStep> steps) {
+  std::array<uint32_t, kPartitionCount> counts{};
+  for (const NewStep& step : steps) ++counts[PartitionOf(step.lease.first)];
+  std::array<Steps*, kPartitionCount> batch_of{};
+  const uint64_t first_tag = last_tag_ + 1;
+  for (NewStep& step : steps) {
+    const Partition partition = PartitionOf(step.lease.first);
+    if (batch_of[partition] == nullptr) {
+      const auto& body = batches_[++last_tag_] = std::make_shared<RequestBody>(Steps());
+      batch_of[partition] = &std::get<Steps>(*body);
+      batch_of[partition]->steps.reserve(counts[partition]);
+    }
+    bytes_ += WeightOf(step);
+    batch_of[partition]->steps.push_back(std::move(step));
+  }
+  for (uint64_t tag = first_tag; tag <= last_tag_; ++tag) requester_.Record(tag, batches_[tag]);
+}
+
+void Operations::OnSteps(const Steps& sent, const std::vector<RecordedStep>& answers) {
+  for (size_t index = 0; index < sent.steps.size(); ++index) {
+    const NewStep& step = sent.steps[index];
+    bytes_ -= WeightOf(step);
+    if (index < answers.size() && answers[index].recorded) {
+      responses_.Record(StepResult{step.lease, step.number, answers[index]});
+    } else {
+      SendAlone(step.lease, OperationOf(step), /*slots=*/0);
+    }
+  }
+}
+
+void Operations::SendAlone(const LeaseKey& lease, v1::Operation operation, int slots) {
   // They would escape every limit, and could nest too deeply for a record around them.
   if (operation.record().has_job())
     operation.mutable_record()->mutable_job()->DiscardUnknownFields();
-  const Pending pending{.lease = *lease,
+  const Pending pending{.lease = lease,
                         .number = operation.number(),
                         .bytes = kOperationBytes + operation.ByteSizeLong(),
                         .reads = operation.has_read(),
@@ -66,6 +109,10 @@ void Operations::OnReply(Answer& answer) {
   const absl::Status status = StatusOf(answer.head().report());
   // That is no answer. On its next stream the worker sends the operation again.
   if (answer.aborted || absl::IsUnavailable(status)) return on_change_(status);
+  if (const auto batch = batches_.extract(answer.tag); !batch.empty()) {
+    OnSteps(std::get<Steps>(*batch.mapped()), answer.reply.steps);
+    return on_change_(absl::OkStatus());
+  }
   const auto found = pending_.find(answer.tag);
   Pending& pending = found->second;
   if (!answer.last) {

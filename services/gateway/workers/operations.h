@@ -4,6 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <memory>
+#include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "services/gateway/workers/held_leases.h"
@@ -21,7 +24,7 @@ class Operations {
   size_t bytes() const { return bytes_; }
 
   // At most as many waits stand as the worker has slots, since each keeps a handler in memory.
-  void Start(v1::Operation operation, int slots);
+  void Start(google::protobuf::RepeatedPtrField<v1::Operation> operations, int slots);
   void Close() { requester_.Close(); }
 
  private:
@@ -35,8 +38,12 @@ class Operations {
     bool standing = false;
   };
 
+  // One batch for each partition.
+  void SendSteps(std::vector<NewStep> steps);
+  void SendAlone(const LeaseKey& lease, v1::Operation operation, int slots);
   void SendReads();
   void OnReply(Answer& answer);
+  void OnSteps(const Steps& sent, const std::vector<RecordedStep>& answers);
 
   const Taker& taker_;
   HeldLeases& held_;
@@ -44,6 +51,7 @@ class Operations {
   absl::AnyInvocable<void(const absl::Status&)> on_change_;
   uint64_t last_tag_ = 0;
   absl::flat_hash_map<uint64_t, Pending> pending_;
+  absl::flat_hash_map<uint64_t, std::shared_ptr<RequestBody>> batches_;
   size_t bytes_ = 0;
   int lingering_ = 0;
   size_t reading_ = 0;

@@ -84,6 +84,7 @@ std::vector<LeaseKey> ResponseQueue::Shed() {
     // Unlike Clear, this gives the memory back.
     google::protobuf::RepeatedPtrField<v1::Answer>().Swap(news.rest.mutable_answers());
     google::protobuf::RepeatedPtrField<v1::OperationResult>().Swap(news.rest.mutable_results());
+    news.steps = {};
     bytes = kItemBytes * news.recorded.size() + news.rest.ByteSizeLong();
     bytes_ += bytes;
   }

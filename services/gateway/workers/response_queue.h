@@ -21,6 +21,7 @@ class ResponseQueue {
   void Welcome(v1::Welcome welcome);
   void Assign(Leased leased);
   void Record(const LeaseKey& lease) { Open(kItemBytes).recorded.push_back(lease); }
+  void Record(const StepResult& step) { Open(kItemBytes).steps.push_back(step); }
   // These four leave out a lease's id if that is absurd.
   void Refuse(const v1::Lease& lease, const std::string& refusal);
   void Revoke(const v1::Lease& lease, const std::string& reason);

@@ -63,8 +63,7 @@ void Worker::Take(v1::WorkRequest batch) {
   if (!outcomes.ok()) return End(outcomes.status());
   if (batch.has_slots()) SetSlots(static_cast<int>(batch.slots()));
   for (v1::Call& call : *batch.mutable_calls()) held_.Call(std::move(call));
-  for (v1::Operation& each : *batch.mutable_operations())
-    operations_.Start(std::move(each), slots_);
+  operations_.Start(std::move(*batch.mutable_operations()), slots_);
   for (const v1::Lease& lease : malformed) responses_.Refuse(lease, kMalformedLease);
   Complete(*std::move(outcomes));
   Changed();
