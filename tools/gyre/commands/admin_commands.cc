@@ -54,15 +54,15 @@ std::string KindTable(const v1::StatusResponse& node) {
   int width = 4;
   for (const v1::Kind& kind : node.kinds()) width = std::max<int>(width, kind.kind().size());
   std::string out = absl::StrFormat(
-      "\n%-*s  SCHEDULED    BLOCKED     QUEUED  RUNNING  WAITING  RETRYING    FAILED  SLOTS\n",
+      "\n%-*s  SCHEDULED    BLOCKED     QUEUED  RUNNING  RETRYING    FAILED  SLOTS  WAITING\n",
       width, "KIND");
   for (const v1::Kind& kind : node.kinds()) {
     const std::string mismatched =
         kind.mismatched() > 0 ? absl::StrCat("  ", kind.mismatched(), " mismatched") : "";
-    absl::StrAppendFormat(&out, "%-*s  %9d  %9d  %9d  %7d  %7d  %8d  %8d  %5d%s%s\n", width,
+    absl::StrAppendFormat(&out, "%-*s  %9d  %9d  %9d  %7d  %8d  %8d  %5d  %7d%s%s\n", width,
                           Printable(kind.kind()), kind.scheduled(), kind.blocked(), kind.queued(),
-                          kind.running(), kind.waiting(), kind.retrying(), kind.failed(),
-                          kind.worker_slots(), kind.served() ? "" : "  no worker is connected",
+                          kind.running(), kind.retrying(), kind.failed(), kind.worker_slots(),
+                          kind.waiting(), kind.served() ? "" : "  no worker is connected",
                           mismatched);
   }
   return out;
