@@ -57,7 +57,9 @@ void CheckEffects(const Flow& flow, const std::vector<v1::Entry>& entries,
 void Flow::Saw(uint32_t generation, const v1::Entry& entry) {
   const bool is_retried = entry.type() == v1::ENTRY_TYPE_STEP && entry.failures() > 0;
   if (entry.status() == v1::ENTRY_STATUS_PENDING || is_retried) return;
-  const std::string text = entry.ShortDebugString();
+  // The answer to a step's record does not have its times.
+  const std::string text = entry.type() == v1::ENTRY_TYPE_STEP ? entry.name() + entry.result()
+                                                               : entry.ShortDebugString();
   const std::string& first = ended.try_emplace({generation, entry.position()}, text).first->second;
   Require(first == text, *this, absl::StrCat("an entry ended twice: ", first, " and ", text));
 }

@@ -30,7 +30,13 @@ bool FlowAttempt::Take(const v1::OperationResult& result) {
   }
   state_.set_cancelling(result.state().cancelling());
   state_.set_cancelled_at(result.state().cancelled_at());
-  for (const v1::Entry& entry : result.entries()) {
+  const v1::NewEntry& sent = request_.operations(0).record();
+  for (v1::Entry entry : result.entries()) {
+    if (sent.type() == v1::ENTRY_TYPE_STEP) {
+      entry.set_name(sent.name());
+      entry.set_occurrence(sent.occurrence());
+      entry.set_result(sent.step().result());
+    }
     flow_.Saw(state_.generation(), entry);
     entries_.resize(std::max<size_t>(entries_.size(), entry.position() + 1));
     entries_[entry.position()] = entry;
