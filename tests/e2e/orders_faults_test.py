@@ -45,7 +45,7 @@ def ledger(gyre, monkeypatch):
 
 
 def test_an_order_is_right_with_its_worker_killed_after_every_entry(gyre):
-    server = gyre.serve("--kernels", 2, "--worker-timeout", "1s")
+    server = gyre.serve("--kernels", 2, "--worker-timeout", "2s")
     env = {"PYTHONPATH": f"{ORDERS}:{gyre.env['PYTHONPATH']}"}
     with client_of(server) as client:
         job = client.submit("order", {"card": "ada", "items": ["samovar", "tea"]})

@@ -42,6 +42,8 @@ WORKS = {
     "rename-declared": ([CALL, A, step("x", "was='b'"), CHILD, WAIT, C], "c"),
     "removal-declared": ([CALL, A, "job.dropped('b')", CHILD, WAIT, C], "c"),
     "insert-declared": ([CALL, A, step("x", "added=True"), B, CHILD, WAIT, C], "xc"),
+    "up-declared": ([CALL, A, B, CHILD, step("c", "added=True"), WAIT], "c"),
+    "down-declared": ([CALL, A, "job.dropped('b')", CHILD, WAIT, B, C], "c"),
     "job-in-front": (
         ["await job.call('counter', key='k')", "await job.spawn('counter', key='k')", *OLD],
         "c",

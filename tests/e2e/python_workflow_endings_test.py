@@ -5,7 +5,7 @@ import contextlib
 import threading
 
 import pytest
-from gyre import Cancelled, Permanent, Refused, StepFailed, Worker
+from gyre import AsyncClient, Cancelled, Permanent, Refused, StepFailed, Worker
 from harness import PATIENCE, wait_until
 from python_support import working
 from python_workflow_support import Lab
@@ -318,6 +318,45 @@ def test_a_full_history_refuses_a_step_before_it_runs_and_a_restart_goes_on(asyn
 
     assert b"history is at its limit" in lab.client.wait(lab.start(flow), PATIENCE).result
     assert 250 <= lab.ran["ran"] == lab.ran["recorded"] <= 256
+
+
+def test_one_child_too_many_fails_the_attempt_until_another_has_ended(async_lab):
+    lab = async_lab
+
+    async def flow(job):
+        for _ in range(10):
+            await asyncio.gather(*(job.spawn("unserved") for _ in range(1000)))
+        try:
+            await job.spawn("echo")
+        except Exception:
+            lab.note("caught")
+
+    job = lab.start(flow, max_attempts="unlimited")
+    assert "children" in wait_until(lambda: lab.client.get(job).errors)[0].error
+    lab.client.cancel(next(lab.client.history(job)).job)
+    lab.result(job)
+    assert len(lab.entries(job)) == 10_001 and not lab.ran
+
+
+def test_one_unread_signal_too_many_is_refused(async_lab):
+    client = async_lab.client
+    job = client.submit("unserved")
+
+    async def flood():
+        async with AsyncClient(async_lab.server.address) as sender:
+            for _ in range(50):
+                await asyncio.gather(*(sender.signal(job, "more") for _ in range(200)))
+
+    asyncio.run(flood())
+    assert refusal_of(client.signal, job, "more").code == "RESOURCE_EXHAUSTED"
+
+
+def test_a_wait_for_a_child_that_is_behind_its_parent_fails(async_lab):
+    async def flow(job):
+        if not job.payload:
+            await (await job.spawn("flow", "child", key=job.key)).result()
+
+    assert "cycle" in async_lab.failure(async_lab.start(flow, key="k")).error
 
 
 def test_an_older_server_fails_the_attempt_before_any_step_runs():
