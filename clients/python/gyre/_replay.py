@@ -29,6 +29,7 @@ _CATCH_UP_SECONDS = 5.0
 _STILL_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 0.5
 _POSITIONS_IN_A_WAIT = 10_000
+_LATEST = 1 << 63
 _PERMANENT_REFUSALS = {"INVALID_ARGUMENT", "OUT_OF_RANGE", "FAILED_PRECONDITION"}
 
 
@@ -147,7 +148,9 @@ class Replay:
         """
         if point.parallel:
             times = [(each.started if begun else each.finished, each.position) for each in entries]
-            order = max(((at.ToNanoseconds(), position) for at, position in times), default=(0, 0))
+            # A step that was recorded just now comes back without its times.
+            orders = ((at.ToNanoseconds() or _LATEST, position) for at, position in times)
+            order = max(orders, default=(0, 0))
             with self.branches.busy():
                 yield Turn(self._turns, order)
 
