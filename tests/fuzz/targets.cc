@@ -288,6 +288,15 @@ std::string ExampleCommit() {
   commit.add_states()->set_key("a");
   commit.add_progress()->set_job(1);
   commit.add_outbox_messages()->set_id(2);
+  for (const auto change :
+       {internal::HistoryRow::CHANGE_PUT_FIRST, internal::HistoryRow::CHANGE_ERASE,
+        internal::HistoryRow::CHANGE_PAYLOAD}) {
+    internal::HistoryRow& row = *commit.add_history_rows();
+    row.set_job(1);
+    row.set_change(change);
+    row.set_key("e");
+    row.set_value("f");
+  }
   commit.add_receipts()->mutable_token()->set_sender(3);
   *commit.add_accepted_runs() = ExampleRun();
   internal::RunProgress& finished = *commit.add_run_progress();
