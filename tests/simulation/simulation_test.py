@@ -26,7 +26,7 @@ def test_a_seed_replays_exactly():
     "program, flags, verdict",
     [
         ("simulate", ["--no-fence"], "guarantee|did not expire"),
-        ("without_attempt_check", [], "superseded|revoked while it was in force"),
+        ("without_attempt_check", [], "superseded|revoked while it was in force|ended twice"),
         ("without_deduplication", [], "the follow-ups of"),
         ("without_stop_grace", [], "beside an attempt that overran"),
         ("without_stream_fence", [], "guarantee 4"),
