@@ -28,9 +28,9 @@ TEST_F(LoopTest, RunsThePhasesInOrder) {
   Prepare prepare(loop_);
   Idle idle(loop_);
   Timer timer(loop_);
-  Job pending(Note("pending"));
-  Job mailbox(Note("mailbox"));
-  Job late_pending(Note("pending after poll"));
+  Chore pending(Note("pending"));
+  Chore mailbox(Note("mailbox"));
+  Chore late_pending(Note("pending after poll"));
   closed.Close(Note("close"));
   loop_.QueueMailbox(mailbox);
   loop_.SetImmediate(Note("immediate"));
@@ -76,7 +76,7 @@ TEST_F(LoopTest, AHandleMayDestroyItselfAndItsNeighbour) {
 
 TEST_F(LoopTest, PendingGetsEightMorePassesAfterPoll) {
   int runs = 0;
-  Job again([&] {
+  Chore again([&] {
     ++runs;
     loop_.QueuePending(again);
   });
@@ -168,7 +168,7 @@ class PollTimeoutTest : public LoopTest {
   Timer distant_{loop_};
   Timer timer_{loop_};
   Idle idle_{loop_};
-  Job job_{[] {}};
+  Chore job_{[] {}};
 };
 
 TEST_F(PollTimeoutTest, LastsUntilTheNearestTimerEvenAnUnreferencedOne) {
@@ -258,7 +258,7 @@ TEST(BudgetTest, EachPhaseDoesItsShareAndCarriesTheRestOverInOrder) {
     return [&log, source, i] { absl::StrAppend(&log, source, i, " "); };
   };
   std::deque<Timer> timers;
-  std::deque<Job> jobs;
+  std::deque<Chore> jobs;
   for (int i = 1; i <= 3; ++i) {
     timers.emplace_back(loop).Start(absl::ZeroDuration(), note("timer", i));
     loop.QueuePending(jobs.emplace_back(note("pending", i)));
@@ -280,7 +280,7 @@ TEST(BudgetTest, EachPhaseDoesItsShareAndCarriesTheRestOverInOrder) {
 TEST(BudgetTest, MailboxesGiveWayWhenTheirTimeIsUp) {
   SimulatedLoop sim({}, {.mailbox_time = absl::Milliseconds(3)});
   int turns = 0;
-  Job busy([&] {
+  Chore busy([&] {
     ++turns;
     sim.Block(absl::Milliseconds(1));
     sim.loop().QueueMailbox(busy);

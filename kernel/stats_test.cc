@@ -44,8 +44,8 @@ class StatsTest : public LoopFixture {
 };
 
 TEST_F(StatsTest, EachPhaseIsChargedItsCallbacksAndTheirTicks) {
-  Job pending(Busy(Seconds(2)));
-  Job mailbox(Busy(Seconds(30)));
+  Chore pending(Busy(Seconds(2)));
+  Chore mailbox(Busy(Seconds(30)));
   Idle idle(loop_);
   Prepare prepare(loop_);
   Timer closed(loop_);

@@ -28,9 +28,9 @@ class LoopFixture : public ::testing::Test {
   Loop& loop_ = sim_.loop();
 };
 
-class Job final : public Runnable {
+class Chore final : public Runnable {
  public:
-  explicit Job(Callback callback) : callback_(std::move(callback)) {}
+  explicit Chore(Callback callback) : callback_(std::move(callback)) {}
   void Run() override { callback_(); }
 
  private:

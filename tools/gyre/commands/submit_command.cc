@@ -35,7 +35,7 @@ class OneJob final : public JobFeed {
   v1::Report report_;
 };
 
-absl::Status ExplainGivingUp(const Submission& submission, const std::string& id) {
+absl::Status ExplainGivingUp(const Submitted& submission, const std::string& id) {
   const bool turned_away = absl::IsUnauthenticated(submission.status) && id.empty();
   if (submission.sent_below == 0 || turned_away) return submission.status;
   const std::string fate =
@@ -74,7 +74,7 @@ absl::Status SubmitCommand(const ClientOptions& client, const JobFlags& flags, b
     if (absl::Status status = CheckPayloadSize(api, bytes); !status.ok()) return status;
   }
   OneJob feed(*std::move(job));
-  const Submission submission = Submit(api.connection(), feed, wait);
+  const Submitted submission = Submit(api.connection(), feed, wait);
   if (!submission.status.ok()) return ExplainGivingUp(submission, feed.id());
   return PrintReport(feed.report(), client.json, wait);
 }

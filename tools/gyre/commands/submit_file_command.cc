@@ -65,7 +65,7 @@ class FileFeed final : public JobFeed {
   }
 
   // Sums up what went wrong. Giving up outranks a refusal, which outranks a failed job.
-  absl::Status Conclude(const Submission& submission) const {
+  absl::Status Conclude(const Submitted& submission) const {
     absl::Status outcome = submission.status;
     if (!outcome.ok() && submission.sent_below > 0) {
       outcome = {outcome.code(), absl::StrCat(outcome.message(), Fates(submission))};
@@ -100,7 +100,7 @@ class FileFeed final : public JobFeed {
         .Line();
   }
 
-  std::string Fates(const Submission& submission) const {
+  std::string Fates(const Submitted& submission) const {
     std::string out;
     const auto add = [&](uint64_t from, uint64_t below, const char* fate) {
       if (from == below) return;
@@ -154,7 +154,7 @@ absl::Status SubmitFileCommand(const ClientOptions& client, const std::string& p
     return {fits.code(), absl::StrCat(file->Where(file->largest_index()), ": ", fits.message())};
   }
   FileFeed feed(*file, client.json, wait);
-  const Submission submission = Submit(api.connection(), feed, wait);
+  const Submitted submission = Submit(api.connection(), feed, wait);
   ShowProgress("");
   return feed.Conclude(submission);
 }

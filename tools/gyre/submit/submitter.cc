@@ -131,7 +131,7 @@ class SubmitCall {
 
 }  // namespace
 
-Submission Submit(Connection& connection, JobFeed& feed, bool wait) {
+Submitted Submit(Connection& connection, JobFeed& feed, bool wait) {
   absl::BitGen random;
   SendWindow window(feed, wait, absl::Uniform<uint64_t>(random, 1, UINT64_MAX));
   const auto attempt = [&](const std::shared_ptr<grpc::Channel>& channel) {

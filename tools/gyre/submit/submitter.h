@@ -11,7 +11,7 @@
 
 namespace gyre {
 
-struct Submission {
+struct Submitted {
   // OK if the feed has had the last word on every job, even if that was a refusal.
   absl::Status status;
   // Otherwise, jobs below the first were accepted or refused, those from the second on were never
@@ -21,7 +21,7 @@ struct Submission {
 };
 
 // With `wait`, it returns once the jobs have finished; without, once they are accepted.
-Submission Submit(Connection& connection, JobFeed& feed, bool wait);
+Submitted Submit(Connection& connection, JobFeed& feed, bool wait);
 
 // The error that a report holds; OK if it holds a job.
 absl::Status RefusalIn(const v1::Report& report);
