@@ -11,8 +11,10 @@ lint:
   ignore_only:
     # Jobs has a List too.
     RPC_REQUEST_STANDARD_NAME:
+      - proto/gyre/v1/flow.proto
       - proto/gyre/v1/schedules.proto
     RPC_RESPONSE_STANDARD_NAME:
+      - proto/gyre/v1/flow.proto
       - proto/gyre/v1/schedules.proto
   ignore:
     - proto/gyre/internal

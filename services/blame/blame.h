@@ -14,6 +14,7 @@
 
 namespace gyre {
 
+// Unless a kind has its own --max-crashes.
 inline constexpr uint32_t kMaxStrikes = 3;
 // How long other jobs are first held up for an isolated one: to empty its process, and again to run
 // it. The other times here are in proportion, so that a simulation can shorten them all.
@@ -45,8 +46,8 @@ inline void Acquit(internal::Progress& progress) {
   progress.clear_suspicion();
 }
 
-inline bool IsConvicted(const internal::Progress& progress) {
-  return progress.blame().strikes() >= kMaxStrikes;
+inline bool IsConvicted(const internal::Progress& progress, uint32_t max_strikes = kMaxStrikes) {
+  return progress.blame().strikes() >= max_strikes;
 }
 
 // What the job takes of its process's room for suspects; see occupancy.h. 0 unless it is one.

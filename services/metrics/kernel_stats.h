@@ -95,6 +95,7 @@ struct KindStats {
   Stat attempts_failed;
   Stat attempts_timed_out;
   Stat attempts_lost;  // With their worker or kernel.
+  Stat attempts_snoozed;
 
   // Jobs by status.
   Stat scheduled;
@@ -109,6 +110,8 @@ struct KindStats {
   // Since when, by MonotonicNs, the longest-waiting queued job could have run; 0 if there is none.
   // It is negative for a job that is older than the boot.
   Stat oldest_queued_ns;
+  // Since when, by MonotonicNs, a pause has held some of its jobs; 0 if none does.
+  Stat paused_since_ns;
 
   Histogram wait;  // From when a job could run until it does.
   Histogram run;
@@ -117,12 +120,13 @@ struct KindStats {
 inline constexpr std::array kKindCounters = {
     &KindStats::submitted,          &KindStats::succeeded,          &KindStats::failed,
     &KindStats::cancelled,          &KindStats::attempts_succeeded, &KindStats::attempts_failed,
-    &KindStats::attempts_timed_out, &KindStats::attempts_lost};
+    &KindStats::attempts_timed_out, &KindStats::attempts_lost,      &KindStats::attempts_snoozed};
 inline constexpr std::array kKindGauges = {
-    &KindStats::served,   &KindStats::worker_slots, &KindStats::scheduled,
-    &KindStats::blocked,  &KindStats::queued,       &KindStats::running,
-    &KindStats::retrying, &KindStats::failed_kept,  &KindStats::cancelled_kept,
-    &KindStats::waiting,  &KindStats::mismatched,   &KindStats::oldest_queued_ns};
+    &KindStats::served,         &KindStats::worker_slots, &KindStats::scheduled,
+    &KindStats::blocked,        &KindStats::queued,       &KindStats::running,
+    &KindStats::retrying,       &KindStats::failed_kept,  &KindStats::cancelled_kept,
+    &KindStats::waiting,        &KindStats::mismatched,   &KindStats::oldest_queued_ns,
+    &KindStats::paused_since_ns};
 
 inline void KindStats::Reset(std::string_view kind) {
   ++generation;
@@ -136,7 +140,18 @@ inline void KindStats::Reset(std::string_view kind) {
   ++generation;
 }
 
+// One limit, over the whole cluster. Only the kernel that coordinates flow control has any.
+struct LimitStats {
+  // Odd while the entry is being given to another limit.
+  std::atomic<uint32_t> generation{0};
+  SharedText<64> name;
+  Stat in_use;  // Of its concurrency.
+  // Since when, by MonotonicNs, it has held jobs back; 0 if it does not.
+  Stat holding_since_ns;
+};
+
 struct KernelStats {
+  static constexpr size_t kMaxLimits = 4096;
   // That can be listed. KindRegistry limits how many are in use.
   static constexpr size_t kMaxKinds = 3072;
   static constexpr size_t kMaxPoolThreads = 1024;
@@ -157,6 +172,9 @@ struct KernelStats {
   // An entry is named before the count is raised past it, with release order.
   std::atomic<uint32_t> kind_count{0};
   std::array<KindStats, kMaxKinds> kinds;
+  // The same, except that it can fall.
+  std::atomic<uint32_t> limit_count{0};
+  std::array<LimitStats, kMaxLimits> limits;
 };
 
 }  // namespace gyre

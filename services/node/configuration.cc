@@ -25,6 +25,7 @@ Settings SettingsFrom(const internal::KernelConfig& config) {
   for (const auto& [kind, given] : config.kinds()) {
     Policy& policy = settings.policies[kind];
     if (given.max_attempts() != 0) policy.max_attempts = given.max_attempts();
+    if (given.max_crashes() != 0) policy.max_crashes = given.max_crashes();
     Override(policy.backoff, given.backoff_ns());
     policy.max_backoff = std::max(policy.max_backoff, policy.backoff);
     Override(policy.max_backoff, given.max_backoff_ns());

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "services/common/text.h"
+#include "services/protocol/times.h"
 
 namespace gyre {
 namespace {
@@ -16,7 +17,6 @@ constexpr int kMaxEffects = 10'000;
 
 // Far enough for any use, and near enough that a due time stays a valid Timestamp.
 constexpr int64_t kMaxDurationSeconds = int64_t{1000} * 366 * 24 * 3600;
-constexpr int64_t kEndOfYear9999 = 253'402'300'799;
 
 bool IsNameCharacter(char c) {
   return absl::ascii_isalnum(static_cast<unsigned char>(c)) || c == '_' || c == '.' || c == ':' ||
@@ -40,6 +40,10 @@ bool InRange(const google::protobuf::Duration& duration) {
          duration.nanos() >= 0;
 }
 
+bool IsPositive(const google::protobuf::Duration& duration) {
+  return InRange(duration) && (duration.seconds() != 0 || duration.nanos() != 0);
+}
+
 absl::Status CheckTimes(const v1::JobSpec& job) {
   if (!InRange(job.delay())) {
     return absl::InvalidArgumentError("the delay is not from 0 to 1,000 years");
@@ -47,11 +51,42 @@ absl::Status CheckTimes(const v1::JobSpec& job) {
   if (job.at().seconds() > kEndOfYear9999) {
     return absl::InvalidArgumentError("the time to start at is past the year 9999");
   }
-  const bool zero = job.timeout().seconds() == 0 && job.timeout().nanos() == 0;
-  if (job.has_timeout() && (zero || !InRange(job.timeout()))) {
+  if (job.has_timeout() && !IsPositive(job.timeout())) {
     return absl::InvalidArgumentError("the timeout must be above 0, and at most 1,000 years");
   }
+  if (!job.has_expire_after()) return absl::OkStatus();
+  if (!IsPositive(job.expire_after())) {
+    return absl::InvalidArgumentError("the expiry must be above 0, and at most 1,000 years");
+  }
+  if (ToDuration(job.expire_after()) <=
+      std::max(ToDuration(job.delay()), ToDuration(job.debounce().window()))) {
+    return absl::InvalidArgumentError(
+        "the job would expire before its delay or its debounce window has passed");
+  }
   return absl::OkStatus();
+}
+
+absl::Status CheckDebounce(const v1::JobSpec& job) {
+  const v1::Debounce& debounce = job.debounce();
+  if (debounce.key().empty()) return absl::InvalidArgumentError("a debounce needs a key");
+  if (!IsPositive(debounce.window())) {
+    return absl::InvalidArgumentError("a debounce needs a window above 0, and at most 1,000 years");
+  }
+  if (debounce.has_max_wait() &&
+      (!InRange(debounce.max_wait()) ||
+       ToDuration(debounce.max_wait()) < ToDuration(debounce.window()))) {
+    return absl::InvalidArgumentError(
+        "a debounce's longest wait must be at least its window, and at most 1,000 years");
+  }
+  if (job.start_case() != v1::JobSpec::START_NOT_SET) {
+    return absl::InvalidArgumentError("a debounced job cannot have a delay or a time as well");
+  }
+  if (!job.idempotency_key().empty()) {
+    return absl::InvalidArgumentError(
+        "a debounced job cannot have an idempotency key, since later submissions replace its "
+        "payload");
+  }
+  return CheckText("debounce key", debounce.key(), kMaxKeyBytes);
 }
 
 absl::Status CheckEffects(const v1::Success& success, const Limits& limits) {
@@ -107,6 +142,10 @@ absl::Status CheckActor(const std::string& kind, const std::string& key) {
   return status;
 }
 
+absl::Status CheckGroup(const std::string& group) {
+  return CheckText("group", group, kMaxKeyBytes);
+}
+
 absl::Status CheckJob(const v1::JobSpec& job, const Limits& limits) {
   if (job.payload().size() > limits.max_payload_bytes) {
     return TooLong("payload", job.payload().size(), limits.max_payload_bytes, kRaiseIt);
@@ -127,6 +166,8 @@ absl::Status CheckJob(const v1::JobSpec& job, const Limits& limits) {
   absl::Status status = CheckNewKind(job.kind());
   status.Update(CheckText("key", job.key(), kMaxKeyBytes));
   status.Update(CheckText("idempotency key", job.idempotency_key(), kMaxKeyBytes));
+  status.Update(CheckGroup(job.group()));
+  if (job.has_debounce()) status.Update(CheckDebounce(job));
   status.Update(CheckTimes(job));
   return status;
 }

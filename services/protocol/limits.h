@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -12,8 +13,12 @@
 namespace gyre {
 
 inline constexpr size_t kMaxKindLength = 64;
-// For keys and idempotency keys.
+// For keys, groups, idempotency keys and debounce keys.
 inline constexpr size_t kMaxKeyBytes = 512;
+// For entries and signals.
+inline constexpr size_t kMaxEntryNameBytes = 256;
+// In seconds since 1970. A later time would not be a valid Timestamp.
+inline constexpr int64_t kEndOfYear9999 = 253'402'300'799;
 
 inline constexpr size_t kMaxMetadataBytes = 4096;
 inline constexpr int kMaxPriority = 100;
@@ -31,6 +36,9 @@ struct Limits {
 // Format 1 kept the answers of calls under idempotency keys that start with this.
 inline constexpr char kCallKeyPrefix[] = "gyre.call/";
 
+// The jobs of a schedule that skips overlaps have this and its name as their idempotency key.
+inline constexpr char kScheduleKeyPrefix[] = "gyre.call/schedule/";
+
 // An error as it is stored: at most 2 KiB, and UTF-8, since it goes out as a Protobuf string.
 std::string ErrorText(const std::string& error);
 
@@ -41,6 +49,7 @@ absl::Status CheckName(const char* what, const std::string& name);
 // For a job or a worker. Jobs of a reserved kind may be in a store, so reads do not check this.
 absl::Status CheckNewKind(const std::string& kind);
 absl::Status CheckActor(const std::string& kind, const std::string& key);
+absl::Status CheckGroup(const std::string& group);
 absl::Status CheckJob(const v1::JobSpec& job, const Limits& limits);
 // `keyed` is whether the job that succeeded has an actor.
 absl::Status CheckSuccess(const v1::Success& success, bool keyed, const Limits& limits);

@@ -62,7 +62,7 @@ struct JobNews {
   uint32_t attempts = 0;
   uint64_t created_us = 0;
   uint64_t finished_us = 0;
-  Spec spec;  // For its kind, key and priority. It may lack its payload.
+  Spec spec;  // For its kind, key, group and priority. It may lack its payload.
   std::string result;
 };
 

@@ -58,6 +58,13 @@ uint64_t Hash(const internal::Request& request) {
       return PartitionOfSchedule(request.put_schedule().name());
     case internal::Request::kDeleteSchedule:
       return PartitionOfSchedule(request.delete_schedule());
+    case internal::Request::kWhy:
+      return request.why();
+    case internal::Request::kChangeFlow:
+    case internal::Request::kListFlow:
+    case internal::Request::kFollow:
+    case internal::Request::kExchange:
+      return kCoordinatorPartition;
     case internal::Request::kSync:
       return request.sync();
     // None of these has a partition of its own.
@@ -86,6 +93,7 @@ std::optional<Partition> PartitionFor(const SubmittedJob& job, const Token& toke
   const Spec& spec = job.spec;
   if (!spec.key().empty()) return HashActor(spec.kind(), spec.key()) % kPartitionCount;
   if (!spec.idempotency_key().empty()) return Fingerprint(spec) % kPartitionCount;
+  if (spec.has_debounce()) return DebounceFingerprint(spec) % kPartitionCount;
   if (token.sender == 0 || token.stream != 0) return {};
   return HashToken(token.sender, job.sequence) % kPartitionCount;
 }

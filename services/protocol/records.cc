@@ -58,6 +58,12 @@ uint64_t Fingerprint(std::string_view kind, std::string_view key,
   return XXH3_64bits_withSeed(idempotency_key.data(), idempotency_key.size(), HashActor(kind, key));
 }
 
+uint64_t DebounceFingerprint(const SpecView& job) {
+  const std::string key = job.debounce().key();
+  return XXH3_64bits_withSeed(key.data(), key.size(),
+                              ~Fingerprint(job.kind(), job.key(), job.group()));
+}
+
 bool Token::Merge(std::string_view encoded) {
   Fields fields(encoded);
   while (fields.Next()) {

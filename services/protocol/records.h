@@ -12,6 +12,7 @@
 #include "absl/time/time.h"
 #include "gyre/internal/store.pb.h"
 #include "services/common/job_id.h"
+#include "services/protocol/spec.h"
 #include "services/protocol/wire.h"
 
 namespace gyre {
@@ -42,12 +43,18 @@ inline Partition PartitionOfSchedule(std::string_view name) {
   return HashActor("", name) % kPartitionCount;
 }
 
+// Its owner is the coordinator, which keeps the settings of flow control and lends permits.
+inline constexpr Partition kCoordinatorPartition = 0;
+
 // XXH3-64 of the idempotency key, seeded with HashActor. It is stored, so it may never change.
 uint64_t Fingerprint(std::string_view kind, std::string_view key, std::string_view idempotency_key);
 template <typename Spec>
 uint64_t Fingerprint(const Spec& job) {
   return Fingerprint(job.kind(), job.key(), job.idempotency_key());
 }
+
+// The same for a debounce key, with the job's group.
+uint64_t DebounceFingerprint(const SpecView& job);
 
 // Two statuses that are stored, but that released clients could not read. They are shown as
 // SCHEDULED and as RETRYING. Like a retrying job, each holds its key and is due at its sort key.

@@ -21,6 +21,7 @@ void Describe(const Record& record, v1::JobStatus status, v1::Job& job) {
   WriteJobId(record.id(), *job.mutable_id());
   job.mutable_kind()->assign(record.spec().kind());
   if (!record.spec().key().empty()) job.mutable_key()->assign(record.spec().key());
+  if (!record.spec().group().empty()) job.mutable_group()->assign(record.spec().group());
   job.set_priority(record.spec().priority());
   SetTime(*job.mutable_created(), record.created_us());
   DescribeProgress(record.progress(), status, job);

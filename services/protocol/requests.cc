@@ -10,8 +10,6 @@
 namespace gyre {
 namespace {
 
-constexpr size_t kMaxNameBytes = 256;
-
 uint64_t RandomBits() {
   thread_local absl::BitGen bits;
   return absl::Uniform<uint64_t>(bits);
@@ -51,6 +49,12 @@ absl::StatusOr<internal::Request> WaitFor(const std::string& id) {
   return request;
 }
 
+absl::StatusOr<internal::Request> WhyOf(const std::string& id) {
+  absl::StatusOr<internal::Request> request = WaitFor(id);
+  if (request.ok()) request->set_why(request->wait());
+  return request;
+}
+
 absl::StatusOr<internal::Request> ListOf(const v1::ListRequest& filter) {
   absl::Status status = CheckActor(filter.kind().empty() ? "any" : filter.kind(), filter.key());
   if (!status.ok()) return status;
@@ -72,7 +76,7 @@ absl::Status CheckSignal(const v1::SignalRequest& signal, const Limits& limits) 
     return absl::InvalidArgumentError("a signal needs either a job's id, or a kind and a key");
   }
   if (signal.name().empty()) return absl::InvalidArgumentError("a signal's name cannot be empty");
-  absl::Status status = CheckString("signal's name", signal.name(), kMaxNameBytes);
+  absl::Status status = CheckString("signal's name", signal.name(), kMaxEntryNameBytes);
   status.Update(CheckString("idempotency key", signal.idempotency_key(), kMaxKeyBytes));
   status.Update(CheckSize("payload", signal.payload(), limits.max_payload_bytes,
                           "; the server's --max-payload raises it"));
@@ -127,7 +131,7 @@ absl::Status CheckRewind(const v1::RewindRequest& rewind) {
     return absl::InvalidArgumentError(
         "a rewind needs either the name of an entry, or its position");
   }
-  absl::Status status = CheckString("entry's name", rewind.to(), kMaxNameBytes);
+  absl::Status status = CheckString("entry's name", rewind.to(), kMaxEntryNameBytes);
   status.Update(CheckId(rewind.id()));
   return status;
 }

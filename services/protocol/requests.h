@@ -15,6 +15,7 @@ absl::Status CheckNamesActor(const std::string& kind, const std::string& key);
 
 // A request that waits for the job with this id.
 absl::StatusOr<internal::Request> WaitFor(const std::string& id);
+absl::StatusOr<internal::Request> WhyOf(const std::string& id);
 
 absl::StatusOr<internal::Request> ListOf(const v1::ListRequest& filter);
 

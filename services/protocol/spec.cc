@@ -47,6 +47,15 @@ bool SpecView::Read(std::string_view encoded) {
       case JobSpec::kMetadataFieldNumber:
         has_metadata_ = true;
         break;
+      case JobSpec::kGroupFieldNumber:
+        group_ = span;
+        break;
+      case JobSpec::kDebounceFieldNumber:
+        has_debounce_ = true;
+        break;
+      case JobSpec::kExpireAfterFieldNumber:
+        has_expire_after_ = true;
+        break;
       default:
         break;
     }
@@ -54,13 +63,25 @@ bool SpecView::Read(std::string_view encoded) {
   return fields.ok();
 }
 
-google::protobuf::Duration SpecView::timeout() const {
-  google::protobuf::Duration timeout;
+template <typename Message>
+Message SpecView::DecodeField(int field) const {
+  Message message;
   for (Fields fields(encoded()); fields.Next();) {
-    if (fields.field() == JobSpec::kTimeoutFieldNumber)
-      std::ignore = Decode(fields.bytes(), timeout);
+    if (fields.field() == field) std::ignore = Decode(fields.bytes(), message);
   }
-  return timeout;
+  return message;
+}
+
+google::protobuf::Duration SpecView::timeout() const {
+  return DecodeField<google::protobuf::Duration>(JobSpec::kTimeoutFieldNumber);
+}
+
+google::protobuf::Duration SpecView::expire_after() const {
+  return DecodeField<google::protobuf::Duration>(JobSpec::kExpireAfterFieldNumber);
+}
+
+v1::Debounce SpecView::debounce() const {
+  return DecodeField<v1::Debounce>(JobSpec::kDebounceFieldNumber);
 }
 
 void SpecView::ForEachMetadatum(

@@ -23,11 +23,14 @@ class SpecView {
   std::string_view key() const { return Text(key_); }
   std::string_view payload() const { return Text(payload_); }
   std::string_view idempotency_key() const { return Text(idempotency_key_); }
+  std::string_view group() const { return Text(group_); }
   int priority() const { return priority_; }
   uint32_t max_attempts() const { return max_attempts_; }
   bool has_start() const { return has_start_; }
   bool has_timeout() const { return has_timeout_; }
   bool has_metadata() const { return has_metadata_; }
+  bool has_debounce() const { return has_debounce_; }
+  bool has_expire_after() const { return has_expire_after_; }
   // What is encoded on either side of the payload's field.
   std::string_view before_payload() const { return {bytes_, payload_field_.start}; }
   std::string_view after_payload() const {
@@ -36,6 +39,8 @@ class SpecView {
 
   // The rest walk the bytes again.
   google::protobuf::Duration timeout() const;
+  google::protobuf::Duration expire_after() const;
+  v1::Debounce debounce() const;
   void ForEachMetadatum(
       absl::FunctionRef<void(std::string_view name, std::string_view value)> visit) const;
   // Entries that `metadata` has already win.
@@ -50,6 +55,8 @@ class SpecView {
     uint32_t size = 0;
   };
 
+  template <typename Message>
+  Message DecodeField(int field) const;
   std::string_view Text(Span span) const { return {bytes_ + span.start, span.size}; }
 
   const char* bytes_ = nullptr;
@@ -59,11 +66,14 @@ class SpecView {
   Span payload_;
   Span payload_field_;
   Span idempotency_key_;
+  Span group_;
   uint32_t max_attempts_ = 0;
   int8_t priority_ = 0;
   bool has_start_ = false;
   bool has_timeout_ = false;
   bool has_metadata_ = false;
+  bool has_debounce_ = false;
+  bool has_expire_after_ = false;
 };
 
 // Owns its bytes, which its copies share.

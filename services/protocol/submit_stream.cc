@@ -111,7 +111,8 @@ class BatchReader {
     }
     if (shared_is_good_ && row.payload.size() <= limits_.max_payload_bytes &&
         std::max(row.key.size(), row.idempotency_key.size()) <= kMaxKeyBytes &&
-        !row.idempotency_key.starts_with(kCallKeyPrefix)) {
+        !row.idempotency_key.starts_with(kCallKeyPrefix) &&
+        (row.idempotency_key.empty() || !shared_.has_debounce())) {
       batch_.jobs.push_back({.sequence = batch_.size(),
                              .spec = Spec(shared_, row.payload, row.key, row.idempotency_key)});
       return absl::OkStatus();
@@ -153,6 +154,7 @@ void AppendJob(std::string& encoded, const JobNews& news) {
   AppendTime(encoded, Job::kCreatedFieldNumber, news.created_us);
   if (IsFinished(news.status)) AppendTime(encoded, Job::kFinishedFieldNumber, news.finished_us);
   if (news.unserved) AppendVarint(encoded, Job::kUnservedFieldNumber, 1);
+  if (!news.spec.group().empty()) AppendField(encoded, Job::kGroupFieldNumber, news.spec.group());
   if (const int priority = news.spec.priority(); priority != 0) {
     AppendVarint(encoded, Job::kPriorityFieldNumber, WireFormat::ZigZagEncode32(priority));
   }

@@ -41,7 +41,8 @@ void AppendLeaseTable(std::string& encoded, int field, const Items& items, GetLe
 
 bool IsAlike(const Leased& a, const Leased& b) {
   if (a.attempt != b.attempt || a.timeout_us != b.timeout_us || a.spec.kind() != b.spec.kind() ||
-      a.spec.key().empty() != b.spec.key().empty() || a.history != b.history) {
+      a.spec.key().empty() != b.spec.key().empty() || a.history != b.history ||
+      a.spec.group() != b.spec.group()) {
     return false;
   }
   if (!a.spec.has_metadata() && !b.spec.has_metadata()) return true;
@@ -53,6 +54,7 @@ bool IsAlike(const Leased& a, const Leased& b) {
 std::string SharedPartOf(const Leased& leased) {
   Assignment shared;
   shared.mutable_kind()->assign(leased.spec.kind());
+  if (!leased.spec.group().empty()) shared.mutable_group()->assign(leased.spec.group());
   shared.set_attempt(leased.attempt);
   leased.spec.AddMetadataTo(*shared.mutable_metadata());
   SetDuration(*shared.mutable_timeout(), absl::Microseconds(leased.timeout_us));

@@ -20,6 +20,7 @@ struct Policy {
   absl::Duration backoff = absl::Seconds(1);
   absl::Duration max_backoff = absl::Hours(1);
   absl::Duration timeout = absl::Minutes(5);
+  uint32_t max_crashes = kMaxStrikes;
 };
 
 struct Settings {

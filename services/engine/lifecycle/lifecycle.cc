@@ -166,7 +166,7 @@ void Lifecycle::CheckAndSucceed(LiveJob& job, v1::Success success) {
   const Limits& limits = context_.settings.limits;
   size_t bytes = 0;
   for (v1::JobSpec& follow_up : *success.mutable_follow_ups()) {
-    InheritMetadata(job.spec(), follow_up);
+    Inherit(job.spec(), follow_up);
     bytes += follow_up.ByteSizeLong();
     // They fail the check below by now, and more copies would only take memory.
     if (bytes > limits.max_follow_up_bytes()) break;

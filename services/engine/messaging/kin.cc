@@ -2,7 +2,8 @@
 
 namespace gyre {
 
-void InheritMetadata(const Spec& parent, v1::JobSpec& job) {
+void Inherit(const Spec& parent, v1::JobSpec& job) {
+  if (!parent.group().empty() && job.group().empty()) job.mutable_group()->assign(parent.group());
   if (parent.has_metadata()) parent.AddMetadataTo(*job.mutable_metadata());
 }
 

@@ -7,7 +7,7 @@
 namespace gyre {
 
 // The job's own entries win.
-void InheritMetadata(const Spec& parent, v1::JobSpec& job);
+void Inherit(const Spec& parent, v1::JobSpec& job);
 
 internal::Notice::News AcceptanceOf(const LiveJob& job);
 // It has finished.

@@ -14,10 +14,9 @@ namespace {
 
 using Record = History::Record;
 
-constexpr size_t kMaxNameBytes = 256;
 constexpr size_t kMaxEncodingBytes = 32;
 constexpr int kMaxSignalsAwaited = 64;
-constexpr uint64_t kEndOfYear9999Us = uint64_t{253'402'300'799} * 1'000'000;
+constexpr uint64_t kEndOfYear9999Us = uint64_t{kEndOfYear9999} * 1'000'000;
 
 template <typename... Parts>
 void Require(bool holds, const Parts&... parts) {
@@ -25,8 +24,8 @@ void Require(bool holds, const Parts&... parts) {
 }
 
 void CheckEntryName(const std::string& name) {
-  if (!name.empty() && name.size() <= kMaxNameBytes && IsUtf8(name)) return;
-  Require(false, "the name ", Quoted(name), " is not 1 to ", kMaxNameBytes, " bytes of UTF-8");
+  if (!name.empty() && name.size() <= kMaxEntryNameBytes && IsUtf8(name)) return;
+  Require(false, "the name ", Quoted(name), " is not 1 to ", kMaxEntryNameBytes, " bytes of UTF-8");
 }
 
 void CheckPayload(const History& history, const std::string& payload) {
@@ -190,14 +189,15 @@ void CheckRoom(const History& history, v1::EntryType type) {
 
 v1::JobSpec CheckedChild(const History& history, v1::JobSpec job, const char* what) {
   Require(job.idempotency_key().empty(), what, " cannot have an idempotency key");
-  InheritMetadata(history.job().spec(), job);
+  Require(!job.has_debounce(), what, " cannot be debounced");
+  Inherit(history.job().spec(), job);
   absl::Status status = CheckJob(job, history.context.settings.limits);
   if (!status.ok()) throw Refusal{std::move(status)};
   return job;
 }
 
 bool RecordPlainStep(History& history, const NewStep& step, Record& record) {
-  if (step.name.empty() || step.name.size() > kMaxNameBytes || !IsUtf8(step.name) ||
+  if (step.name.empty() || step.name.size() > kMaxEntryNameBytes || !IsUtf8(step.name) ||
       step.encoding.size() > kMaxEncodingBytes || IsFull(history.workflow()) ||
       step.result.size() > history.context.settings.limits.max_payload_bytes ||
       !history.follower()->recorded.try_emplace(step.number, history.workflow().entries()).second) {
