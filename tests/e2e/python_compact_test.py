@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 
 import pytest
-from gyre import JobInfo, JobSpec, Refused, Worker
+from gyre import Debounce, JobInfo, JobSpec, Permanent, Refused, RetryAfter, Snooze, Worker
 from gyre._compact import add_jobs, job_row
 from gyre._proto import pb
 from harness import PATIENCE
@@ -133,6 +133,15 @@ VARIED = [
     (JobSpec("b", timeout=9), dict(kind="b", timeout=dict(seconds=9))),
     (JobSpec("b", metadata={"m": "1"}), dict(kind="b", metadata={"m": "1"})),
     (JobSpec("b", metadata={"m": "2"}), dict(kind="b", metadata={"m": "2"})),
+    (JobSpec("b", group="g"), dict(kind="b", group="g")),
+    (JobSpec("b", group="é"), dict(kind="b", group="é")),
+    (JobSpec("b", group="é", priority=1), dict(kind="b", group="é", priority=1)),
+    (JobSpec("b", expire_after=7), dict(kind="b", expire_after=dict(seconds=7))),
+    (
+        JobSpec("b", debounce=Debounce("d", 2, max_wait=3)),
+        dict(kind="b", debounce=dict(key="d", window=dict(seconds=2), max_wait=dict(seconds=3))),
+    ),
+    (JobSpec("b"), dict(kind="b")),
 ]
 
 
@@ -160,9 +169,16 @@ def test_neighbours_that_are_alike_share_a_table():
     ]
 
 
+def test_a_table_ends_where_the_group_changes():
+    request = pb.SubmitStreamRequest()
+    add_jobs(request, (job_row(JobSpec("a", group=group)) for group in "xxxyyx"), compact=True)
+    sizes = [(table.shared.group, len(table.payloads)) for table in request.tables]
+    assert sizes == [("x", 3), ("y", 2), ("x", 1)]
+
+
 def test_an_accepted_table_and_reports_in_one_response(scripted, bulk):
     submission = bulk()
-    submission.give(JobSpec("a", key="k", priority=5), JobSpec("b"), JobSpec("c", "payload"))
+    submission.give(JobSpec("a", key="k", priority=5), JobSpec("b"), JobSpec("c", "p", group="g"))
     stream = scripted.accept()
     read_jobs(stream, 3)
     table = accepted(2, 0) | dict(ids=[7, HIGH], statuses=[QUEUED, BLOCKED], unserved=[True, False])
@@ -170,7 +186,7 @@ def test_an_accepted_table_and_reports_in_one_response(scripted, bulk):
     first, refusal, last = submission.results()
     assert first == info("fedc000000000000", "a", "blocked", key="k", priority=5)
     assert isinstance(refusal, Refused) and refusal.code == "INVALID_ARGUMENT"
-    assert last == info("0000000000000007", "c", "queued", unserved=True)
+    assert last == info("0000000000000007", "c", "queued", unserved=True, group="g")
 
 
 def test_outcomes_in_a_table_follow_acceptances_in_either_form(scripted, bulk):
@@ -300,6 +316,44 @@ def test_a_handler_gets_assignments_of_either_form(scripted, style):
         id_of(3): ("a", "y", b"3", b"", 1, {}),
         id_of(4): ("a", "z", b"4", b"t", 2, {"m": "1"}),
     }
+
+
+def test_a_handler_gets_its_group_from_either_form(scripted):
+    with worker_of(scripted, lambda job: job.group):
+        stream, _ = welcome(scripted, compact=True)
+        table = dict(shared=dict(kind="a", group="x"), leases=leases(0, 1), payloads=[b"", b""])
+        alone = [dict(lease=lease(2), kind="a", group="y"), dict(lease=lease(3), kind="a")]
+        stream.write(tables=[table], assignments=alone)
+        outcomes, _ = read_outcomes(stream, 4)
+        stream.write(recorded=leases(*range(4)))
+    assert [outcomes[n].success.result for n in range(4)] == [b"x", b"x", b"y", b""]
+
+
+def test_several_errors_are_a_snooze_only_if_each_is(scripted):
+    no_snooze, of_job, of_group, of_kind = range(4)
+    cases = [
+        ([Snooze(-1)], (of_job, 0, False)),
+        ([Snooze(5, "kind"), Snooze(9, "group")], (of_group, 9, False)),
+        ([Snooze(9), Snooze(9, "kind")], (of_kind, 9, False)),
+        ([Snooze(9, "kind"), OSError()], (no_snooze, 9, False)),
+        ([Snooze(5), RetryAfter(9)], (no_snooze, 9, False)),
+        ([Snooze(5), Permanent()], (no_snooze, 0, True)),
+    ]
+
+    def handle(job):
+        raise ExceptionGroup("several", cases[int(job.payload)][0])
+
+    with worker_of(scripted, handle):
+        stream, _ = welcome(scripted, compact=True)
+        numbers = range(len(cases))
+        stream.write(
+            assignments=[dict(lease=lease(n), kind="a", payload=b"%d" % n) for n in numbers]
+        )
+        outcomes, _ = read_outcomes(stream, len(cases))
+        stream.write(recorded=leases(*numbers))
+    failures = [outcomes[n].failure for n in numbers]
+    sent = [(each.snooze, each.retry_after.seconds, each.permanent) for each in failures]
+    assert sent == [expected for _, expected in cases]
 
 
 ENDINGS = [

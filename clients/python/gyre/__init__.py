@@ -6,6 +6,7 @@ The names in __all__ are public. Everything else is private.
 from ._async_client import AsyncClient
 from ._async_job import AsyncChild, AsyncJob
 from ._client import Client
+from ._control_values import FlowSettings, Hold, KindSettings, Limit, Why
 from ._errors import (
     CallFailed,
     Cancelled,
@@ -19,13 +20,15 @@ from ._errors import (
     Refused,
     RetryAfter,
     Revoked,
+    ServerWarning,
     SignalFailed,
+    Snooze,
     StepFailed,
     Unavailable,
 )
 from ._job import Child, Job
 from ._security import Tls
-from ._values import AttemptError, JobInfo, JobSpec, State, Update
+from ._values import AttemptError, Debounce, JobInfo, JobSpec, State, Update
 from ._worker import Worker
 from ._workflow_values import Entry, Tree
 
@@ -39,12 +42,17 @@ __all__ = [
     "Child",
     "ChildFailed",
     "Client",
+    "Debounce",
     "Entry",
     "Error",
+    "FlowSettings",
+    "Hold",
     "Job",
     "JobFailed",
     "JobInfo",
     "JobSpec",
+    "KindSettings",
+    "Limit",
     "NotFound",
     "Overloaded",
     "Permanent",
@@ -52,13 +60,16 @@ __all__ = [
     "Refused",
     "RetryAfter",
     "Revoked",
+    "ServerWarning",
     "SignalFailed",
+    "Snooze",
     "State",
     "StepFailed",
     "Tls",
     "Tree",
     "Unavailable",
     "Update",
+    "Why",
     "Worker",
 ]
 

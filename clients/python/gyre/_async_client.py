@@ -10,6 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias, overload
 
+from ._control_requests import group_request, kind_request, limit_request
+from ._control_requests import pass_on_warnings, selection
+from ._control_values import FlowSettings, KindSettings, Why
+from ._control_values import flow_settings_of, kind_settings_of, why_of
 from ._errors import Error, Unavailable, error_of_call
 from ._proto import Message, pb
 from ._requests import ClientBase, Request, Window
@@ -174,6 +178,69 @@ class AsyncClient(ClientBase):
                 await asyncio.sleep(await loop.run_in_executor(reader, tries.pause_or_raise, news))
         finally:
             reader.shutdown(wait=False)
+
+    async def why(self, job: JobInfo | str) -> Why:
+        """See Client.why."""
+        return why_of(await self._ask("Jobs/Why", pb.WhyRequest(id=id_of(job))))
+
+    async def set_limit(
+        self,
+        name: str,
+        kinds: str | Iterable[str],
+        *,
+        group: str | None = None,
+        each_group: bool = False,
+        concurrency: int | None = None,
+        rate: int | None = None,
+        per: float | timedelta | None = None,
+        burst: int | None = None,
+    ) -> None:
+        """See Client.set_limit."""
+        request = limit_request(name, kinds, group, each_group, concurrency, rate, per, burst)
+        pass_on_warnings(await self._ask("Flow/SetLimit", request))
+
+    async def remove_limit(self, name: str) -> None:
+        """See Client.remove_limit."""
+        await self._ask("Flow/RemoveLimit", pb.RemoveLimitRequest(name=name))
+
+    async def set_group(self, group: str, *, weight: int) -> None:
+        """See Client.set_group."""
+        await self._ask("Flow/SetGroup", group_request(group, weight))
+
+    async def set_kind(
+        self,
+        kind: str,
+        *,
+        max_attempts: int | Literal["unlimited"] | None = None,
+        backoff: float | timedelta | None = None,
+        max_backoff: float | timedelta | None = None,
+        timeout: float | timedelta | None = None,
+        max_crashes: int | None = None,
+        clear: bool = False,
+    ) -> KindSettings:
+        """See Client.set_kind."""
+        spans = dict(backoff=backoff, max_backoff=max_backoff, timeout=timeout)
+        request = kind_request(kind, max_attempts, max_crashes, clear, **spans)
+        response = await self._ask("Flow/SetKind", request)
+        pass_on_warnings(response)
+        return kind_settings_of(response.settings)
+
+    async def pause(self, *, kind: str = "", group: str | None = None) -> None:
+        """See Client.pause."""
+        request = pb.PauseRequest(selection=selection(kind, group))
+        pass_on_warnings(await self._ask("Flow/Pause", request))
+
+    async def resume(self, *, kind: str = "", group: str | None = None) -> None:
+        """See Client.resume."""
+        request = pb.ResumeRequest(selection=selection(kind, group))
+        pass_on_warnings(await self._ask("Flow/Resume", request))
+
+    async def flow_settings(self) -> FlowSettings:
+        """See Client.flow_settings."""
+        pages = [await self._ask("Flow/List", pb.ListFlowRequest())]
+        while token := pages[-1].next_page_token:
+            pages.append(await self._ask("Flow/List", pb.ListFlowRequest(page_token=token)))
+        return flow_settings_of(pages)
 
     async def _ask(self, method: str, message: Message, timeout: float = math.inf) -> Message:
         request = Request(self._tries(), method, message, timeout)

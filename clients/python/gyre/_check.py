@@ -78,7 +78,7 @@ def _rehearse(
     )
     number = max(job.attempt, 1)
     assignment = Assignment(
-        (job.id, 0), job.kind, job.key, job.payload, state, number, job.metadata, history
+        (job.id, 0), job.kind, job.key, job.payload, state, number, job.metadata, history, job.group
     )
     attempt, playback = Attempt(assignment, _MAX_BYTES, workflows=True), Playback(entries)
     runner.start(playback, [attempt])
@@ -90,6 +90,8 @@ def _rehearse(
     assert outcome is not None
     if isinstance(outcome, Success) or not outcome.HasField("failure"):
         return Verdict(job, "ok")
+    if outcome.failure.snooze:
+        return Verdict(job, "unknown", "the handler snoozed before it had reached every entry")
     reason = outcome.failure.error
     if playback.guess:
         reason += f" (if {playback.guess} gives nothing)"

@@ -9,6 +9,10 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Literal, overload
 
+from ._control_requests import group_request, kind_request, limit_request
+from ._control_requests import pass_on_warnings, selection
+from ._control_values import FlowSettings, KindSettings, Why
+from ._control_values import flow_settings_of, kind_settings_of, why_of
 from ._errors import Error
 from ._proto import Message, pb
 from ._requests import ClientBase, Request, Window
@@ -170,6 +174,79 @@ class Client(ClientBase):
             finally:
                 call.cancel()
             time.sleep(tries.pause_or_raise(news))
+
+    def why(self, job: JobInfo | str) -> Why:
+        """Says what a job is waiting for."""
+        return why_of(self._ask("Jobs/Why", pb.WhyRequest(id=id_of(job))))
+
+    def set_limit(
+        self,
+        name: str,
+        kinds: str | Iterable[str],
+        *,
+        group: str | None = None,
+        each_group: bool = False,
+        concurrency: int | None = None,
+        rate: int | None = None,
+        per: float | timedelta | None = None,
+        burst: int | None = None,
+    ) -> None:
+        """Adds a limit on those kinds in the whole cluster, or replaces the one of that name.
+
+        At most `concurrency` attempts run, and `rate` start in each `per`, by default a second.
+        It counts all groups together, unless it is for one `group`, or for `each_group` apart.
+        """
+        request = limit_request(name, kinds, group, each_group, concurrency, rate, per, burst)
+        pass_on_warnings(self._ask("Flow/SetLimit", request))
+
+    def remove_limit(self, name: str) -> None:
+        """Removes a limit, which releases the jobs that it held. Raises NotFound."""
+        self._ask("Flow/RemoveLimit", pb.RemoveLimitRequest(name=name))
+
+    def set_group(self, group: str, *, weight: int) -> None:
+        """Sets a group's share of the slots, against the other groups'. The default is 1."""
+        self._ask("Flow/SetGroup", group_request(group, weight))
+
+    def set_kind(
+        self,
+        kind: str,
+        *,
+        max_attempts: int | Literal["unlimited"] | None = None,
+        backoff: float | timedelta | None = None,
+        max_backoff: float | timedelta | None = None,
+        timeout: float | timedelta | None = None,
+        max_crashes: int | None = None,
+        clear: bool = False,
+    ) -> KindSettings:
+        """Changes those of a kind's defaults that are given, and returns all that are now set.
+
+        `clear` forgets the others, so that the config file counts for them again.
+        """
+        spans = dict(backoff=backoff, max_backoff=max_backoff, timeout=timeout)
+        request = kind_request(kind, max_attempts, max_crashes, clear, **spans)
+        response = self._ask("Flow/SetKind", request)
+        pass_on_warnings(response)
+        return kind_settings_of(response.settings)
+
+    def pause(self, *, kind: str = "", group: str | None = None) -> None:
+        """Keeps the jobs that match from starting: all jobs, if neither is given.
+
+        They are still accepted, and running ones finish. A group of "" is the jobs without one.
+        """
+        request = pb.PauseRequest(selection=selection(kind, group))
+        pass_on_warnings(self._ask("Flow/Pause", request))
+
+    def resume(self, *, kind: str = "", group: str | None = None) -> None:
+        """Ends the pause, and the snooze, that have exactly this kind and group."""
+        request = pb.ResumeRequest(selection=selection(kind, group))
+        pass_on_warnings(self._ask("Flow/Resume", request))
+
+    def flow_settings(self) -> FlowSettings:
+        """Returns the limits, the pauses and snoozes, the kinds' settings and the weights."""
+        pages = [self._ask("Flow/List", pb.ListFlowRequest())]
+        while token := pages[-1].next_page_token:
+            pages.append(self._ask("Flow/List", pb.ListFlowRequest(page_token=token)))
+        return flow_settings_of(pages)
 
     def _ask(self, method: str, message: Message, timeout: float = math.inf) -> Message:
         request = Request(self._tries(), method, message, timeout)

@@ -23,10 +23,11 @@ _ID = "%016x"
 
 
 class Shared(NamedTuple):
-    """What the jobs of a table have in common. A compact report leaves out the last two."""
+    """What the jobs of a table have in common. A compact report leaves out the last three."""
 
     encoded: bytes
     kind: str
+    group: str
     priority: int
 
 
@@ -47,6 +48,7 @@ class Assignment(NamedTuple):
     attempt: int
     metadata: Mapping[str, str]
     history: Message | None
+    group: str
 
 
 class Success(NamedTuple):
@@ -58,11 +60,11 @@ class Success(NamedTuple):
 
 def job_row(spec: JobSpec) -> JobRow:
     check_spec(spec)
-    options = spec.delay, spec.at, spec.max_attempts, spec.timeout
-    if options == (None, None, None, None) and not spec.priority and not spec.metadata:
-        shared = _shared_by_kind(spec.kind)
+    options = spec.delay, spec.at, spec.max_attempts, spec.timeout, spec.debounce, spec.expire_after
+    if options == (None,) * 6 and not spec.priority and not spec.metadata:
+        shared = _plain_shared(spec.kind, spec.group)
     else:
-        shared = _shared(replace(spec, payload=None, key="", idempotency_key=""))
+        shared = _shared(spec_message(replace(spec, payload=None, key="", idempotency_key="")))
     payload = to_bytes(spec.payload)
     # Encoding also refuses a lone surrogate here, where it costs no other job.
     key_bytes = len(spec.key.encode()) + len(spec.idempotency_key.encode())
@@ -70,14 +72,13 @@ def job_row(spec: JobSpec) -> JobRow:
     return JobRow(shared, payload, spec.key, spec.idempotency_key, size)
 
 
-def _shared(spec: JobSpec) -> Shared:
-    message = spec_message(spec)
-    return Shared(message.SerializeToString(deterministic=True), message.kind, message.priority)
+def _shared(job: Message) -> Shared:
+    return Shared(job.SerializeToString(deterministic=True), job.kind, job.group, job.priority)
 
 
 @functools.lru_cache(maxsize=1024)
-def _shared_by_kind(kind: str) -> Shared:
-    return _shared(JobSpec(kind))
+def _plain_shared(kind: str, group: str) -> Shared:
+    return _shared(pb.JobSpec(kind=kind, group=group))
 
 
 def add_jobs(request: Message, rows: Iterable[JobRow], compact: bool) -> None:
@@ -131,6 +132,7 @@ class JobNews(NamedTuple):
             payload=b"",
             metadata={},
             errors=(),
+            group=shared.group,
         )
 
 
@@ -165,18 +167,25 @@ def read_leases(table: Message) -> list[Lease]:
 def read_assignments(response: Message) -> Iterator[Assignment]:
     """Those of a WorkResponse, in either form. Neighbours may share their metadata."""
     for one in response.assignments:
-        lease, metadata = lease_of(one.lease), dict(one.metadata)
         yield Assignment(
-            lease, one.kind, one.key, one.payload, one.state, one.attempt, metadata, _history(one)
+            lease=lease_of(one.lease),
+            kind=one.kind,
+            key=one.key,
+            payload=one.payload,
+            state=one.state,
+            attempt=one.attempt,
+            metadata=dict(one.metadata),
+            history=_history(one),
+            group=one.group,
         )
     for table in response.tables:
         leases = read_leases(table.leases)
         keys, states = table.keys or [""] * len(leases), table.states or [b""] * len(leases)
         shared = table.shared
         kind, attempt, metadata = shared.kind, shared.attempt, dict(shared.metadata)
-        history = _history(shared)
+        history, group = _history(shared), shared.group
         for lease, key, payload, state in _rows(leases, keys, table.payloads, states):
-            yield Assignment(lease, kind, key, payload, state, attempt, metadata, history)
+            yield Assignment(lease, kind, key, payload, state, attempt, metadata, history, group)
 
 
 def _history(assignment: Message) -> Message | None:

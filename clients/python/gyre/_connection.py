@@ -41,6 +41,8 @@ _SIGNS_OF_ABSENCE = {
     "ALPN": "that port speaks HTTPS, not gRPC",
 }
 _NEVER_CONNECTED = "failed to connect"
+# Any other method's response is named after it.
+_RESPONSES = {"Flow/List": "ListFlowResponse"}
 
 
 def server_address(server: str | None) -> str:
@@ -115,7 +117,7 @@ class Tries:
     def _begin(self, shape: str, method: str) -> Any:
         self._channel = self._connection.channel()
         self._began = time.monotonic()
-        response = getattr(pb, method.partition("/")[2] + "Response")
+        response = getattr(pb, _RESPONSES.get(method) or method.partition("/")[2] + "Response")
         return getattr(self._channel, shape)(
             f"/gyre.v1.{method}", lambda request: request.SerializeToString(), response.FromString
         )

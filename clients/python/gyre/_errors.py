@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import grpc  # type: ignore[import]
 
 from ._values import LONGEST_SPAN, JobInfo, to_seconds
+
+Scope: TypeAlias = Literal["job", "group", "kind"]
+# In the order of SnoozeScope, which numbers them from 1.
+SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 
 class Error(Exception):
@@ -47,6 +51,10 @@ class JobFailed(Error):
         return f"job {self.job.id} failed: {self.job.error}"
 
 
+class ServerWarning(UserWarning):
+    """The server made a change, but doubts that it does what was meant."""
+
+
 class Permanent(Exception):
     """Raised by a handler, it fails the job, whatever attempts are left."""
 
@@ -80,11 +88,32 @@ class RetryAfter(Exception):
 
     def __init__(self, delay: float | timedelta, error: str = "the handler asked to wait") -> None:
         super().__init__(delay, error)
-        # A time that has passed, as from `reset_at - now`, means now.
-        self.delay = timedelta(seconds=min(max(to_seconds(delay, "delay"), 0), LONGEST_SPAN))
+        self.delay = _to_delay(delay)
 
     def __str__(self) -> str:
         return str(self.args[1])
+
+
+class Snooze(Exception):
+    """Raised by a handler or a step, it puts the job off, and costs it no attempt.
+
+    With the scope "group" or "kind", no other job of its group or its kind starts until then.
+    """
+
+    def __init__(self, delay: float | timedelta, scope: Scope = "job") -> None:
+        if scope not in SCOPES:
+            raise ValueError(f"{scope!r} is not a scope; they are {', '.join(SCOPES)}")
+        super().__init__(delay, scope)
+        self.delay = _to_delay(delay)
+        self.scope = scope
+
+    def __str__(self) -> str:
+        return f"the handler snoozed its {self.scope} for {self.delay.total_seconds():g} s"
+
+
+def _to_delay(delay: float | timedelta) -> timedelta:
+    """A time that has passed, as from `reset_at - now`, means now."""
+    return timedelta(seconds=min(max(to_seconds(delay, "delay"), 0), LONGEST_SPAN))
 
 
 class Revoked(BaseException):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Callable, Iterator
 
-from ._errors import Permanent, RetryAfter
+from ._errors import SCOPES, Permanent, RetryAfter, Snooze
 from ._proto import Message, pb
 
 # The server keeps no more of an error than this many bytes.
@@ -42,15 +42,21 @@ def over_limit(what: str, size: int, limit: int) -> str:
 
 
 def is_deliberate(error: BaseException) -> bool:
-    return isinstance(error, (Permanent, RetryAfter))
+    return isinstance(error, (Permanent, RetryAfter, Snooze))
 
 
 def failure_of(causes: list[BaseException]) -> Message:
-    """Among several, Permanent counts first, and then the longest RetryAfter."""
+    """Among several, Permanent counts first, and then the longest RetryAfter or Snooze.
+
+    It is a snooze only if they all are, or else a fault beside a snooze would be retried for ever.
+    """
     failure = pb.Failure(permanent=any(isinstance(cause, Permanent) for cause in causes))
-    delays = [cause.delay for cause in causes if isinstance(cause, RetryAfter)]
+    delays = [cause.delay for cause in causes if isinstance(cause, (RetryAfter, Snooze))]
     if delays and not failure.permanent:
         failure.retry_after.FromTimedelta(max(delays))
+    snoozes = [cause for cause in causes if isinstance(cause, Snooze)]
+    if len(snoozes) == len(causes):
+        _, failure.snooze = max((each.delay, SCOPES.index(each.scope) + 1) for each in snoozes)
     ranked = sorted(causes, key=lambda cause: not is_deliberate(cause))
     text = "; ".join(dict.fromkeys(map(_describe, ranked)))
     failure.error = text[:_MAX_ERROR_LENGTH].encode(errors="backslashreplace").decode()

@@ -52,7 +52,7 @@ class Job(JobBase):
         """Returns fn(*args), as bytes or by way of JSON, once that is on disk.
 
         If `fn` raises, the attempt ends, and the next one tries it again. If it raises Permanent,
-        or has failed `max_attempts` times, this raises StepFailed.
+        or has failed `max_attempts` times, this raises StepFailed. A Snooze is no failure.
         """
         return drive(self._step(name, Run(fn, args), max_attempts, was, added), self._lock)
 
@@ -104,7 +104,7 @@ class Job(JobBase):
     ) -> Child:
         """Starts a job, once. It is cancelled with this one, unless `detach` is given.
 
-        `options` are a JobSpec's, but for the idempotency key.
+        `options` are a JobSpec's, but for the idempotency key and debouncing.
         """
         flow = self._spawn(JobSpec(kind, payload, **options), name, detach, was, added)
         return Child(self, drive(flow, self._lock))

@@ -12,7 +12,7 @@ from . import _steps, _waits
 from ._branches import AttemptEnded
 from ._compact import Success
 from ._errors import CallFailed, Cancelled, JobFailed, Overloaded, Permanent, RetryAfter
-from ._errors import Unavailable, error_of_report
+from ._errors import Snooze, Unavailable, error_of_report
 from ._failure import causes_of, failure_of, is_deliberate, over_limit
 from ._flow import Flow, Run
 from ._history import CHILD, FIRST, RECEIVE, SIGNAL, SLEEP, STEP
@@ -47,6 +47,8 @@ class JobBase:
     kind: str
     key: str
     """Empty if the job has no actor."""
+    group: str
+    """Its tenant, or empty. Follow-ups, calls and children inherit it."""
     payload: bytes
     state: bytes
     """The actor's state as of when the attempt began."""
@@ -68,6 +70,7 @@ class JobBase:
         self.id = given.lease[0]
         self.kind = given.kind
         self.key = given.key
+        self.group = given.group
         self.payload = given.payload
         self.state = given.state
         self.attempt = given.attempt
@@ -313,7 +316,7 @@ class JobBase:
         failure = ending.outcome["failure"] if ending else failure_of(causes)
         if replay and not ending:
             replay.add_causes(failure, error)
-        if not all(isinstance(cause, RetryAfter) for cause in causes):
+        if not all(isinstance(cause, (RetryAfter, Snooze)) for cause in causes):
             trace = None if all(map(is_deliberate, causes)) else error
             log.warning("%r failed: %r", self, failure.error, exc_info=trace)
         self._leases.finish(self._attempt, failure=failure)

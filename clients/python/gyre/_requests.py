@@ -15,7 +15,8 @@ from typing import Any
 import grpc  # type: ignore[import]
 
 from ._connection import Connection, Tries, may_have_arrived, server_address
-from ._errors import Error, JobFailed, Refused, Unavailable, error_of_call, error_of_report
+from ._errors import Error, JobFailed, NotFound, Refused, Unavailable
+from ._errors import error_of_call, error_of_report
 from ._proto import Message, pb
 from ._security import Credentials, Tls
 from ._submit_stream import Ticket
@@ -92,6 +93,7 @@ class Request:
         self._message = message
         self._deadline = time.monotonic() + timeout if timeout < _ENDLESS_SECONDS else None
         self._resent = False
+        self._in_doubt = False  # An earlier try may have taken effect.
         self.response: Message | None = None
 
     def start(self) -> Any:
@@ -118,11 +120,16 @@ class Request:
             # The try that went unanswered has already put the job back in line.
             self._method, self._message = "Jobs/Get", pb.GetRequest(id=self._message.ids[0])
             return 0.0
+        if isinstance(error, NotFound) and self._in_doubt and self._method == "Flow/RemoveLimit":
+            self._tries.answered()
+            self.response = pb.RemoveLimitResponse()
+            return 0.0
         if self._method == "Jobs/Rewind" and may_have_arrived(error):
             # A second rewind would forget more than the caller asked for.
             self._tries.pause(error)
             raise Unavailable(f"the job may or may not have been rewound: {error}")
         self._resent = True
+        self._in_doubt |= may_have_arrived(error)
         return self._tries.pause_or_raise(error)
 
 

@@ -119,6 +119,11 @@ def _note_failure(
     """Fills in `tried`, and returns whether to record it."""
     causes = causes_of(error)
     failure = failure_of(causes)
+    if failure.snooze:
+        # As after a crash, the history shows no sign of this try.
+        tried.status = PENDING
+        replay.branches.decide(Ending(f"{point}: {failure.error}", {"failure": failure}, error))
+        return False
     # What stopped the worker may well have stopped the step, which then deserves another try.
     counts = any(map(is_deliberate, causes)) or not replay.interrupted()
     tried.error = failure.error

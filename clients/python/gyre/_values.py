@@ -32,7 +32,7 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 # The server's limit for a delay or a timeout, in seconds: about 1,000 years.
 LONGEST_SPAN = 1000 * 366 * 24 * 3600
 
-_UNLIMITED_ATTEMPTS = 2**32 - 1
+UNLIMITED_ATTEMPTS = 2**32 - 1
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 
@@ -68,6 +68,11 @@ def to_limit(span: float | timedelta | None, name: str) -> float:
     return seconds
 
 
+def set_span(duration: Message, span: float | timedelta, name: str) -> None:
+    """One that is too long for the server, as math.inf is, becomes the longest that it takes."""
+    duration.FromTimedelta(timedelta(seconds=min(to_limit(span, name), LONGEST_SPAN)))
+
+
 def to_integer(number: object, name: str) -> int:
     """Takes NumPy's integers too, and 3.0, as a data frame holds 3 in a column that has gaps."""
     if isinstance(number, (int, SupportsIndex)):
@@ -77,6 +82,32 @@ def to_integer(number: object, name: str) -> int:
     if not float(number).is_integer():
         raise ValueError(f"{name} must be a whole number, not {number!r}")
     return int(float(number))
+
+
+def to_attempts(most: int | str) -> int:
+    if most == "unlimited":
+        return UNLIMITED_ATTEMPTS
+    if isinstance(most, str) or most < 1:
+        raise ValueError('max_attempts must be at least 1, or "unlimited"')
+    return to_integer(most, "max_attempts")
+
+
+def check_text(text: object, name: str) -> None:
+    if not isinstance(text, str):
+        raise TypeError(f"{name} must be a str, not {type(text).__name__}")
+
+
+@dataclass(frozen=True, slots=True)
+class Debounce:
+    """Merges a submission into the job with this key that has not started, if there is one.
+
+    That job gets the latest payload. It starts `window` after the last submission or, at the
+    latest, `max_wait` after the first.
+    """
+
+    key: str
+    window: float | timedelta
+    max_wait: float | timedelta | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,15 +125,17 @@ class JobSpec:
     max_attempts: int | Literal["unlimited"] | None = None
     timeout: float | timedelta | None = None
     metadata: Mapping[str, str] | None = None
+    group: str = ""
+    debounce: Debounce | None = None
+    expire_after: float | timedelta | None = None
 
 
 def check_spec(spec: JobSpec) -> None:
     if not isinstance(spec, JobSpec):
         raise TypeError(f"expected a gyre.JobSpec, not {type(spec).__name__}")
     # Protobuf would take a key of None as no key, and the job would silently lose its order.
-    for name in ("kind", "key", "idempotency_key"):
-        if not isinstance(value := getattr(spec, name), str):
-            raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+    for name in ("kind", "key", "idempotency_key", "group"):
+        check_text(getattr(spec, name), name)
 
 
 def spec_message(spec: JobSpec) -> Message:
@@ -123,21 +156,34 @@ def spec_message(spec: JobSpec) -> Message:
         message.at.FromDatetime(spec.at)
     if spec.priority:
         message.priority = to_integer(spec.priority, "priority")
-    if spec.max_attempts == "unlimited":
-        message.max_attempts = _UNLIMITED_ATTEMPTS
-    elif spec.max_attempts is not None:
-        if isinstance(spec.max_attempts, str) or spec.max_attempts < 1:
-            raise ValueError('max_attempts must be at least 1, or "unlimited"')
-        message.max_attempts = to_integer(spec.max_attempts, "max_attempts")
+    if spec.max_attempts is not None:
+        message.max_attempts = to_attempts(spec.max_attempts)
     if spec.timeout is not None:
-        timeout = min(to_limit(spec.timeout, "timeout"), LONGEST_SPAN)
-        message.timeout.FromTimedelta(timedelta(seconds=timeout))
+        set_span(message.timeout, spec.timeout, "timeout")
     if spec.metadata:
         try:
             message.metadata.update(dict(spec.metadata))
         except (TypeError, ValueError) as error:
             raise TypeError(f"metadata must be a mapping of str to str: {error}") from None
+    if spec.group:
+        message.group = spec.group
+    if spec.debounce is not None:
+        _set_debounce(message.debounce, spec.debounce)
+    if spec.expire_after is not None:
+        set_span(message.expire_after, spec.expire_after, "expire_after")
     return message
+
+
+def _set_debounce(message: Message, debounce: Debounce) -> None:
+    if not isinstance(debounce, Debounce):
+        raise TypeError(f"debounce must be a gyre.Debounce, not {type(debounce).__name__}")
+    check_text(debounce.key, "a debounce's key")
+    message.key = debounce.key
+    if math.isinf(to_seconds(debounce.window, "window")):
+        raise ValueError("window must be finite")
+    set_span(message.window, debounce.window, "window")
+    if debounce.max_wait is not None:
+        set_span(message.max_wait, debounce.max_wait, "max_wait")
 
 
 _P = ParamSpec("_P")
@@ -199,6 +245,8 @@ class JobInfo:
     """It has been asked to end, and may be undoing its work."""
     parent: str = ""
     """The id of the job that spawned or called it."""
+    group: str = ""
+    """Its tenant, as submitted or inherited."""
 
 
 def time_of(stamp: Message) -> datetime:
@@ -229,6 +277,7 @@ def job_info(job: Message) -> JobInfo:
         waiting_for=job.waiting_for,
         cancelling=job.cancelling,
         parent=job.parent,
+        group=job.group,
     )
 
 
