@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/protocol/batches.h"
-#include "tests/simulation/flow.h"
 #include "tests/simulation/history.h"
+#include "tests/simulation/workflow.h"
 
 namespace gyre::simulation {
 namespace {
@@ -150,7 +150,7 @@ Settings Kernel::SettingsForEngine(bool expiry) {
   return {.limits = {.max_backlog = kMaxBacklog},
           .policies = {{"work", policy},
                        {"relay", policy},
-                       {kFlowKind, policy},
+                       {kWorkflowKind, policy},
                        {kTallyKind, policy},
                        {kWorkersKind, policy},
                        {kHandlersKind, policy}},

@@ -7,10 +7,10 @@
 #include "services/engine/time/alarms.h"
 #include "services/protocol/records.h"
 #include "tests/simulation/client.h"
-#include "tests/simulation/flow_client.h"
-#include "tests/simulation/flow_worker.h"
 #include "tests/simulation/run_client.h"
 #include "tests/simulation/worker.h"
+#include "tests/simulation/workflow_client.h"
+#include "tests/simulation/workflow_worker.h"
 
 namespace gyre::simulation {
 namespace {
@@ -77,16 +77,17 @@ class Scenario {
       for (const char* kind : {"work", "work", "relay", "relay"}) AddActor(kind);
     }
     for (int i = 0; i < 2; ++i) workers_.emplace_back(cluster_, history_);
-    for (int i = 0; i < 2; ++i) flow_workers_.emplace_back(cluster_, flows_);
+    for (int i = 0; i < 2; ++i) workflow_workers_.emplace_back(cluster_, workflows_);
   }
 
   void Run() {
     RunFor(cluster_.has_poison() ? kFaultsLastNs / 2 : kFaultsLastNs);
     cluster_.CalmDown();
     if (!RunUntil([this] { return history_.AllFinished(); })) ReportUnfinished();
-    if (!RunUntil([this] { return std::ranges::all_of(flows_, &Flow::over); })) {
+    if (!RunUntil([this] { return std::ranges::all_of(workflows_, &SeenWorkflow::over); })) {
       internal::Request get;
-      get.set_get(ParseJobId(std::ranges::find(flows_, false, &Flow::over)->id).value_or(0));
+      get.set_get(
+          ParseJobId(std::ranges::find(workflows_, false, &SeenWorkflow::over)->id).value_or(0));
       Violation("a workflow never finished: " + Ask(get).ShortDebugString());
     }
     if (world_.OneIn(4)) Overrun();
@@ -98,7 +99,7 @@ class Scenario {
     const auto ask = [this](const internal::Request& request) { return Ask(request); };
     history_.Check(ask);
     history_.CheckKeyless(ask, cluster_.has_expiry(), cluster_.Any()->StatsFor(kUnservedKind));
-    for (const Flow& flow : flows_) flow.Check(ask, cluster_.has_expiry());
+    for (const SeenWorkflow& workflow : workflows_) workflow.Check(ask, cluster_.has_expiry());
   }
 
  private:
@@ -134,8 +135,8 @@ class Scenario {
       for (Client& client : clients_) client.Step();
       run_client_.Step();
       for (WorkerProcess& worker : workers_) worker.Step();
-      flow_client_.Step();
-      for (FlowWorker& worker : flow_workers_) worker.Step();
+      workflow_client_.Step();
+      for (WorkflowWorker& worker : workflow_workers_) worker.Step();
     }
     return true;
   }
@@ -173,14 +174,14 @@ class Scenario {
   World world_;
   Disk disk_;
   History history_;
-  Flows flows_;
+  SeenWorkflows workflows_;
   Cluster cluster_;
   std::list<Client> clients_;
   RunClient run_client_{cluster_, history_};
   std::list<WorkerProcess> workers_;
-  FlowClient flow_client_{cluster_, flows_,
-                          [this](const char* kind) { return KeyInUse(world_, kind); }};
-  std::list<FlowWorker> flow_workers_;
+  WorkflowClient workflow_client_{cluster_, workflows_,
+                                  [this](const char* kind) { return KeyInUse(world_, kind); }};
+  std::list<WorkflowWorker> workflow_workers_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "tests/simulation/flow_attempt.h"
+#include "tests/simulation/workflow_attempt.h"
 
 #include <algorithm>
 
@@ -7,22 +7,23 @@
 
 namespace gyre::simulation {
 
-FlowAttempt::FlowAttempt(World& world, Flow& flow, const v1::Assignment& assignment)
-    : world_(world), flow_(flow), lease_(assignment.lease()), state_(assignment.history()) {
-  if (assignment.payload() != flow.name + (state_.generation() > 0 ? "+" : "")) {
-    Violation(flow.name + " was assigned with the payload " + assignment.payload());
+WorkflowAttempt::WorkflowAttempt(World& world, SeenWorkflow& workflow,
+                                 const v1::Assignment& assignment)
+    : world_(world), workflow_(workflow), lease_(assignment.lease()), state_(assignment.history()) {
+  if (assignment.payload() != workflow.name + (state_.generation() > 0 ? "+" : "")) {
+    Violation(workflow.name + " was assigned with the payload " + assignment.payload());
   }
-  if (state_.generation() == (flow.restarts ? 1 : 0))
-    flow.leases[lease_.number()] = state_.entries();
+  if (state_.generation() == (workflow.restarts ? 1 : 0))
+    workflow.leases[lease_.number()] = state_.entries();
   Advance();
 }
 
-bool FlowAttempt::Take(const v1::OperationResult& result) {
+bool WorkflowAttempt::Take(const v1::OperationResult& result) {
   if (request_.operations().empty() || request_.operations(0).number() != result.number()) {
     return false;
   }
   if (result.code() == static_cast<int>(absl::StatusCode::kAborted)) return TakeRevocation();
-  if (result.code() != 0) Violation(flow_.name + " got: " + result.message());
+  if (result.code() != 0) Violation(workflow_.name + " got: " + result.message());
   if (result.suspend()) {
     const v1::Wait wait = request_.operations(0).wait();
     *End().mutable_suspension()->add_waits() = wait;
@@ -37,7 +38,7 @@ bool FlowAttempt::Take(const v1::OperationResult& result) {
       entry.set_occurrence(sent.occurrence());
       entry.set_result(sent.step().result());
     }
-    flow_.Saw(state_.generation(), entry);
+    workflow_.Saw(state_.generation(), entry);
     entries_.resize(std::max<size_t>(entries_.size(), entry.position() + 1));
     entries_[entry.position()] = entry;
   }
@@ -45,52 +46,52 @@ bool FlowAttempt::Take(const v1::OperationResult& result) {
   return true;
 }
 
-bool FlowAttempt::Take(const v1::Answer& answer) {
+bool WorkflowAttempt::Take(const v1::Answer& answer) {
   if (request_.calls().empty() || request_.calls(0).number() != answer.number()) return false;
   if (answer.report().code() != 0) {
     End().mutable_failure()->set_error(answer.report().message());
     return true;
   }
-  if (answer.report().job().result() != flow_.NameOf(move_)) {
-    Violation(flow_.NameOf(move_) + " got the answer " + answer.report().ShortDebugString());
+  if (answer.report().job().result() != workflow_.NameOf(move_)) {
+    Violation(workflow_.NameOf(move_) + " got the answer " + answer.report().ShortDebugString());
   }
   ++move_;
   Advance();
   return true;
 }
 
-bool FlowAttempt::TakeRevocation() {
+bool WorkflowAttempt::TakeRevocation() {
   if (!request_.outcomes().empty()) return false;
   End().mutable_hand_back();
   return true;
 }
 
-void FlowAttempt::Advance() {
+void WorkflowAttempt::Advance() {
   if (entries_.size() < state_.entries()) return Operate().set_read(entries_.size());
   if (!state_.cancelled_at().empty()) return Undo();
   if (world_.Fault(25)) return End().mutable_failure()->set_error("not this time");
-  if (flow_.restarts && state_.generation() == 0) {
-    if (MakeStep("before", false)) End().mutable_success()->set_restart(flow_.name + "+");
+  if (workflow_.restarts && state_.generation() == 0) {
+    if (MakeStep("before", false)) End().mutable_success()->set_restart(workflow_.name + "+");
     return;
   }
-  for (; move_ < flow_.script.size(); ++move_) {
-    if (!Make(flow_.script[move_])) return;
+  for (; move_ < workflow_.script.size(); ++move_) {
+    if (!Make(workflow_.script[move_])) return;
   }
   End().mutable_success();
 }
 
-void FlowAttempt::Undo() {
+void WorkflowAttempt::Undo() {
   if (MakeStep("undo", false)) End().mutable_cancellation();
 }
 
-bool FlowAttempt::MayBegin() {
+bool WorkflowAttempt::MayBegin() {
   if (!state_.cancelling() || !state_.cancelled_at().empty()) return true;
   Record(v1::ENTRY_TYPE_CANCEL, "cancelled");
   return false;
 }
 
-bool FlowAttempt::Make(Move move) {
-  const std::string name = flow_.NameOf(move_);
+bool WorkflowAttempt::Make(Move move) {
+  const std::string name = workflow_.NameOf(move_);
   switch (move) {
     case Move::kStep:
     case Move::kStepThatFailsOnce:
@@ -124,7 +125,7 @@ bool FlowAttempt::Make(Move move) {
   return false;
 }
 
-bool FlowAttempt::MakeStep(const std::string& name, bool fails_once) {
+bool WorkflowAttempt::MakeStep(const std::string& name, bool fails_once) {
   const v1::Entry* entry = Find(v1::ENTRY_TYPE_STEP, name);
   if (entry != nullptr && entry->status() == v1::ENTRY_STATUS_SUCCEEDED) return true;
   if (entry != nullptr && entry->status() == v1::ENTRY_STATUS_FAILED) {
@@ -142,7 +143,7 @@ bool FlowAttempt::MakeStep(const std::string& name, bool fails_once) {
   return false;
 }
 
-bool FlowAttempt::MakeWait(v1::EntryType type, const std::string& name, bool timed) {
+bool WorkflowAttempt::MakeWait(v1::EntryType type, const std::string& name, bool timed) {
   if (const v1::Entry* entry = Find(type, name)) return Await({entry->position()});
   if (!MayBegin()) return false;
   v1::NewEntry& wait = Record(type, name);
@@ -153,9 +154,10 @@ bool FlowAttempt::MakeWait(v1::EntryType type, const std::string& name, bool tim
   return false;
 }
 
-bool FlowAttempt::MakeSignal() {
+bool WorkflowAttempt::MakeSignal() {
   if (const v1::Entry* entry = Find(v1::ENTRY_TYPE_SIGNAL, "self")) {
-    if (entry->status() == v1::ENTRY_STATUS_FAILED) Violation(flow_.name + ": " + entry->error());
+    if (entry->status() == v1::ENTRY_STATUS_FAILED)
+      Violation(workflow_.name + ": " + entry->error());
     return Await({entry->position()});
   }
   if (!MayBegin()) return false;
@@ -165,7 +167,7 @@ bool FlowAttempt::MakeSignal() {
   return false;
 }
 
-bool FlowAttempt::Await(const std::vector<uint32_t>& positions) {
+bool WorkflowAttempt::Await(const std::vector<uint32_t>& positions) {
   v1::Wait wait;
   for (const uint32_t position : positions) {
     if (entries_[position].status() == v1::ENTRY_STATUS_PENDING) wait.add_positions(position);
@@ -177,7 +179,7 @@ bool FlowAttempt::Await(const std::vector<uint32_t>& positions) {
 }
 
 // The move stands in for the occurrence, since the server only keeps that.
-const v1::Entry* FlowAttempt::Find(v1::EntryType type, const std::string& name) const {
+const v1::Entry* WorkflowAttempt::Find(v1::EntryType type, const std::string& name) const {
   const auto entry = std::ranges::find_if(entries_, [&](const v1::Entry& each) {
     return each.type() == type && each.name() == name &&
            (name == "undo" || each.occurrence() == move_);
@@ -185,7 +187,7 @@ const v1::Entry* FlowAttempt::Find(v1::EntryType type, const std::string& name) 
   return entry == entries_.end() ? nullptr : &*entry;
 }
 
-v1::Operation& FlowAttempt::Operate() {
+v1::Operation& WorkflowAttempt::Operate() {
   request_.Clear();
   v1::Operation& operation = *request_.add_operations();
   *operation.mutable_lease() = lease_;
@@ -193,7 +195,7 @@ v1::Operation& FlowAttempt::Operate() {
   return operation;
 }
 
-v1::NewEntry& FlowAttempt::Record(v1::EntryType type, const std::string& name) {
+v1::NewEntry& WorkflowAttempt::Record(v1::EntryType type, const std::string& name) {
   v1::NewEntry& entry = *Operate().mutable_record();
   entry.set_type(type);
   entry.set_name(name);
@@ -201,18 +203,18 @@ v1::NewEntry& FlowAttempt::Record(v1::EntryType type, const std::string& name) {
   return entry;
 }
 
-v1::Outcome& FlowAttempt::End() {
+v1::Outcome& WorkflowAttempt::End() {
   request_.Clear();
   v1::Outcome& outcome = *request_.add_outcomes();
   *outcome.mutable_lease() = lease_;
   return outcome;
 }
 
-v1::JobSpec FlowAttempt::Tally() const {
+v1::JobSpec WorkflowAttempt::Tally() const {
   v1::JobSpec job;
   job.set_kind(kTallyKind);
-  job.set_key(flow_.tally_key);
-  job.set_payload(flow_.NameOf(move_));
+  job.set_key(workflow_.tally_key);
+  job.set_payload(workflow_.NameOf(move_));
   return job;
 }
 

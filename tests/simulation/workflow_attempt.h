@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "gyre/v1/workers.pb.h"
-#include "tests/simulation/flow.h"
+#include "tests/simulation/workflow.h"
 #include "tests/simulation/world.h"
 
 namespace gyre::simulation {
 
-class FlowAttempt {
+class WorkflowAttempt {
  public:
-  FlowAttempt(World& world, Flow& flow, const v1::Assignment& assignment);
+  WorkflowAttempt(World& world, SeenWorkflow& workflow, const v1::Assignment& assignment);
 
   // The one operation, call or outcome that it waits to hear of.
   const v1::WorkRequest& request() const { return request_; }
@@ -42,7 +42,7 @@ class FlowAttempt {
   v1::JobSpec Tally() const;
 
   World& world_;
-  Flow& flow_;
+  SeenWorkflow& workflow_;
   const v1::Lease lease_;
   v1::HistoryState state_;
   std::vector<v1::Entry> entries_;

@@ -13,7 +13,7 @@
 
 namespace gyre::simulation {
 
-inline constexpr const char* kFlowKind = "flow";
+inline constexpr const char* kWorkflowKind = "workflow";
 // Of children and calls. Its handler adds the payload to its actor's state.
 inline constexpr const char* kTallyKind = "tally";
 
@@ -30,7 +30,7 @@ enum class Move : uint8_t {
   kSignalItself,
 };
 
-struct Flow {
+struct SeenWorkflow {
   // The name of a move's entry, and the payload of its child.
   std::string NameOf(size_t move) const { return name + "." + std::to_string(move) + ";"; }
   bool over() const {
@@ -58,6 +58,6 @@ struct Flow {
   std::map<uint64_t, uint32_t> leases;
 };
 
-using Flows = std::list<Flow>;
+using SeenWorkflows = std::list<SeenWorkflow>;
 
 }  // namespace gyre::simulation

@@ -6,22 +6,22 @@
 #include <string>
 #include <utility>
 
-#include "tests/simulation/flow_attempt.h"
 #include "tests/simulation/guests.h"
 #include "tests/simulation/stream.h"
+#include "tests/simulation/workflow_attempt.h"
 
 namespace gyre::simulation {
 
-class FlowWorker {
+class WorkflowWorker {
  public:
-  FlowWorker(Cluster& cluster, Flows& flows)
-      : cluster_(cluster), world_(cluster.world()), flows_(flows) {}
+  WorkflowWorker(Cluster& cluster, SeenWorkflows& workflows)
+      : cluster_(cluster), world_(cluster.world()), workflows_(workflows) {}
 
   void Step();
 
  private:
   struct Held {
-    FlowAttempt attempt;
+    WorkflowAttempt attempt;
     int64_t send_ns = 0;
     bool sent = false;
   };
@@ -30,11 +30,11 @@ class FlowWorker {
   void Send(const v1::WorkRequest& batch);
   void Take(const v1::WorkResponse& batch);
   // `take` returns whether the attempt has a new request.
-  void Pass(const v1::Lease& lease, absl::FunctionRef<bool(FlowAttempt&)> take);
+  void Pass(const v1::Lease& lease, absl::FunctionRef<bool(WorkflowAttempt&)> take);
 
   Cluster& cluster_;
   World& world_;
-  Flows& flows_;
+  SeenWorkflows& workflows_;
   bool ended_ = false;
   int64_t silent_until_ns_ = 0;
   int64_t heartbeat_ns_ = 0;

@@ -1,4 +1,4 @@
-#include "tests/simulation/flow.h"
+#include "tests/simulation/workflow.h"
 
 #include <algorithm>
 #include <set>
@@ -11,50 +11,50 @@
 namespace gyre::simulation {
 namespace {
 
-void Require(bool holds, const Flow& flow, const std::string& what) {
-  if (!holds) Violation(absl::StrCat("workflow ", flow.name, ": ", what));
+void Require(bool holds, const SeenWorkflow& workflow, const std::string& what) {
+  if (!holds) Violation(absl::StrCat("workflow ", workflow.name, ": ", what));
 }
 
 size_t Occurrences(const std::string& text, const std::string& part) {
   return std::vector<std::string>(absl::StrSplit(text, part)).size() - 1;
 }
 
-void CheckStep(const Flow& flow, const v1::Entry& step) {
+void CheckStep(const SeenWorkflow& workflow, const v1::Entry& step) {
   uint64_t lease = 0;
   if (!absl::SimpleAtoi(step.result(), &lease)) return;
-  for (auto later = flow.leases.upper_bound(lease); later != flow.leases.end(); ++later) {
-    Require(later->second > step.position(), flow,
+  for (auto later = workflow.leases.upper_bound(lease); later != workflow.leases.end(); ++later) {
+    Require(later->second > step.position(), workflow,
             step.name() + " was accepted from an attempt that had been superseded");
   }
 }
 
 // Whether the job of a child or a call had its effect as often as its entry says.
-void CheckEffects(const Flow& flow, const std::vector<v1::Entry>& entries,
+void CheckEffects(const SeenWorkflow& workflow, const std::vector<v1::Entry>& entries,
                   const std::string& tally) {
   auto next_call = entries.begin();
-  for (size_t move = 0; move < flow.script.size(); ++move) {
-    auto entry = std::ranges::find(entries, flow.NameOf(move), &v1::Entry::name);
-    if (flow.script[move] == Move::kCall) {
+  for (size_t move = 0; move < workflow.script.size(); ++move) {
+    auto entry = std::ranges::find(entries, workflow.NameOf(move), &v1::Entry::name);
+    if (workflow.script[move] == Move::kCall) {
       entry = std::find_if(next_call, entries.end(), [](const v1::Entry& each) {
         return each.type() == v1::ENTRY_TYPE_CALL && each.status() != v1::ENTRY_STATUS_FAILED;
       });
       next_call = entry == entries.end() ? entry : entry + 1;
-    } else if (flow.script[move] != Move::kSpawn) {
+    } else if (workflow.script[move] != Move::kSpawn) {
       continue;
     }
-    const size_t effects = Occurrences(tally, flow.NameOf(move));
+    const size_t effects = Occurrences(tally, workflow.NameOf(move));
     // A job that has succeeded hears no more of its children.
     const bool unknown = entry != entries.end() && entry->status() == v1::ENTRY_STATUS_PENDING &&
-                         flow.status == v1::JOB_STATUS_SUCCEEDED;
+                         workflow.status == v1::JOB_STATUS_SUCCEEDED;
     const bool succeeded = entry != entries.end() && entry->status() == v1::ENTRY_STATUS_SUCCEEDED;
-    Require(unknown ? effects <= 1 : effects == (succeeded ? 1 : 0), flow,
-            absl::StrCat(flow.NameOf(move), " had its effect ", effects, " times"));
+    Require(unknown ? effects <= 1 : effects == (succeeded ? 1 : 0), workflow,
+            absl::StrCat(workflow.NameOf(move), " had its effect ", effects, " times"));
   }
 }
 
 }  // namespace
 
-void Flow::Saw(uint32_t generation, const v1::Entry& entry) {
+void SeenWorkflow::Saw(uint32_t generation, const v1::Entry& entry) {
   const bool is_retried = entry.type() == v1::ENTRY_TYPE_STEP && entry.failures() > 0;
   if (entry.status() == v1::ENTRY_STATUS_PENDING || is_retried) return;
   // The answer to a step's record does not have its times.
@@ -64,7 +64,7 @@ void Flow::Saw(uint32_t generation, const v1::Entry& entry) {
   Require(first == text, *this, absl::StrCat("an entry ended twice: ", first, " and ", text));
 }
 
-void Flow::Check(const History::Ask& ask, bool expiry) const {
+void SeenWorkflow::Check(const History::Ask& ask, bool expiry) const {
   const std::string tally = ask(StateRequest(kTallyKind, tally_key)).actor().state();
   for (size_t move = 0; move < script.size(); ++move) {
     Require(Occurrences(tally, NameOf(move)) <= 1, *this, NameOf(move) + " had its effect twice");
@@ -77,7 +77,7 @@ void Flow::Check(const History::Ask& ask, bool expiry) const {
   const v1::HistoryResponse history = ask(request).history();
   const std::vector<v1::Entry> entries(history.entries().begin(), history.entries().end());
   Require(entries.size() == history.state().entries(), *this, "its history is incomplete");
-  Flow copy = *this;
+  SeenWorkflow copy = *this;
   std::set<std::string> names;
   size_t received = 0;
   for (const v1::Entry& entry : entries) {

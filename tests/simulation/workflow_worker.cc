@@ -1,4 +1,4 @@
-#include "tests/simulation/flow_worker.h"
+#include "tests/simulation/workflow_worker.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 
 namespace gyre::simulation {
 
-void FlowWorker::Step() {
+void WorkflowWorker::Step() {
   const int64_t now_ns = world_.now_ns();
   if (world_.Fault(600)) silent_until_ns_ = now_ns + world_.Below(400 * kMs);
   if (now_ns < silent_until_ns_) return;
@@ -25,7 +25,7 @@ void FlowWorker::Step() {
   if (batch.ByteSizeLong() > 0 || now_ns >= heartbeat_ns_) Send(batch);
 }
 
-void FlowWorker::Connect() {
+void WorkflowWorker::Connect() {
   stream_.reset();
   ended_ = false;
   Kernel* const kernel = cluster_.Any();
@@ -36,7 +36,7 @@ void FlowWorker::Connect() {
   });
   v1::WorkRequest first;
   first.set_slots(1 + world_.Below(4));
-  first.mutable_hello()->add_kinds(kFlowKind);
+  first.mutable_hello()->add_kinds(kWorkflowKind);
   first.mutable_hello()->set_workflows(true);
   for (auto& [lease, held] : held_) {
     v1::Lease& named = *first.mutable_hello()->add_held();
@@ -47,13 +47,13 @@ void FlowWorker::Connect() {
   Send(first);
 }
 
-void FlowWorker::Send(const v1::WorkRequest& batch) {
+void WorkflowWorker::Send(const v1::WorkRequest& batch) {
   heartbeat_ns_ = world_.now_ns() + 30 * kMs;
   if (stream_.has_value())
     stream_->Send([batch](WorkerGuest& guest) { guest.worker().Take(batch); });
 }
 
-void FlowWorker::Pass(const v1::Lease& lease, absl::FunctionRef<bool(FlowAttempt&)> take) {
+void WorkflowWorker::Pass(const v1::Lease& lease, absl::FunctionRef<bool(WorkflowAttempt&)> take) {
   const auto held = held_.find({lease.job(), lease.number()});
   if (held == held_.end() || !take(held->second.attempt)) return;
   Trace(absl::StrCat("a workflow asks: ", held->second.attempt.request().ShortDebugString()));
@@ -61,21 +61,21 @@ void FlowWorker::Pass(const v1::Lease& lease, absl::FunctionRef<bool(FlowAttempt
   held->second.send_ns = world_.now_ns() + world_.Below(world_.Fault(8) ? 60 * kMs : kMs);
 }
 
-void FlowWorker::Take(const v1::WorkResponse& batch) {
+void WorkflowWorker::Take(const v1::WorkResponse& batch) {
   for (const v1::Assignment& assignment : batch.assignments()) {
-    Flow& flow = *std::ranges::find(flows_, assignment.key(), &Flow::key);
+    SeenWorkflow& workflow = *std::ranges::find(workflows_, assignment.key(), &SeenWorkflow::key);
     const v1::Lease& lease = assignment.lease();
-    held_.insert({{lease.job(), lease.number()}, {FlowAttempt(world_, flow, assignment)}});
-    Pass(lease, [](FlowAttempt&) { return true; });
+    held_.insert({{lease.job(), lease.number()}, {WorkflowAttempt(world_, workflow, assignment)}});
+    Pass(lease, [](WorkflowAttempt&) { return true; });
   }
   for (const v1::OperationResult& result : batch.results()) {
-    Pass(result.lease(), [&](FlowAttempt& attempt) { return attempt.Take(result); });
+    Pass(result.lease(), [&](WorkflowAttempt& attempt) { return attempt.Take(result); });
   }
   for (const v1::Answer& answer : batch.answers()) {
-    Pass(answer.lease(), [&](FlowAttempt& attempt) { return attempt.Take(answer); });
+    Pass(answer.lease(), [&](WorkflowAttempt& attempt) { return attempt.Take(answer); });
   }
   for (const v1::Revocation& revocation : batch.revocations()) {
-    Pass(revocation.lease(), &FlowAttempt::TakeRevocation);
+    Pass(revocation.lease(), &WorkflowAttempt::TakeRevocation);
   }
   for (const v1::Receipt& receipt : batch.receipts()) {
     held_.erase({receipt.lease().job(), receipt.lease().number()});
