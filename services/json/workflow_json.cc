@@ -4,29 +4,6 @@
 
 namespace gyre {
 
-const char* TypeName(v1::EntryType type) {
-  switch (type) {
-    case v1::ENTRY_TYPE_STEP:
-      return "step";
-    case v1::ENTRY_TYPE_SLEEP:
-      return "sleep";
-    case v1::ENTRY_TYPE_RECEIVE:
-      return "receive";
-    case v1::ENTRY_TYPE_FIRST:
-      return "first";
-    case v1::ENTRY_TYPE_CHILD:
-      return "child";
-    case v1::ENTRY_TYPE_CALL:
-      return "call";
-    case v1::ENTRY_TYPE_SIGNAL:
-      return "signal";
-    case v1::ENTRY_TYPE_CANCEL:
-      return "cancel";
-    default:  // A newer server's.
-      return "unknown";
-  }
-}
-
 const char* StatusName(v1::EntryStatus status) {
   switch (status) {
     case v1::ENTRY_STATUS_PENDING:

@@ -7,10 +7,10 @@
 
 #include "gyre/v1/jobs.pb.h"
 #include "services/json/json_writer.h"
+#include "services/protocol/entry_types.h"
 
 namespace gyre {
 
-const char* TypeName(v1::EntryType type);
 const char* StatusName(v1::EntryStatus status);
 
 JsonObject EntryAsJson(const v1::Entry& entry);

@@ -57,7 +57,7 @@ Task<absl::StatusOr<ChildJob>> Workflow::RunSpawn(Point point, v1::NewEntry fres
 }
 
 Task<Workflow::Found> Workflow::MatchChild(Point& point, const v1::JobSpec& job) {
-  if (point.verb == VerbOf(v1::ENTRY_TYPE_CHILD)) {
+  if (point.verb == TypeName(v1::ENTRY_TYPE_CHILD)) {
     Found found = co_await Match(v1::ENTRY_TYPE_CHILD, point);
     const char* const differs =
         found.ok() && found->has_value() ? WhatDiffers(**found, job) : nullptr;

@@ -13,7 +13,7 @@
 namespace gyre::replay {
 
 inline Point PointFor(v1::EntryType type, std::string_view name, const EntryOptions& options) {
-  return {.verb = VerbOf(type),
+  return {.verb = TypeName(type),
           .name = std::string(name),
           .was = std::string(options.was),
           .exempt = options.added};

@@ -7,18 +7,18 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "services/common/text.h"
+#include "services/protocol/limits.h"
 #include "services/sdk/job.h"
 
 namespace gyre::replay {
 namespace {
 
-constexpr size_t kMaxNameBytes = 256;
 constexpr size_t kDigestBytes = 16;
 
 std::string LabelWith(const Point& point, const std::string& name) {
   const std::string verb(point.verb);
   std::string label = absl::StrCat(verb, ":", name, "#", point.occurrence);
-  if (label.size() <= kMaxNameBytes) return label;
+  if (label.size() <= kMaxEntryNameBytes) return label;
   return absl::StrCat(verb, ":", absl::BytesToHexString(Digest(name)), "#", point.occurrence);
 }
 
@@ -39,35 +39,15 @@ std::string Point::Describe() const {
   return text;
 }
 
-std::string_view VerbOf(v1::EntryType type) {
-  switch (type) {
-    case v1::ENTRY_TYPE_STEP:
-      return "step";
-    case v1::ENTRY_TYPE_SLEEP:
-      return "sleep";
-    case v1::ENTRY_TYPE_RECEIVE:
-      return "receive";
-    case v1::ENTRY_TYPE_FIRST:
-      return "first";
-    case v1::ENTRY_TYPE_CHILD:
-      return "child";
-    case v1::ENTRY_TYPE_SIGNAL:
-      return "signal";
-    case v1::ENTRY_TYPE_CANCEL:
-      return "cancel";
-    default:
-      return "entry";
-  }
-}
-
 Point PointOf(const v1::Entry& entry) {
-  return {.verb = VerbOf(entry.type()), .name = entry.name(), .occurrence = entry.occurrence()};
+  return {.verb = TypeName(entry.type()), .name = entry.name(), .occurrence = entry.occurrence()};
 }
 
 absl::Status CheckEntryName(std::string_view verb, std::string_view name) {
-  if (!name.empty() && name.size() <= kMaxNameBytes && IsUtf8(name)) return absl::OkStatus();
+  if (!name.empty() && name.size() <= kMaxEntryNameBytes && IsUtf8(name)) return absl::OkStatus();
   return Permanent(absl::StrCat("the name of a ", std::string(verb), " must be 1 to ",
-                                kMaxNameBytes, " bytes of UTF-8, which ", Quoted(name), " is not"));
+                                kMaxEntryNameBytes, " bytes of UTF-8, which ", Quoted(name),
+                                " is not"));
 }
 
 std::string Digest(std::string_view bytes) {

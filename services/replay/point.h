@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "gyre/v1/jobs.pb.h"
+#include "services/protocol/entry_types.h"
 
 namespace gyre::replay {
 
@@ -27,7 +28,6 @@ struct Point {
   uint32_t occurrence = 0;
 };
 
-std::string_view VerbOf(v1::EntryType type);
 Point PointOf(const v1::Entry& entry);
 
 // A permanent error, unless the server would take the name.

@@ -54,7 +54,7 @@ class Workflow::StepTask final : private TaskObserver {
 };
 
 Task<Result> Workflow::Step(std::string_view name, Task<Result> work, const StepOptions& options) {
-  return Guard(RunStep({.verb = VerbOf(v1::ENTRY_TYPE_STEP),
+  return Guard(RunStep({.verb = TypeName(v1::ENTRY_TYPE_STEP),
                         .name = std::string(name),
                         .was = std::string(options.was),
                         .exempt = options.added},

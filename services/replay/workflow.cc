@@ -109,7 +109,7 @@ Task<absl::StatusOr<v1::OperationResult>> Workflow::Send(v1::Operation operation
 
 Task<absl::StatusOr<v1::Entry>> Workflow::Record(const Point& point, v1::NewEntry entry) {
   // A child without a name has its kind in the point.
-  if (point.verb == VerbOf(entry.type())) entry.set_name(point.name);
+  if (point.verb == TypeName(entry.type())) entry.set_name(point.name);
   entry.set_occurrence(point.occurrence);
   v1::Operation operation;
   *operation.mutable_record() = std::move(entry);
@@ -210,7 +210,7 @@ Task<absl::Status> Workflow::Admit(const Point& point, bool waits) {
   if (!must_cancel() || (!waits && unmatched_.unreached() > 0)) co_return absl::OkStatus();
 
   state_.set_cancelled_at(point.Label());
-  const Point cancel = {.verb = VerbOf(v1::ENTRY_TYPE_CANCEL), .name = point.Label()};
+  const Point cancel = {.verb = TypeName(v1::ENTRY_TYPE_CANCEL), .name = point.Label()};
   v1::NewEntry entry;
   entry.set_type(v1::ENTRY_TYPE_CANCEL);
   const absl::StatusOr<v1::Entry> recorded = co_await Record(cancel, std::move(entry));
