@@ -14,6 +14,18 @@ namespace {
 
 constexpr char kCauses[] = "gyre/causes";
 
+v1::SnoozeScope MessageOf(SnoozeScope scope) {
+  switch (scope) {
+    case SnoozeScope::kGroup:
+      return v1::SNOOZE_SCOPE_GROUP;
+    case SnoozeScope::kKind:
+      return v1::SNOOZE_SCOPE_KIND;
+    case SnoozeScope::kJob:
+      break;
+  }
+  return v1::SNOOZE_SCOPE_JOB;
+}
+
 }  // namespace
 
 void AttachCauses(const Causes& causes, absl::Status& error) {
@@ -45,6 +57,9 @@ v1::Outcome FailureOf(const absl::Status& error) {
   failure.set_permanent(IsPermanent(error));
   if (const std::optional<absl::Duration> delay = RetryDelay(error)) {
     SetDuration(*failure.mutable_retry_after(), *delay);
+  }
+  if (const std::optional<SnoozeScope> scope = ScopeOfSnooze(error)) {
+    failure.set_snooze(MessageOf(*scope));
   }
   return outcome;
 }

@@ -24,7 +24,7 @@ std::optional<Causes> CausesOf(const absl::Status& error);
 // The error's message, as a Protobuf string may hold it.
 std::string TextOf(const absl::Status& error);
 
-// With what Permanent or RetryAfter put into the error, and without causes.
+// With what Permanent, RetryAfter or Snooze put into the error, and without causes.
 v1::Outcome FailureOf(const absl::Status& error);
 
 }  // namespace gyre::replay

@@ -85,6 +85,8 @@ Task<Result> Workflow::TryStep(const Point& point, Task<Result> work, uint32_t m
   const int64_t started_ns = loop_.NowNs();
   StepTask task(*this, point, std::move(work));
   Result value = co_await task.Run();
+  // As after a crash, the history shows no sign of this try.
+  if (ScopeOfSnooze(value.status()).has_value()) co_return EndWith(FailureOf(value.status()));
   if (value.ok() && value->size() > options_.max_bytes) {
     value = Permanent(absl::StrCat("its value is over the limit of ", options_.max_bytes,
                                    " bytes; the server's --max-payload raises it"));

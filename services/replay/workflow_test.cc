@@ -106,6 +106,23 @@ class WorkflowTest : public ::testing::Test, private Host {
   std::optional<v1::Outcome> outcome_;
 };
 
+TEST_F(WorkflowTest, ASnoozeInAStepIsNotRecordedAndLetsOtherStepsFinish) {
+  const auto attempt = [this](const absl::Status& error) {
+    return Attempt([&](Workflow& flow) {
+      return Both(flow.Step("a", Work("a", absl::Seconds(1), error), {.max_attempts = 1}),
+                  flow.Step("b", Work("b", absl::Seconds(2))));
+    });
+  };
+  const v1::Failure failure = attempt(Snooze(absl::Seconds(30), SnoozeScope::kGroup)).failure();
+  EXPECT_EQ(failure.snooze(), v1::SNOOZE_SCOPE_GROUP);
+  EXPECT_EQ(failure.retry_after().seconds(), 30);
+  ASSERT_EQ(entries_.size(), 1);
+  EXPECT_EQ(entries_[0].name(), "b");
+
+  EXPECT_TRUE(attempt(absl::OkStatus()).has_success());
+  EXPECT_THAT(ran_, ElementsAre("a", "b", "a"));
+}
+
 TEST_F(WorkflowTest, ReadsOnlyAsFarAsItMust) {
   Attempt([this](Workflow& flow) { return Steps(flow, "abcdef"); });
   EXPECT_EQ(reads_, 0);

@@ -1,18 +1,23 @@
 #include "services/sdk/internal/errors.h"
 
+#include <algorithm>
+#include <array>
 #include <string>
 
 #include "absl/strings/cord.h"
-#include "services/sdk/job.h"
 
 namespace gyre {
 namespace {
 
 constexpr char kPermanent[] = "gyre/permanent";
 constexpr char kRetryAfter[] = "gyre/retry-after";
+constexpr char kSnooze[] = "gyre/snooze";
 constexpr char kStepFailure[] = "gyre/step-failure";
 constexpr char kReceiveTimeout[] = "gyre/receive-timeout";
 constexpr char kCancellation[] = "gyre/cancellation";
+
+// In the order of SnoozeScope.
+constexpr std::array<std::string_view, 3> kScopeNames = {"job", "group", "kind"};
 
 absl::Status Marked(std::string_view message, const char* mark, const std::string& value) {
   absl::Status error = absl::UnknownError(std::string(message));
@@ -36,6 +41,14 @@ absl::Status RetryAfter(absl::Duration delay, std::string_view error) {
   return Marked(error, kRetryAfter, absl::FormatDuration(delay));
 }
 
+absl::Status Snooze(absl::Duration delay, SnoozeScope scope) {
+  const std::string name(kScopeNames.at(static_cast<size_t>(scope)));
+  absl::Status error =
+      RetryAfter(delay, "the handler snoozed its " + name + " for " + absl::FormatDuration(delay));
+  error.SetPayload(kSnooze, absl::Cord(name));
+  return error;
+}
+
 bool IsPermanent(const absl::Status& error) { return error.GetPayload(kPermanent).has_value(); }
 
 std::optional<absl::Duration> RetryDelay(const absl::Status& error) {
@@ -43,6 +56,17 @@ std::optional<absl::Duration> RetryDelay(const absl::Status& error) {
   absl::Duration delay;
   if (!text.has_value() || !absl::ParseDuration(std::string(*text), &delay)) return {};
   return delay;
+}
+
+std::optional<SnoozeScope> ScopeOfSnooze(const absl::Status& error) {
+  const auto name = error.GetPayload(kSnooze);
+  return name.has_value() ? ParseSnoozeScope(std::string(*name)) : std::nullopt;
+}
+
+std::optional<SnoozeScope> ParseSnoozeScope(std::string_view name) {
+  const auto found = std::ranges::find(kScopeNames, name);
+  if (found == kScopeNames.end()) return {};
+  return static_cast<SnoozeScope>(found - kScopeNames.begin());
 }
 
 absl::Status StepFailureError(std::string_view message) {

@@ -22,7 +22,7 @@
 namespace gyre {
 
 // A job's result, or why the attempt failed. An error or an exception is retried with the kind's
-// backoff, unless one of the next two made it.
+// backoff, unless one of the next three functions made it.
 using Result = absl::StatusOr<std::string>;
 
 // An error that fails the job, whatever attempts it has left.
@@ -30,9 +30,25 @@ absl::Status Permanent(std::string_view error);
 // An error that says when to try again.
 absl::Status RetryAfter(absl::Duration delay, std::string_view error);
 
+// Which jobs start nothing until a snooze ends. For a job without a group, kGroup stands for the
+// other such jobs of its kind.
+enum class SnoozeScope { kJob, kGroup, kKind };
+// An error that only puts the job off. It costs the job no attempt and a step no try, and is not
+// among the job's errors.
+absl::Status Snooze(absl::Duration delay, SnoozeScope scope = SnoozeScope::kJob);
+
 // A job for a handler to send or call. It inherits that handler's job's metadata. Its text is
 // borrowed, and copied at once, so it may be written inside a co_await expression.
 struct NewJob {
+  // Merges a follow-up into the job with this key that has not started, if there is one. That job
+  // gets the latest payload, and starts `window` after the last follow-up or submission.
+  struct Debounce {
+    std::string_view key;
+    absl::Duration window;
+    // Unless it is zero, the job starts no later than this long after the first.
+    absl::Duration max_wait;
+  };
+
   std::string_view kind;
   std::string_view key;
   std::string_view payload;
@@ -41,6 +57,12 @@ struct NewJob {
   // For each of these two, zero leaves it to the kind.
   uint32_t max_attempts = 0;
   absl::Duration timeout;
+  // The tenant. Empty is that of the handler's job.
+  std::string_view group = {};
+  // Not with a delay, and not for a call or a child.
+  Debounce debounce = {};
+  // Unless it is zero, the job fails if it has not started this long after it was accepted.
+  absl::Duration expire_after = {};
 };
 
 // One attempt at a job, as its handler sees it. It is used on the loop, but what its accessors
@@ -55,6 +77,8 @@ class Job {
   virtual std::string_view kind() const = 0;
   // Empty if the job has no actor.
   virtual std::string_view key() const = 0;
+  // Its tenant, or empty.
+  virtual std::string_view group() const { return {}; }
   virtual std::string_view payload() const = 0;
   // The actor's state as of when the attempt began.
   virtual std::string_view state() const = 0;
@@ -105,7 +129,8 @@ class Job {
 
   // Runs `work`, unless it has been recorded, and gives its value once that is on disk. An error
   // from Permanent, or from the last of the step's own attempts, is recorded: see IsStepFailure.
-  // Any other error or exception ends the attempt, and the next one tries the step again.
+  // Any other error or exception ends the attempt, and the next one tries the step again. So
+  // does a Snooze, which is not recorded.
   virtual Task<Result> Step(std::string_view /*name*/, Task<Result> work, const StepOptions& = {}) {
     return work;
   }

@@ -44,6 +44,21 @@ Result ResultOf(v1::Report& report) {
                                 failed ? ", failed: " + job.error() : ", was cancelled"));
 }
 
+bool IsLimit(absl::Duration span) {
+  return span != absl::ZeroDuration() && span != absl::InfiniteDuration();
+}
+
+// One that is given in part is passed on too, so that it is refused with the reason.
+void SetDebounce(const NewJob::Debounce& debounce, v1::JobSpec& spec) {
+  if (!debounce.key.empty()) spec.mutable_debounce()->set_key(std::string(debounce.key));
+  if (debounce.window != absl::ZeroDuration()) {
+    SetDuration(*spec.mutable_debounce()->mutable_window(), debounce.window);
+  }
+  if (IsLimit(debounce.max_wait)) {
+    SetDuration(*spec.mutable_debounce()->mutable_max_wait(), debounce.max_wait);
+  }
+}
+
 }  // namespace
 
 class Attempt::Lease final : public PoolLease {
@@ -207,6 +222,9 @@ v1::JobSpec Attempt::SpecOf(const NewJob& job) {
   spec.set_max_attempts(job.max_attempts);
   if (job.delay > absl::ZeroDuration()) SetDuration(*spec.mutable_delay(), job.delay);
   if (job.timeout != absl::ZeroDuration()) SetDuration(*spec.mutable_timeout(), job.timeout);
+  if (!job.group.empty()) spec.set_group(std::string(job.group));
+  SetDebounce(job.debounce, spec);
+  if (IsLimit(job.expire_after)) SetDuration(*spec.mutable_expire_after(), job.expire_after);
   return spec;
 }
 

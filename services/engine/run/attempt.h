@@ -52,6 +52,7 @@ class Attempt final : public Job,
   std::string id() const override { return FormatJobId(job_.id); }
   std::string_view kind() const override { return job_.spec.kind(); }
   std::string_view key() const override { return job_.spec.key(); }
+  std::string_view group() const override { return job_.spec.group(); }
   std::string_view payload() const override { return job_.spec.payload(); }
   std::string_view state() const override { return state_ ? *state_ : std::string_view(); }
   uint32_t attempt() const override { return number_; }

@@ -7,11 +7,17 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "services/sdk/job.h"
 
 namespace gyre {
 
 bool IsPermanent(const absl::Status& error);
+// A snooze has one too.
 std::optional<absl::Duration> RetryDelay(const absl::Status& error);
+std::optional<SnoozeScope> ScopeOfSnooze(const absl::Status& error);
+
+// Reads "job", "group" or "kind".
+std::optional<SnoozeScope> ParseSnoozeScope(std::string_view name);
 
 // Each is permanent.
 absl::Status StepFailureError(std::string_view message);
