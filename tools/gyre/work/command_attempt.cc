@@ -13,6 +13,8 @@
 #include "services/common/text.h"
 #include "services/json/json_writer.h"
 #include "services/protocol/times.h"
+#include "services/replay/failures.h"
+#include "services/sdk/internal/errors.h"
 #include "tools/gyre/work/script_terms.h"
 
 namespace gyre {
@@ -69,6 +71,9 @@ Task<absl::StatusOr<v1::Outcome>> CommandAttempt::Run(const std::vector<std::str
   if (assignment_.key().find('\0') != std::string::npos) {
     co_return Failure("the key has a NUL byte, which GYRE_KEY cannot hold", /*permanent=*/true);
   }
+  if (assignment_.group().find('\0') != std::string::npos) {
+    co_return Failure("the group has a NUL byte, which GYRE_GROUP cannot hold", /*permanent=*/true);
+  }
   absl::StatusOr<v1::Outcome> outcome = co_await RunInFolder(command);
   (co_await Offload([this] { files_.Remove(); })).IgnoreError();
   co_return outcome;
@@ -86,8 +91,8 @@ void CommandAttempt::Serve(Fd connection, pid_t process) {
     const auto kill = [this] {
       if (!stopped_) child_.Kill();
     };
-    workflow_ =
-        std::make_unique<ScriptWorkflow>(loop_, link_, assignment_, max_bytes_, child_.pid(), kill);
+    workflow_ = std::make_unique<ScriptWorkflow>(loop_, link_, assignment_, files_, max_bytes_,
+                                                 child_.pid(), kill);
     if (stopped_) workflow_->Freeze();
   }
   workflow_->Serve(std::move(connection), process);
@@ -140,6 +145,7 @@ std::vector<std::string> CommandAttempt::Environment() const {
   std::vector<std::string> variables = files_.Variables();
   variables.push_back("GYRE_JOB_ID=" + assignment_.lease().job());
   variables.push_back("GYRE_KEY=" + assignment_.key());
+  variables.push_back("GYRE_GROUP=" + assignment_.group());
   variables.push_back(absl::StrCat("GYRE_ATTEMPT=", assignment_.attempt()));
   variables.push_back("GYRE_METADATA=" + AsJson(assignment_.metadata()));
   const size_t ours = variables.size();
@@ -168,11 +174,19 @@ v1::Outcome CommandAttempt::Succeeded() {
 }
 
 v1::Outcome CommandAttempt::Failed() const {
-  return WithRetryAfter(Failure(child_.Error(), child_.exit().code == kExitFailedForGood));
+  if (child_.exit().code == kExitFailedForGood) return Failure(child_.Error(), /*permanent=*/true);
+  const absl::Status error = files_.SnoozeOr(child_.Error());
+  if (!ScopeOfSnooze(error).has_value()) {
+    return WithRetryAfter(Failure(std::string(error.message()), /*permanent=*/false));
+  }
+  v1::Outcome outcome = replay::FailureOf(error);
+  // Its exit status may yet turn out to be a workflow's permanent error.
+  outcome.mutable_failure()->set_error(Fitted(child_.Error()));
+  return outcome;
 }
 
 v1::Outcome CommandAttempt::WithRetryAfter(v1::Outcome outcome) const {
-  if (outcome.failure().permanent()) return outcome;
+  if (outcome.failure().permanent() || IsSnooze(outcome)) return outcome;
   v1::Failure& failure = *outcome.mutable_failure();
   const absl::StatusOr<std::optional<absl::Duration>> asked = files_.ReadRetryAfter();
   if (!asked.ok()) {

@@ -17,6 +17,10 @@
 
 namespace gyre {
 
+inline bool IsSnooze(const v1::Outcome& outcome) {
+  return outcome.failure().snooze() != v1::SNOOZE_SCOPE_UNSPECIFIED;
+}
+
 // It must outlive what it has given to the pool: let Run finish.
 class CommandAttempt {
  public:

@@ -6,10 +6,13 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "services/common/duration.h"
+#include "services/common/text.h"
 #include "services/json/job_line.h"
+#include "services/sdk/internal/errors.h"
 #include "tools/gyre/console/console.h"
 #include "tools/gyre/console/input.h"
 
@@ -31,7 +34,7 @@ absl::Status Fault(const Pieces&... pieces) {
 
 std::vector<std::string> JobFiles::Variables() const {
   std::vector<std::string> variables;
-  for (const File& file : {kState, kFollowUps, kEvents, kRetryAfter}) {
+  for (const File& file : {kState, kFollowUps, kEvents, kRetryAfter, kSnooze}) {
     variables.push_back(absl::StrCat(file.variable, "=", (folder_ / file.name).string()));
   }
   return variables;
@@ -82,6 +85,23 @@ absl::StatusOr<std::optional<absl::Duration>> JobFiles::ReadRetryAfter() const {
   const absl::StatusOr<absl::Duration> delay = ParseDuration(*text);
   if (!delay.ok()) return Fault(kRetryAfter.variable, ": ", delay.status().message());
   return *delay;
+}
+
+absl::Status JobFiles::SnoozeOr(const std::string& error) const {
+  const auto fault = [&error](const auto&... pieces) { return Fault(error, "\n", pieces...); };
+  const absl::StatusOr<std::string> text = Read(kSnooze, kMaxDurationBytes);
+  if (!text.ok()) return fault(text.status().message());
+  const std::vector<std::string> words =
+      absl::StrSplit(*text, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty());
+  if (words.empty()) return absl::UnknownError(error);
+  const absl::StatusOr<absl::Duration> delay = ParseDuration(words[0]);
+  if (!delay.ok()) return fault(kSnooze.variable, ": ", delay.status().message());
+  const std::string scope_name =
+      words.size() == 1 ? "job" : absl::StrJoin(words.begin() + 1, words.end(), " ");
+  const std::optional<SnoozeScope> scope = ParseSnoozeScope(scope_name);
+  if (scope.has_value()) return Snooze(*delay, *scope);
+  return fault(kSnooze.variable, ": ", Quoted(scope_name),
+               " is not a scope; write job, group or kind");
 }
 
 absl::StatusOr<std::string> JobFiles::Read(const File& file, size_t max_bytes) const {

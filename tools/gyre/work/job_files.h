@@ -31,6 +31,9 @@ class JobFiles {
   // these two is the command's fault, and names the variable.
   absl::Status ReadEffects(std::string_view old_state, v1::Success& success) const;
   absl::StatusOr<std::optional<absl::Duration>> ReadRetryAfter() const;
+  // For a command or a step that has failed with `error`, but not for good: the error of the snooze
+  // that it asked for, or else its own, to which any fault in the asking is added.
+  absl::Status SnoozeOr(const std::string& error) const;
 
  private:
   struct File {
@@ -42,6 +45,7 @@ class JobFiles {
   static constexpr File kFollowUps = {"GYRE_FOLLOW_UPS_FILE", "follow-ups"};
   static constexpr File kEvents = {"GYRE_EVENTS_FILE", "events"};
   static constexpr File kRetryAfter = {"GYRE_RETRY_AFTER_FILE", "retry-after"};
+  static constexpr File kSnooze = {"GYRE_SNOOZE_FILE", "snooze"};
 
   // A file that is missing reads as empty.
   absl::StatusOr<std::string> Read(const File& file, size_t max_bytes) const;

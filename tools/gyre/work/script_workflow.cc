@@ -4,8 +4,10 @@
 #include <string>
 #include <utility>
 
+#include "kernel/offload.h"
 #include "services/protocol/times.h"
 #include "services/replay/failures.h"
+#include "services/sdk/internal/errors.h"
 #include "tools/gyre/work/process_tree.h"
 #include "tools/gyre/work/script_terms.h"
 
@@ -29,10 +31,12 @@ Result ResultOf(ScriptRequest::StepEnd& end) {
 }  // namespace
 
 ScriptWorkflow::ScriptWorkflow(Loop& loop, Link& link, const v1::Assignment& assignment,
-                               size_t max_bytes, pid_t script, std::function<void()> on_ending)
+                               JobFiles files, size_t max_bytes, pid_t script,
+                               std::function<void()> on_ending)
     : loop_(loop),
       link_(link),
       lease_(assignment.lease()),
+      files_(std::move(files)),
       max_bytes_(max_bytes),
       script_(script),
       on_ending_(std::move(on_ending)),
@@ -83,6 +87,7 @@ void ScriptWorkflow::Explain(int exit_status, v1::Outcome& failure) {
   v1::Failure added = outcome.failure();
   added.clear_error();
   failure.mutable_failure()->MergeFrom(added);
+  if (added.permanent()) failure.mutable_failure()->clear_snooze();
 }
 
 void ScriptWorkflow::OnRequest(Client& client, ScriptRequest request) {
@@ -147,7 +152,13 @@ Task<Result> ScriptWorkflow::RunStepIn(Client& client) {
   reply.mutable_run_step()->set_step_id(workflow_.step_id());
   reply.mutable_run_step()->set_max_bytes(max_bytes_);
   client.channel.Send(reply).IgnoreError();
-  co_return co_await ended;
+  Result result = co_await ended;
+  if (result.ok() || IsPermanent(result.status())) co_return result;
+  // With copies, since this task ends at once if the step's process goes.
+  const auto read = [files = files_, error = std::string(result.status().message())] {
+    return files.SnoozeOr(error);
+  };
+  co_return co_await Offload(read);
 }
 
 Task<v1::OperationResult> ScriptWorkflow::Operate(v1::Operation operation) {

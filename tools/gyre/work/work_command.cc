@@ -117,7 +117,7 @@ class Worker {
               {{"job", lease.job()}, {"error", outcome->failure().error()}});
       HandBack(lease);
     } else if (outcome.ok()) {
-      if (outcome->has_failure()) {
+      if (outcome->has_failure() && !IsSnooze(*outcome)) {
         LogWarning("an attempt failed", {{"job", lease.job()},
                                          {"attempt", attempt.assignment().attempt()},
                                          {"error", outcome->failure().error()}});
