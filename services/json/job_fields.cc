@@ -17,6 +17,14 @@ void SetSecondsAndNanos(timespec value, Message& message) {
   message.set_nanos(static_cast<int32_t>(value.tv_nsec));
 }
 
+absl::Status ReadPositive(const std::string& text, google::protobuf::Duration& field) {
+  const absl::StatusOr<absl::Duration> duration = ParseDuration(text);
+  if (!duration.ok()) return duration.status();
+  if (*duration == absl::ZeroDuration()) return absl::InvalidArgumentError("must be more than 0");
+  SetSecondsAndNanos(absl::ToTimespec(*duration), field);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<absl::Time> ParseTime(const std::string& text) {
@@ -61,11 +69,24 @@ absl::Status SetMaxAttempts(const std::string& text, v1::JobSpec& job) {
 }
 
 absl::Status SetTimeout(const std::string& text, v1::JobSpec& job) {
-  const absl::StatusOr<absl::Duration> timeout = ParseDuration(text);
-  if (!timeout.ok()) return timeout.status();
-  if (*timeout == absl::ZeroDuration()) return absl::InvalidArgumentError("must be more than 0");
-  SetSecondsAndNanos(absl::ToTimespec(*timeout), *job.mutable_timeout());
-  return absl::OkStatus();
+  return ReadPositive(text, *job.mutable_timeout());
+}
+
+absl::Status SetDebounceKey(const std::string& text, v1::JobSpec& job) {
+  job.mutable_debounce()->set_key(text);
+  return text.empty() ? absl::InvalidArgumentError("is empty") : absl::OkStatus();
+}
+
+absl::Status SetWindow(const std::string& text, v1::JobSpec& job) {
+  return ReadPositive(text, *job.mutable_debounce()->mutable_window());
+}
+
+absl::Status SetMaxWait(const std::string& text, v1::JobSpec& job) {
+  return ReadPositive(text, *job.mutable_debounce()->mutable_max_wait());
+}
+
+absl::Status SetExpiry(const std::string& text, v1::JobSpec& job) {
+  return ReadPositive(text, *job.mutable_expire_after());
 }
 
 absl::Status AddMetadata(const std::string& name, const std::string& value, v1::JobSpec& job) {

@@ -18,6 +18,10 @@ absl::Status SetAt(const std::string& text, v1::JobSpec& job);
 absl::Status SetPriority(const std::string& text, v1::JobSpec& job);
 absl::Status SetMaxAttempts(const std::string& text, v1::JobSpec& job);
 absl::Status SetTimeout(const std::string& text, v1::JobSpec& job);
+absl::Status SetDebounceKey(const std::string& text, v1::JobSpec& job);
+absl::Status SetWindow(const std::string& text, v1::JobSpec& job);
+absl::Status SetMaxWait(const std::string& text, v1::JobSpec& job);
+absl::Status SetExpiry(const std::string& text, v1::JobSpec& job);
 absl::Status AddMetadata(const std::string& name, const std::string& value, v1::JobSpec& job);
 
 }  // namespace gyre

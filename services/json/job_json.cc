@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/common/text.h"
+#include "services/json/flow_fields.h"
 
 namespace gyre {
 namespace {
@@ -29,6 +30,7 @@ JsonObject CommonFields(const v1::Job& job, bool with_result) {
   JsonObject json;
   json.Text("id", job.id()).Text("kind", job.kind());
   if (!job.key().empty()) json.Text("key", job.key());
+  if (!job.group().empty()) json.Text("group", job.group());
   json.Text("status", StatusName(job)).Integer("attempt", job.attempt());
   if (IsWaiting(job)) json.Text("waiting_for", job.waiting_for());
   if (IsCancelling(job)) json.Bool("cancelling", true);
@@ -140,6 +142,9 @@ JsonObject ScheduleAsJson(const v1::Schedule& schedule) {
   json.Text("name", schedule.name()).Text("cron", schedule.cron()).Text("zone", ZoneOf(schedule));
   json.Text("next", NextTimeOf(schedule)).Text("kind", job.kind());
   if (!job.key().empty()) json.Text("key", job.key());
+  if (!job.group().empty()) json.Text("group", job.group());
+  if (job.has_expire_after()) json.Text("expire_after", DurationText(job.expire_after()));
+  if (schedule.skip_overlap()) json.Text("overlap", "skip");
   return json.Bytes("payload", job.payload());
 }
 

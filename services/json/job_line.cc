@@ -31,11 +31,17 @@ enum Field {
   kMaxAttempts,
   kTimeout,
   kMetadata,
+  kGroup,
+  kDebounce,
+  kWindow,
+  kMaxWait,
+  kExpireAfter,
   kFieldCount
 };
 constexpr std::array<std::string_view, kFieldCount> kFieldNames = {
-    "kind", "key",      "payload",      "payload_base64", "idempotency_key", "delay",
-    "at",   "priority", "max_attempts", "timeout",        "metadata"};
+    "kind",     "key",      "payload",      "payload_base64", "idempotency_key", "delay",
+    "at",       "priority", "max_attempts", "timeout",        "metadata",        "group",
+    "debounce", "window",   "max_wait",     "expire_after"};
 
 const char* Expected(Field field) {
   if (field == kMetadata) return "an object of strings";
@@ -105,6 +111,9 @@ class JobReader final : public nlohmann::json::json_sax_t {
       return Fail(R"(give "payload" or "payload_base64", not both)");
     }
     if (given_[kDelay] && given_[kAt]) return Fail(R"(give "delay" or "at", not both)");
+    if (job_.has_debounce() && !(given_[kDebounce] && given_[kWindow])) {
+      return Fail(R"(a debounced job needs both "debounce" and "window")");
+    }
     return true;
   }
 
@@ -119,7 +128,8 @@ class JobReader final : public nlohmann::json::json_sax_t {
     if (field_ == kFieldCount) {
       return Fail("unknown field " + Quoted(name) +
                   "; a job has kind, key, payload or payload_base64, idempotency_key, delay or at, "
-                  "priority, max_attempts, timeout and metadata");
+                  "priority, max_attempts, timeout, metadata, group, debounce, window, max_wait "
+                  "and expire_after");
     }
     if (std::exchange(seen_[field_], true)) return Fail(Quoted(name) + " is given twice");
     return true;
@@ -153,6 +163,17 @@ class JobReader final : public nlohmann::json::json_sax_t {
         return Check(SetMaxAttempts(text, job_));
       case kTimeout:
         return Check(SetTimeout(text, job_));
+      case kGroup:
+        job_.set_group(text);
+        return true;
+      case kDebounce:
+        return Check(SetDebounceKey(text, job_));
+      case kWindow:
+        return Check(SetWindow(text, job_));
+      case kMaxWait:
+        return Check(SetMaxWait(text, job_));
+      case kExpireAfter:
+        return Check(SetExpiry(text, job_));
       default:
         return WrongType();
     }

@@ -12,6 +12,7 @@
 #include "grpcpp/completion_queue.h"
 #include "grpcpp/server_context.h"
 #include "gyre/v1/actors.grpc.pb.h"
+#include "gyre/v1/flow.grpc.pb.h"
 #include "gyre/v1/jobs.grpc.pb.h"
 #include "gyre/v1/schedules.grpc.pb.h"
 #include "gyre/v1/workers.grpc.pb.h"
@@ -50,13 +51,13 @@ template <typename Base, template <typename> typename First, template <typename>
 struct WithMethods<Base, First, Rest...> : WithMethods<First<Base>, Rest...> {};
 
 // Streams are read as bytes: gRPC would report a batch that cannot be parsed as the stream's end.
-using JobsService =
-    WithMethods<v1::Jobs::Service, v1::Jobs::WithAsyncMethod_Submit,
-                v1::Jobs::WithRawMethod_SubmitStream, v1::Jobs::WithAsyncMethod_Get,
-                v1::Jobs::WithAsyncMethod_Wait, v1::Jobs::WithAsyncMethod_Cancel,
-                v1::Jobs::WithAsyncMethod_Retry, v1::Jobs::WithAsyncMethod_List,
-                v1::Jobs::WithAsyncMethod_Signal, v1::Jobs::WithAsyncMethod_History,
-                v1::Jobs::WithAsyncMethod_Tree, v1::Jobs::WithAsyncMethod_Rewind>::Type;
+using JobsService = WithMethods<v1::Jobs::Service, v1::Jobs::WithAsyncMethod_Submit,
+                                v1::Jobs::WithRawMethod_SubmitStream, v1::Jobs::WithAsyncMethod_Get,
+                                v1::Jobs::WithAsyncMethod_Wait, v1::Jobs::WithAsyncMethod_Cancel,
+                                v1::Jobs::WithAsyncMethod_Retry, v1::Jobs::WithAsyncMethod_List,
+                                v1::Jobs::WithAsyncMethod_Signal, v1::Jobs::WithAsyncMethod_History,
+                                v1::Jobs::WithAsyncMethod_Tree, v1::Jobs::WithAsyncMethod_Rewind,
+                                v1::Jobs::WithAsyncMethod_Why>::Type;
 using WorkersService = v1::Workers::WithRawMethod_Work<v1::Workers::Service>;
 
 // The gateway's service: what all calls of one server share. It outlives them.
@@ -77,6 +78,7 @@ struct Switchboard final : Service {
   EncodedService<JobsService> jobs;
   EncodedService<v1::Actors::AsyncService> actors;
   EncodedService<v1::Schedules::AsyncService> schedules;
+  EncodedService<v1::Flow::AsyncService> flow;
   WorkersService workers;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   // Calls that have begun and not ended.
@@ -185,6 +187,7 @@ inline void DropUnknownFields(google::protobuf::Message& message) {
 // Each starts to take calls of its methods.
 void ListenForUnaryCalls(Switchboard& board);
 void ListenForWorkflowCalls(Switchboard& board);
+void ListenForFlowCalls(Switchboard& board);
 void ListenForStreams(Switchboard& board);
 void ListenForSubscriptions(Switchboard& board);
 

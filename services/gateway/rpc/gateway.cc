@@ -52,12 +52,14 @@ class GrpcGateway final : public Gateway {
         .RegisterService(&board_.jobs)
         .RegisterService(&board_.actors)
         .RegisterService(&board_.schedules)
+        .RegisterService(&board_.flow)
         .RegisterService(&board_.workers)
         .RegisterService(&admin_);
     board_.queue = builder.AddCompletionQueue();
     if (!server_.Start(builder, *board_.guard)) return false;
     ListenForUnaryCalls(board_);
     ListenForWorkflowCalls(board_);
+    ListenForFlowCalls(board_);
     ListenForStreams(board_);
     ListenForSubscriptions(board_);
     poller_ = std::thread([this] { Poll(); });

@@ -18,16 +18,19 @@ namespace {
 
 constexpr char kAuthorization[] = "authorization";
 
-// A method that is added later needs a token, and in Admin an admin token, until it is named here.
+// A method that is added later needs a token, and in Admin and Flow an admin token, until it is
+// named here.
 Access AccessTo(absl::string_view path) {
   if (path == "/grpc.health.v1.Health/Check" || path == "/grpc.health.v1.Health/Watch") {
     return Access::kOpen;
   }
-  if (path == "/gyre.v1.Admin/Status" || path == "/gyre.v1.Admin/ListStalls") {
+  if (path == "/gyre.v1.Admin/Status" || path == "/gyre.v1.Admin/ListStalls" ||
+      path == "/gyre.v1.Flow/List") {
     return Access::kClient;
   }
-  return path.empty() || absl::StartsWith(path, "/gyre.v1.Admin/") ? Access::kAdmin
-                                                                   : Access::kClient;
+  const bool for_admins = path.empty() || absl::StartsWith(path, "/gyre.v1.Admin/") ||
+                          absl::StartsWith(path, "/gyre.v1.Flow/");
+  return for_admins ? Access::kAdmin : Access::kClient;
 }
 
 absl::string_view ViewOf(const grpc_slice& slice) {

@@ -1,5 +1,5 @@
-// The unary methods, but for those of workflows. Each is one request to the router or, for Cancel
-// and Retry, one for each id.
+// The unary methods, but for those of workflows and of flow control. Each is one request to the
+// router or, for Cancel and Retry, one for each id.
 
 #include <utility>
 

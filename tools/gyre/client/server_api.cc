@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "gyre/v1/actors.grpc.pb.h"
 #include "gyre/v1/admin.grpc.pb.h"
+#include "gyre/v1/flow.grpc.pb.h"
 #include "gyre/v1/jobs.grpc.pb.h"
 #include "gyre/v1/schedules.grpc.pb.h"
 #include "services/common/text.h"
@@ -36,10 +37,12 @@ template <typename Stub, typename Request, typename Response>
 absl::StatusOr<Response> CallOnce(Connection& connection,
                                   grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                                Response*),
-                                  const Request& request, const char* advice) {
+                                  const Request& request, const char* advice,
+                                  absl::Duration timeout = absl::InfiniteDuration()) {
   Response response;
   absl::Status status = connection.Retry([&](const std::shared_ptr<grpc::Channel>& channel) {
     grpc::ClientContext context;
+    context.set_deadline(DeadlineIn(timeout));
     Stub stub(channel);
     absl::Status answer = FromGrpc((stub.*method)(&context, request, &response));
     if (!connection.connected() || !absl::IsUnavailable(answer)) return answer;
@@ -149,6 +152,47 @@ absl::StatusOr<v1::ListSchedulesResponse> ServerApi::ListSchedules(const std::st
   return Call(connection_, &v1::Schedules::Stub::List, request);
 }
 
+absl::StatusOr<v1::WhyResponse> ServerApi::Why(const std::string& id) {
+  if (!IsUtf8(id)) return absl::InvalidArgumentError(Quoted(id) + " is not a job's id");
+  v1::WhyRequest request;
+  request.set_id(id);
+  return Call(connection_, &v1::Jobs::Stub::Why, request);
+}
+
+absl::StatusOr<v1::SetLimitResponse> ServerApi::SetLimit(const v1::Limit& limit) {
+  v1::SetLimitRequest request;
+  *request.mutable_limit() = limit;
+  return Call(connection_, &v1::Flow::Stub::SetLimit, request);
+}
+
+absl::Status ServerApi::SetGroup(const v1::GroupSettings& settings) {
+  v1::SetGroupRequest request;
+  *request.mutable_settings() = settings;
+  return Call(connection_, &v1::Flow::Stub::SetGroup, request).status();
+}
+
+absl::StatusOr<v1::SetKindResponse> ServerApi::SetKind(const v1::SetKindRequest& request) {
+  return Call(connection_, &v1::Flow::Stub::SetKind, request);
+}
+
+absl::StatusOr<v1::PauseResponse> ServerApi::Pause(const v1::Selection& selection) {
+  v1::PauseRequest request;
+  *request.mutable_selection() = selection;
+  return Call(connection_, &v1::Flow::Stub::Pause, request);
+}
+
+absl::StatusOr<v1::ResumeResponse> ServerApi::Resume(const v1::Selection& selection) {
+  v1::ResumeRequest request;
+  *request.mutable_selection() = selection;
+  return Call(connection_, &v1::Flow::Stub::Resume, request);
+}
+
+absl::StatusOr<v1::ListFlowResponse> ServerApi::ListFlow(const std::string& page_token) {
+  v1::ListFlowRequest request;
+  request.set_page_token(page_token);
+  return Call(connection_, &v1::Flow::Stub::List, request);
+}
+
 absl::Status ServerApi::Watch(const std::string& kind, const std::string& key,
                               const std::function<absl::Status(const v1::WatchResponse&)>& take) {
   v1::WatchRequest request;
@@ -209,6 +253,21 @@ absl::Status ServerApi::DeleteSchedule(const std::string& name) {
   return CallOnce(connection_, &v1::Schedules::Stub::Delete, request,
                   "`gyre schedule list` shows whether the schedule is still there")
       .status();
+}
+
+absl::Status ServerApi::RemoveLimit(const std::string& name) {
+  v1::RemoveLimitRequest request;
+  request.set_name(name);
+  return CallOnce(connection_, &v1::Flow::Stub::RemoveLimit, request,
+                  "`gyre limit list` shows whether the limit is still there")
+      .status();
+}
+
+absl::StatusOr<v1::ListFlowResponse> ServerApi::TryListFlow(const std::string& page_token,
+                                                            absl::Duration timeout) {
+  v1::ListFlowRequest request;
+  request.set_page_token(page_token);
+  return CallOnce(connection_, &v1::Flow::Stub::List, request, "try again", timeout);
 }
 
 }  // namespace gyre

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "gyre/v1/actors.pb.h"
 #include "gyre/v1/admin.pb.h"
+#include "gyre/v1/flow.pb.h"
 #include "gyre/v1/jobs.pb.h"
 #include "gyre/v1/schedules.pb.h"
 #include "tools/gyre/client/connection.h"
@@ -42,6 +43,13 @@ class ServerApi {
   absl::StatusOr<v1::SignalResponse> Signal(const v1::SignalRequest& request);
   absl::StatusOr<v1::PutScheduleResponse> PutSchedule(const v1::Schedule& schedule);
   absl::StatusOr<v1::ListSchedulesResponse> ListSchedules(const std::string& page_token);
+  absl::StatusOr<v1::WhyResponse> Why(const std::string& id);
+  absl::StatusOr<v1::SetLimitResponse> SetLimit(const v1::Limit& limit);
+  absl::Status SetGroup(const v1::GroupSettings& settings);
+  absl::StatusOr<v1::SetKindResponse> SetKind(const v1::SetKindRequest& request);
+  absl::StatusOr<v1::PauseResponse> Pause(const v1::Selection& selection);
+  absl::StatusOr<v1::ResumeResponse> Resume(const v1::Selection& selection);
+  absl::StatusOr<v1::ListFlowResponse> ListFlow(const std::string& page_token);
   // Goes on until `take` or the server gives an error. Each new stream starts with the state.
   absl::Status Watch(const std::string& kind, const std::string& key,
                      const std::function<absl::Status(const v1::WatchResponse&)>& take);
@@ -53,6 +61,11 @@ class ServerApi {
   absl::StatusOr<Reports> RetryJobs(std::span<const std::string> ids);
   absl::StatusOr<v1::RewindResponse> Rewind(const v1::RewindRequest& request);
   absl::Status DeleteSchedule(const std::string& name);
+  absl::Status RemoveLimit(const std::string& name);
+
+  // For a caller that would rather do without the answer than wait for it. It asks once.
+  absl::StatusOr<v1::ListFlowResponse> TryListFlow(const std::string& page_token,
+                                                   absl::Duration timeout);
 
   Connection& connection() { return connection_; }
 

@@ -22,9 +22,14 @@ struct JobFlags {
   // "-" stands for stdin.
   std::string payload;
   std::string key;
+  std::string group;
   std::string idempotency_key;
   std::optional<std::string> delay;
   std::optional<std::string> at;
+  std::optional<std::string> debounce;
+  std::optional<std::string> window;
+  std::optional<std::string> max_wait;
+  std::optional<std::string> expire_after;
   std::optional<std::string> priority;
   std::optional<std::string> max_attempts;
   std::optional<std::string> timeout;
@@ -54,6 +59,7 @@ struct ScheduleOptions {
   std::string name;
   std::string cron;
   std::string zone;
+  std::string overlap = "allow";
   // For `schedule next`.
   std::optional<std::string> from;
   uint64_t count = 5;

@@ -1,9 +1,9 @@
 #include "tools/gyre/commands/job_flags.h"
 
-#include "absl/strings/str_cat.h"
 #include "services/common/text.h"
 #include "services/json/job_check.h"
 #include "services/json/job_fields.h"
+#include "tools/gyre/commands/flag_reader.h"
 #include "tools/gyre/console/input.h"
 
 namespace gyre {
@@ -24,18 +24,19 @@ absl::StatusOr<v1::JobSpec> MakeJob(const JobFlags& flags) {
   job.set_kind(flags.kind);
   job.set_key(flags.key);
   job.set_idempotency_key(flags.idempotency_key);
-  absl::Status status;
-  const auto read = [&](const char* flag, const std::optional<std::string>& text, auto set) {
-    if (const absl::Status fault = text ? set(*text, job) : absl::OkStatus(); !fault.ok()) {
-      status.Update(absl::InvalidArgumentError(absl::StrCat(flag, ": ", fault.message())));
-    }
-  };
-  read("--delay", flags.delay, SetDelay);
-  read("--at", flags.at, SetAt);
-  read("--priority", flags.priority, SetPriority);
-  read("--max-attempts", flags.max_attempts, SetMaxAttempts);
-  read("--timeout", flags.timeout, SetTimeout);
-  for (const std::string& pair : flags.metadata) read("--metadata", pair, AddPair);
+  job.set_group(flags.group);
+  FlagReader reader(job);
+  reader.Read("--delay", flags.delay, SetDelay);
+  reader.Read("--at", flags.at, SetAt);
+  reader.Read("--debounce", flags.debounce, SetDebounceKey);
+  reader.Read("--window", flags.window, SetWindow);
+  reader.Read("--max-wait", flags.max_wait, SetMaxWait);
+  reader.Read("--expire-after", flags.expire_after, SetExpiry);
+  reader.Read("--priority", flags.priority, SetPriority);
+  reader.Read("--max-attempts", flags.max_attempts, SetMaxAttempts);
+  reader.Read("--timeout", flags.timeout, SetTimeout);
+  for (const std::string& pair : flags.metadata) reader.Read("--metadata", pair, AddPair);
+  absl::Status status = reader.status();
   status.Update(CheckSendable(job));
 
   if (flags.payload != "-") {

@@ -40,6 +40,7 @@ std::string DescribeJob(const v1::Job& job) {
   add("id", job.id());
   add("kind", job.kind());
   add("key", job.key());
+  add("group", job.group());
   add("parent", job.parent());
   add("status", absl::StrCat(StatusName(job), IsCancelling(job) ? " (asked to end)" : "",
                              job.unserved() ? " (no worker is connected for its kind)" : ""));

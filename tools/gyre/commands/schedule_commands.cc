@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "services/common/text.h"
+#include "services/json/flow_json.h"
 #include "services/json/job_check.h"
 #include "services/json/job_fields.h"
 #include "services/schedules/cron.h"
@@ -38,6 +39,10 @@ absl::Status AddScheduleCommand(const ClientOptions& client, const ScheduleOptio
   checked.Update(CheckUtf8("name", options.name));
   checked.Update(CheckUtf8("zone", options.zone));
   if (!checked.ok()) return checked;
+  if (options.overlap != "allow" && options.overlap != "skip") {
+    return absl::InvalidArgumentError("--overlap: " + Quoted(options.overlap) +
+                                      " is not allow or skip");
+  }
   WarnOfSunday(*cron);
   absl::StatusOr<v1::JobSpec> job = MakeJob(flags);
   if (!job.ok()) return job.status();
@@ -46,6 +51,7 @@ absl::Status AddScheduleCommand(const ClientOptions& client, const ScheduleOptio
   schedule.set_name(options.name);
   schedule.set_cron(options.cron);
   schedule.set_zone(options.zone);
+  schedule.set_skip_overlap(options.overlap == "skip");
   *schedule.mutable_job() = *std::move(job);
   const auto response = ServerApi(client.server).PutSchedule(schedule);
   return response.ok() ? Print(LineFor(client, response->schedule())) : response.status();
@@ -69,7 +75,7 @@ absl::Status RemoveScheduleCommand(const ClientOptions& client, const std::strin
   absl::Status status = CheckUtf8("name", name);
   if (status.ok()) status = ServerApi(client.server).DeleteSchedule(name);
   if (!status.ok()) return status;
-  return Print(client.json ? JsonObject().Text("name", name).Bool("removed", true).Line()
+  return Print(client.json ? RemovedAsJson(name).Line()
                            : absl::StrCat("Removed the schedule ", Printable(name), ".\n"));
 }
 

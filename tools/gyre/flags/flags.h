@@ -1,5 +1,4 @@
-// The flags and help of every command but `serve`. They are all in one file because each file that
-// includes CLI11 takes long to compile; what they do is in commands/, top/ and work/.
+// The flags and help of every command but `serve`. What they do is in commands/, top/ and work/.
 #pragma once
 
 #include <string>

@@ -132,6 +132,7 @@ bool SendWindow::OnRow(v1::Report& report) {
   v1::Job& job = *report.mutable_job();
   job.set_kind(scratch_.kind());
   job.set_key(scratch_.key());
+  job.set_group(scratch_.group());
   job.set_priority(scratch_.priority());
   return OnReport(report);
 }

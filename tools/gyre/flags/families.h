@@ -1,0 +1,28 @@
+// The commands, by the file that has their flags and help. Each function adds some to `gyre`.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/gyre/flags/subcommand.h"
+
+namespace gyre {
+
+// submit_flags.cc
+void AddSubmit(const Subcommand& gyre);
+void AddSchedule(const Subcommand& gyre);
+
+// job_flags.cc
+void AddJobReads(const Subcommand& gyre);
+void AddJobChanges(const Subcommand& gyre);
+
+// work_flags.cc. `program` is what followed the `--`.
+void AddWorkCommands(const Subcommand& gyre, std::vector<std::string> program);
+
+// flow_flags.cc
+void AddFlowCommands(const Subcommand& gyre);
+
+// admin_flags.cc
+void AddAdminCommands(const Subcommand& gyre);
+
+}  // namespace gyre
