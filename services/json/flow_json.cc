@@ -61,6 +61,16 @@ JsonObject HoldAsJson(const v1::Hold& hold) {
   return json;
 }
 
+JsonObject FlowPageAsJson(const v1::ListFlowResponse& page) {
+  JsonObject json;
+  json.Objects("limits", EachAsJson(page.limits(), LimitStatusAsJson))
+      .Objects("holds", EachAsJson(page.holds(), HoldAsJson))
+      .Objects("kinds", EachAsJson(page.kinds(), KindSettingsAsJson))
+      .Objects("groups", EachAsJson(page.groups(), GroupAsJson));
+  if (!page.next_page_token().empty()) json.Text("next_page_token", page.next_page_token());
+  return json;
+}
+
 const char* ReasonName(v1::Reason reason) {
   switch (reason) {
     case v1::REASON_FINISHED:

@@ -8,6 +8,7 @@ namespace gyre {
 namespace {
 
 constexpr size_t kHighestPayloadLimit = size_t{64} << 20;
+constexpr size_t kMaxReasonBytes = 120;
 
 }  // namespace
 
@@ -25,6 +26,14 @@ absl::Status CheckSendablePayload(const std::string& payload) {
 absl::Status CheckUtf8(const char* what, const std::string& text) {
   if (IsUtf8(text)) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat("the ", what, " ", Quoted(text), " is not UTF-8"));
+}
+
+std::string ReasonInJsonError(std::string_view error) {
+  // Its text is "[id] where - reason; last read: 'token'", and a token can be huge.
+  error = error.substr(0, error.find("; last read"));
+  const size_t dash = error.find(" - ");
+  error.remove_prefix(dash != std::string_view::npos ? dash + 3 : error.find(' ') + 1);
+  return Printable(error.substr(0, kMaxReasonBytes));
 }
 
 }  // namespace gyre

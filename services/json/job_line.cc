@@ -96,13 +96,8 @@ class JobReader final : public nlohmann::json::json_sax_t {
 
   bool parse_error(size_t column, const std::string& /*token*/,
                    const nlohmann::json::exception& error) override {
-    // The library's text is "[id] where - reason; last read: 'token'", and a token can be huge.
-    std::string_view reason = error.what();
-    reason = reason.substr(0, reason.find("; last read"));
-    const size_t dash = reason.find(" - ");
-    reason.remove_prefix(dash != std::string_view::npos ? dash + 3 : reason.find(' ') + 1);
-    return Fail(absl::StrCat("not valid JSON at column ", column, ": ",
-                             Printable(reason.substr(0, kMaxReasonBytes))));
+    return Fail(
+        absl::StrCat("not valid JSON at column ", column, ": ", ReasonInJsonError(error.what())));
   }
 
   bool Finish() {
@@ -120,8 +115,6 @@ class JobReader final : public nlohmann::json::json_sax_t {
   const std::string& error() const { return error_; }
 
  private:
-  static constexpr size_t kMaxReasonBytes = 120;
-
   bool StartField(const std::string& name) {
     field_ = static_cast<Field>(std::find(kFieldNames.begin(), kFieldNames.end(), name) -
                                 kFieldNames.begin());

@@ -195,14 +195,17 @@ Task<HttpResponse> Refuse(std::string cause) { co_return HttpError(absl::Unavail
 void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits,
                   const std::string& outage) {
   http.budget().AllowFor(limits.max_payload_bytes);
-  for (const auto& routes : {web::JobRoutes(), web::ActorRoutes(), web::WorkflowRoutes()}) {
+  for (const auto& routes :
+       {web::JobRoutes(), web::ActorRoutes(), web::WorkflowRoutes(), web::FlowRoutes()}) {
     for (const web::Route& route : routes) {
-      http.Route(route.method, route.path,
-                 [route, &router, &outage, &budget = http.budget(), limits](
-                     const HttpRequest& request, EventStream& events) {
-                   if (!outage.empty()) return web::Refuse(outage);
-                   return web::Serve(route, {router, budget, limits, request, events});
-                 });
+      http.Route(
+          route.method, route.path,
+          [route, &router, &outage, &budget = http.budget(), limits](const HttpRequest& request,
+                                                                     EventStream& events) {
+            if (!outage.empty()) return web::Refuse(outage);
+            return web::Serve(route, {router, budget, limits, request, events});
+          },
+          route.access);
     }
   }
 }

@@ -1,5 +1,5 @@
-// The JSON routes for jobs, workflows, actors and schedules. They are public, and openapi.json
-// describes them.
+// The JSON routes for jobs, workflows, actors, schedules and flow control. They are public, and
+// openapi.json describes them.
 #pragma once
 
 #include <string>

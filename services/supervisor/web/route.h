@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "services/http/message.h"
 #include "services/protocol/limits.h"
+#include "services/security/access.h"
 #include "services/supervisor/web/awaited_request.h"
 
 namespace gyre::web {
@@ -31,10 +32,12 @@ struct Route {
   const char* path;
   std::vector<std::string> parameters;
   Responding (*answer)(Call&);
+  Access access = Access::kClient;
 };
 
 std::vector<Route> ActorRoutes();
 std::vector<Route> WorkflowRoutes();
+std::vector<Route> FlowRoutes();
 
 // Says which part of the request is at fault.
 absl::Status In(const char* part, const absl::Status& fault);
