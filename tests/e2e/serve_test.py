@@ -71,6 +71,7 @@ def test_a_bad_variable_is_named(refusal):
         (b"kernels = 1.5", "whole number"),
         (b"[kinds.a.b]\ntimout = '1s'", "gyre.toml:2: kinds.a.b.timout: a kind has max_attempts"),
         (b"[kinds.mail]\ntimeout = 5", '"5" is not a duration'),
+        (b"[kinds.mail]\nmax-crashes = 101", "from 1 to 100"),
         (b"[kinds.mail]\nmax_attempts = 0", '"unlimited"'),
         (b"[kinds.mail]\nbackoff = '1m'\nmax_backoff = '1s'", "less than its backoff"),
         (b"[kinds.'a b']\ntimeout = '1s'", 'kind "a b"'),

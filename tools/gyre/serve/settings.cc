@@ -115,12 +115,23 @@ absl::Status ReadSecretPath(Text text, ServeSettings& settings) {
   return absl::OkStatus();
 }
 
+absl::Status ReadMaxCrashes(Text text, Policy& policy) {
+  uint32_t crashes = 0;
+  if (!absl::SimpleAtoi(text, &crashes) || crashes < 1 || crashes > 100) {
+    return Wrong(text, "a number from 1 to 100");
+  }
+  policy.set_max_crashes(crashes);
+  return absl::OkStatus();
+}
+
 absl::Status ReadPolicyField(Text name, Text text, Policy& policy) {
   if (name == "backoff") return ReadNanoseconds<&Policy::set_backoff_ns, 1>(text, policy);
   if (name == "max-backoff") return ReadNanoseconds<&Policy::set_max_backoff_ns, 1>(text, policy);
   if (name == "timeout") return ReadNanoseconds<&Policy::set_timeout_ns, 1>(text, policy);
+  if (name == "max-crashes") return ReadMaxCrashes(text, policy);
   if (name != "max-attempts") {
-    return absl::InvalidArgumentError("a kind has max_attempts, backoff, max_backoff and timeout");
+    return absl::InvalidArgumentError(
+        "a kind has max_attempts, backoff, max_backoff, timeout and max_crashes");
   }
   const absl::StatusOr<uint32_t> attempts = ParseMaxAttempts(text);
   if (attempts.ok()) policy.set_max_attempts(*attempts);
