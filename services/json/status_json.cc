@@ -62,7 +62,8 @@ JsonObject StatusAsJson(const v1::StatusResponse& node) {
         .Integer("mismatched", kind.mismatched())
         .Integer("failed", kind.failed())
         .Number("oldest_queued_seconds", Seconds(kind.oldest_queued()))
-        .Number("finished_per_second", kind.finished_per_second());
+        .Number("finished_per_second", kind.finished_per_second())
+        .Number("paused_seconds", Seconds(kind.paused_for()));
   }
   std::vector<JsonObject> nodes;
   for (const v1::Node& member : node.nodes()) {

@@ -114,6 +114,7 @@ void AddKind(Page& page, const std::string& name, const KindFigures& figures) {
   add_attempts("failed", figures.attempts_failed);
   add_attempts("timed_out", figures.attempts_timed_out);
   add_attempts("lost", figures.attempts_lost);
+  add_attempts("snoozed", figures.attempts_snoozed);
   const auto add_status = [&](const char* status, uint64_t jobs) {
     page.Gauge("gyre_jobs", "Jobs that are kept and have not succeeded.",
                {kind, {"status", status}}, jobs);
@@ -133,9 +134,19 @@ void AddKind(Page& page, const std::string& name, const KindFigures& figures) {
   page.Gauge("gyre_oldest_queued_job_age_seconds",
              "How long the longest-waiting queued job could have been running.", {kind},
              Seconds(figures.oldest_queued_age_ns));
+  page.Gauge("gyre_paused_seconds", "For how long a pause has held some of the kind's jobs.",
+             {kind}, Seconds(figures.paused_ns));
   page.Distribution("gyre_job_wait_seconds", "From when a job could run until it did.", {kind},
                     figures.wait);
   page.Distribution("gyre_job_run_seconds", "How long an attempt ran.", {kind}, figures.run);
+}
+
+void AddLimit(Page& page, const std::string& name, const LimitFigures& figures) {
+  const ClientMetric::Label limit = {"limit", name};
+  page.Gauge("gyre_limit_in_use", "Attempts that count toward a limit's concurrency.", {limit},
+             figures.in_use);
+  page.Gauge("gyre_limit_holding_seconds", "For how long a limit has held jobs back.", {limit},
+             Seconds(figures.holding_ns));
 }
 
 }  // namespace
@@ -153,6 +164,7 @@ std::string RenderMetrics(const NodeFigures& node) {
   }
   for (const auto& [number, slot] : node.slots) AddSlot(page, number, slot);
   for (const auto& [name, kind] : node.kinds) AddKind(page, name, kind);
+  for (const auto& [name, limit] : node.limits) AddLimit(page, name, limit);
   return page.Render();
 }
 

@@ -47,6 +47,30 @@ TEST(NodeMetrics, ADeadKernelKeepsItsCountersAndLosesItsGauges) {
   EXPECT_EQ(node.slots[0].blocked_ns, 0);
 }
 
+TEST(NodeMetrics, ALimitIsShownOnceAndOnlyWhileAKernelListsIt) {
+  NodeMetrics metrics;
+  const MappedStats old_coordinator = KernelWithJobs(0, 0);
+  const MappedStats new_coordinator = KernelWithJobs(0, 0);
+  for (KernelStats* kernel : {old_coordinator.get(), new_coordinator.get()}) {
+    kernel->limits[0].name.Set("api");
+    kernel->limits[0].in_use.Set(4);
+    kernel->limit_count = 1;
+    metrics.Attach(0, *kernel);
+  }
+  EXPECT_THAT(RenderMetrics(metrics.Read()), HasSubstr("gyre_limit_in_use{limit=\"api\"} 4\n"));
+  EXPECT_EQ(metrics.Read().limits["api"].holding_ns, 0);
+  old_coordinator->limits[0].holding_since_ns.Set(MonotonicNs() - 5'000'000'000);
+  EXPECT_GE(metrics.Read().limits["api"].holding_ns, 5'000'000'000);
+
+  metrics.Detach(*old_coordinator);
+  EXPECT_EQ(metrics.Read().limits.at("api").holding_ns, 0);
+  new_coordinator->limits[0].generation = 1;
+  EXPECT_TRUE(metrics.Read().limits.empty());
+  new_coordinator->limits[0].generation = 2;
+  new_coordinator->limit_count = 0;
+  EXPECT_TRUE(metrics.Read().limits.empty());
+}
+
 TEST(NodeMetrics, AKindKeepsItsCountersWhenAnotherTakesItsEntry) {
   NodeMetrics metrics;
   const MappedStats kernel = KernelWithJobs(5, 3);

@@ -18,6 +18,12 @@ constexpr size_t kMaxKindsKept = 4000;
 // A crashing kernel may have left anything in its memory: every read below allows for that.
 uint64_t Count(const Stat& stat) { return std::max<int64_t>(stat.Get(), 0); }
 
+// Of a time by MonotonicNs, where 0 stands for none.
+int64_t AgeNs(const Stat& since) {
+  const int64_t since_ns = since.Get();
+  return since_ns == 0 ? 0 : MonotonicNs() - std::max(since_ns, INT64_MIN / 2);
+}
+
 void AddCounters(const KernelStats& stats, SlotFigures& slot) {
   slot.iterations += Count(stats.loop.iterations);
   for (size_t i = 0; i < slot.phase_ns.size(); ++i) {
@@ -40,6 +46,22 @@ void AddGauges(const KernelStats& stats, SlotFigures& slot) {
   slot.pool_queued_tasks += Count(stats.pool.queued_tasks);
 }
 
+void AddLimits(const KernelStats& stats, std::map<std::string, LimitFigures>& limits) {
+  const size_t count =
+      std::min<size_t>(stats.limit_count.load(std::memory_order_acquire), KernelStats::kMaxLimits);
+  for (size_t i = 0; i < count; ++i) {
+    const LimitStats& entry = stats.limits[i];
+    const uint32_t generation = entry.generation.load();
+    const std::string name = Printable(entry.name.Get());
+    const LimitFigures figures{Count(entry.in_use), AgeNs(entry.holding_since_ns)};
+    if (name.empty() || generation % 2 != 0 || generation != entry.generation.load()) continue;
+    // While the coordinator moves, two kernels may show the same limit.
+    LimitFigures& limit = limits[name];
+    limit.in_use = std::max(limit.in_use, figures.in_use);
+    limit.holding_ns = std::max(limit.holding_ns, figures.holding_ns);
+  }
+}
+
 KindFigures FiguresOf(const KindStats& stats) {
   KindFigures kind;
   kind.submitted = Count(stats.submitted);
@@ -50,6 +72,7 @@ KindFigures FiguresOf(const KindStats& stats) {
   kind.attempts_failed = Count(stats.attempts_failed);
   kind.attempts_timed_out = Count(stats.attempts_timed_out);
   kind.attempts_lost = Count(stats.attempts_lost);
+  kind.attempts_snoozed = Count(stats.attempts_snoozed);
   kind.wait.Add(stats.wait);
   kind.run.Add(stats.run);
 
@@ -64,9 +87,8 @@ KindFigures FiguresOf(const KindStats& stats) {
   kind.retrying = Count(stats.retrying) + kind.mismatched;
   kind.failed_kept = Count(stats.failed_kept);
   kind.cancelled_kept = Count(stats.cancelled_kept);
-  if (const int64_t since_ns = stats.oldest_queued_ns.Get(); since_ns != 0) {
-    kind.oldest_queued_age_ns = MonotonicNs() - std::max(since_ns, INT64_MIN / 2);
-  }
+  kind.oldest_queued_age_ns = AgeNs(stats.oldest_queued_ns);
+  kind.paused_ns = AgeNs(stats.paused_since_ns);
   return kind;
 }
 
@@ -74,7 +96,7 @@ void AddCounters(const KindFigures& part, KindFigures& total) {
   using F = KindFigures;
   for (uint64_t F::*counter :
        {&F::submitted, &F::succeeded, &F::failed, &F::cancelled, &F::attempts_succeeded,
-        &F::attempts_failed, &F::attempts_timed_out, &F::attempts_lost}) {
+        &F::attempts_failed, &F::attempts_timed_out, &F::attempts_lost, &F::attempts_snoozed}) {
     total.*counter += part.*counter;
   }
   total.wait.Add(part.wait);
@@ -90,6 +112,7 @@ void AddGauges(const KindFigures& part, KindFigures& total) {
   }
   total.served |= part.served;
   total.oldest_queued_age_ns = std::max(total.oldest_queued_age_ns, part.oldest_queued_age_ns);
+  total.paused_ns = std::max(total.paused_ns, part.paused_ns);
 }
 
 }  // namespace
@@ -168,6 +191,7 @@ NodeFigures NodeMetrics::Read() const {
   for (const Source& source : live_) {
     AddCounters(*source.stats, node.slots[source.slot]);
     AddGauges(*source.stats, node.slots[source.slot]);
+    AddLimits(*source.stats, node.limits);
     for (const SeenKind& kind : source.kinds) {
       if (kind.name.empty()) continue;
       AddCounters(kind.figures, node.kinds[kind.name]);

@@ -48,6 +48,7 @@ struct KindFigures {
   uint64_t attempts_failed = 0;
   uint64_t attempts_timed_out = 0;
   uint64_t attempts_lost = 0;
+  uint64_t attempts_snoozed = 0;
   HistogramTotal wait;
   HistogramTotal run;
 
@@ -63,6 +64,12 @@ struct KindFigures {
   uint64_t failed_kept = 0;
   uint64_t cancelled_kept = 0;
   int64_t oldest_queued_age_ns = 0;
+  int64_t paused_ns = 0;  // For how long a pause has held some of its jobs.
+};
+
+struct LimitFigures {
+  uint64_t in_use = 0;
+  int64_t holding_ns = 0;
 };
 
 enum class RestartReason : uint8_t { kCrash, kError, kStall, kReload };
@@ -74,6 +81,8 @@ inline constexpr std::array<std::string_view, 4> kRestartReasonNames = {"crash",
 struct NodeFigures {
   std::map<uint32_t, SlotFigures> slots;
   std::map<std::string, KindFigures> kinds;
+  // Of the whole cluster, and only on the node that coordinates flow control.
+  std::map<std::string, LimitFigures> limits;
   std::array<uint64_t, kRestartReasonNames.size()> restarts{};
   uint32_t kernels = 0;
 };

@@ -15,6 +15,8 @@ METRICS = {
     "gyre_jobs": "gauge",
     "gyre_jobs_finished_total": "counter",
     "gyre_jobs_submitted_total": "counter",
+    "gyre_limit_holding_seconds": "gauge",
+    "gyre_limit_in_use": "gauge",
     "gyre_mismatched_jobs": "gauge",
     "gyre_kernel_restarts_total": "counter",
     "gyre_kernels": "gauge",
@@ -26,6 +28,7 @@ METRICS = {
     "gyre_loop_phase_seconds_total": "counter",
     "gyre_loop_stalls_total": "counter",
     "gyre_oldest_queued_job_age_seconds": "gauge",
+    "gyre_paused_seconds": "gauge",
     "gyre_pool_busy_threads": "gauge",
     "gyre_pool_queued_tasks": "gauge",
     "gyre_pool_wait_seconds": "histogram",
@@ -50,7 +53,9 @@ def lag_is_low(server, meanwhile=lambda samples: True):
 
 
 def test_promtool_accepts_every_metric(server):
+    server.run("limit", "set", "pool", "--kind", "gzip", "--concurrency", 4)
     server.result("gzip", "text")
+    wait_until(lambda: "gyre_limit" in server.get("/metrics")[1])
     page = server.get("/metrics")[1]
     check = subprocess.run(
         ["promtool", "check", "metrics"], input=page.encode(), capture_output=True

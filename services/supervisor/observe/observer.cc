@@ -49,6 +49,8 @@ void AddFigures(const KindFigures& figures, v1::Kind& kind) {
   kind.set_failed(figures.failed_kept);
   kind.set_worker_slots(figures.worker_slots);
   *kind.mutable_oldest_queued() = TimeUtil::NanosecondsToDuration(figures.oldest_queued_age_ns);
+  if (figures.paused_ns > 0)
+    *kind.mutable_paused_for() = TimeUtil::NanosecondsToDuration(figures.paused_ns);
 }
 
 }  // namespace

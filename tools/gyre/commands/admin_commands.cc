@@ -13,6 +13,8 @@
 #include "services/supervisor/reload/reload_socket.h"
 #include "tools/gyre/client/server_api.h"
 #include "tools/gyre/commands/commands.h"
+#include "tools/gyre/commands/flow_output.h"
+#include "tools/gyre/commands/flow_status.h"
 #include "tools/gyre/commands/job_output.h"
 #include "tools/gyre/console/console.h"
 
@@ -59,11 +61,13 @@ std::string KindTable(const v1::StatusResponse& node) {
   for (const v1::Kind& kind : node.kinds()) {
     const std::string mismatched =
         kind.mismatched() > 0 ? absl::StrCat("  ", kind.mismatched(), " mismatched") : "";
-    absl::StrAppendFormat(&out, "%-*s  %9d  %9d  %9d  %7d  %8d  %8d  %5d  %7d%s%s\n", width,
+    const std::string paused =
+        kind.has_paused_for() ? "  paused for " + DescribeAge(kind.paused_for()) : "";
+    absl::StrAppendFormat(&out, "%-*s  %9d  %9d  %9d  %7d  %8d  %8d  %5d  %7d%s%s%s\n", width,
                           Printable(kind.kind()), kind.scheduled(), kind.blocked(), kind.queued(),
                           kind.running(), kind.retrying(), kind.failed(), kind.worker_slots(),
                           kind.waiting(), kind.served() ? "" : "  no worker is connected",
-                          mismatched);
+                          mismatched, paused);
   }
   return out;
 }
@@ -88,14 +92,24 @@ std::string DescribeStall(const v1::Stall& stall) {
 }  // namespace
 
 absl::Status StatusCommand(const ClientOptions& client) {
-  const absl::StatusOr<v1::StatusResponse> node = ServerApi(client.server).Status();
+  ServerApi api(client.server);
+  const absl::StatusOr<v1::StatusResponse> node = api.Status();
   if (!node.ok()) return node.status();
-  if (client.json) return Print(StatusAsJson(*node).Line());
-  return Print(
-      absl::StrCat("gyre ", Printable(node->version()), " at ", Printable(client.server), ", pid ",
-                   node->pid(), node->ready() ? ", ready\n" : ", not ready\n",
-                   node->cause().empty() ? "" : "Cause: " + Printable(node->cause()) + "\n",
-                   NodeTable(*node), KernelTable(*node), KindTable(*node)));
+  const absl::StatusOr<FlowStatus> flow = FlowStatus::Ask(api);
+  if (client.json) {
+    JsonObject json = StatusAsJson(*node);
+    if (flow.ok()) flow->AddTo(json);
+    return Print(json.Line());
+  }
+  // An older server has neither.
+  if (!flow.ok() && !absl::IsUnimplemented(flow.status())) {
+    Complain("limits and pauses are left out, since their kernel did not answer in time");
+  }
+  return Print(absl::StrCat(
+      "gyre ", Printable(node->version()), " at ", Printable(client.server), ", pid ", node->pid(),
+      node->ready() ? ", ready\n" : ", not ready\n",
+      node->cause().empty() ? "" : "Cause: " + Printable(node->cause()) + "\n", NodeTable(*node),
+      KernelTable(*node), KindTable(*node), flow.ok() ? flow->Tables() : ""));
 }
 
 absl::Status StallsCommand(const ClientOptions& client) {

@@ -77,7 +77,8 @@ absl::Status PrintVersion(const ClientOptions& client) {
 }  // namespace
 
 void AddAdminCommands(const Subcommand& gyre) {
-  gyre.AddClient("status", "Show a server's kernels and kinds").OnRun(StatusCommand);
+  gyre.AddClient("status", "Show a server's kernels, kinds, limits and pauses")
+      .OnRun(StatusCommand);
   gyre.AddClient("top", "Show a server's loops, kinds and stalls, live").OnRun(TopCommand);
   gyre.AddClient("stalls", "List the callbacks that held a loop too long").OnRun(StallsCommand);
   AddScale(gyre);
