@@ -109,12 +109,14 @@ groups:
   - name: gyre.jobs
     rules:
       # Ages start again when a kernel is replaced. The second half does without them: jobs are
-      # queued, and none starts. Its subquery bridges the gap that a restart leaves.
+      # queued, and none starts. Its subqueries bridge the gap that a restart leaves. Jobs that a
+      # limit, a pause or a snooze holds are queued too, but have no age.
       - alert: GyreBacklogOld
         expr: |
           max without (instance, pod) (gyre_oldest_queued_job_age_seconds) > 300
           or (
             max_over_time(sum without (instance, pod, status) (gyre_jobs{status="queued"})[2m:15s]) > 0
+            and max_over_time(max without (instance, pod) (gyre_oldest_queued_job_age_seconds)[2m:15s]) > 0
             unless sum without (instance, pod) (increase(gyre_job_wait_seconds_count[5m])) > 0
           )
         for: 5m
@@ -139,7 +141,7 @@ groups:
           severity: warning
         annotations:
           summary: "The backlog of {{ $labels.kind }} is over 10,000 jobs and growing."
-          description: More workers help queued jobs, but not those blocked behind their key.
+          description: More workers help queued jobs, but not those blocked behind their key, limited or paused.
 
       - alert: GyreJobsFailing
         expr: |
@@ -170,3 +172,25 @@ groups:
         annotations:
           summary: "Jobs of {{ $labels.kind }} have stopped, because their code has changed."
           description: "`gyre list --status retrying` names the entries. Roll back, or declare the change."
+
+  # These ages start again when a kernel is replaced, and a limit's may then come from another node.
+  # So each rule asks only that the age has lately passed 2 minutes, and leaves the rest to `for`.
+  - name: gyre.flow
+    rules:
+      - alert: GyreLimitHolding
+        expr: max without (instance, pod) (max_over_time(gyre_limit_holding_seconds[5m])) > 120
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The limit {{ $labels.limit }} has held jobs back for about an hour."
+          description: More work comes than it allows. `gyre limit list` shows what that is.
+
+      - alert: GyrePauseHolding
+        expr: max without (instance, pod) (max_over_time(gyre_paused_seconds[5m])) > 120
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A pause has held jobs of {{ $labels.kind }} for about half an hour."
+          description: "`gyre pause list` shows it, and `gyre resume` ends it."

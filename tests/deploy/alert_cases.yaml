@@ -138,7 +138,7 @@ tests:
           - exp_labels: {severity: warning, kind: mail}
             exp_annotations:
               summary: The backlog of mail is over 10,000 jobs and growing.
-              description: More workers help queued jobs, but not those blocked behind their key.
+              description: More workers help queued jobs, but not those blocked behind their key, limited or paused.
 
   - name: a failed job counts, and a cancelled one does not
     interval: 1m
@@ -287,6 +287,7 @@ tests:
       - {series: 'gyre_oldest_queued_job_age_seconds{instance="a", kind="mail"}', values: 0+60x2 stale 0+60x2 stale 0+60x2}
       - {series: 'gyre_jobs{instance="a", kind="mail", status="queued"}', values: 9x2 stale 9x2 stale 9x2}
       - {series: 'gyre_job_wait_seconds_count{instance="a", kind="mail"}', values: 0x2 stale 0x2 stale 0x2}
+      - {series: 'gyre_oldest_queued_job_age_seconds{instance="a", kind="moving"}', values: 1x10}
       - {series: 'gyre_jobs{instance="a", kind="moving", status="queued"}', values: 9x10}
       - {series: 'gyre_job_wait_seconds_count{instance="a", kind="moving"}', values: 0+100x10}
     alert_rule_test:
@@ -309,7 +310,7 @@ tests:
           - exp_labels: {severity: warning, kind: mail}
             exp_annotations:
               summary: The backlog of mail is over 10,000 jobs and growing.
-              description: More workers help queued jobs, but not those blocked behind their key.
+              description: More workers help queued jobs, but not those blocked behind their key, limited or paused.
 
   - name: mismatched jobs count through their tries, but not if a deploy soon mends them
     interval: 1m
@@ -327,3 +328,47 @@ tests:
               summary: Jobs of order have stopped, because their code has changed.
               description: "`gyre list --status retrying` names the entries. Roll back, or declare the change."
       - {alertname: GyreJobsMismatched, eval_time: 10m}
+
+  - name: jobs that a limit or a pause holds do not call for more workers
+    interval: 1m
+    input_series:
+      - {series: 'gyre_jobs{instance="a", kind="held", status="queued"}', values: 9x30}
+      - {series: 'gyre_oldest_queued_job_age_seconds{instance="a", kind="held"}', values: 0x30}
+      - {series: 'gyre_job_wait_seconds_count{instance="a", kind="held"}', values: 4x30}
+    alert_rule_test:
+      - {alertname: GyreBacklogOld, eval_time: 30m}
+
+  - name: a limit holds on through a move to another node, but not through a lull
+    interval: 1m
+    input_series:
+      - {series: 'gyre_limit_holding_seconds{instance="a", limit="api"}', values: 0+60x29 stale}
+      - {series: 'gyre_limit_holding_seconds{instance="b", limit="api"}', values: _x30 0+60x39 0x10}
+      - {series: 'gyre_limit_holding_seconds{instance="a", limit="lull"}', values: 0+60x29 0x9 0+60x40}
+      - {series: 'gyre_limit_holding_seconds{instance="a", limit="brief"}', values: 5x80}
+    alert_rule_test:
+      - {alertname: GyreLimitHolding, eval_time: 60m}
+      - alertname: GyreLimitHolding
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, limit: api}
+            exp_annotations:
+              summary: The limit api has held jobs back for about an hour.
+              description: More work comes than it allows. `gyre limit list` shows what that is.
+      - {alertname: GyreLimitHolding, eval_time: 78m}
+
+  - name: a pause holds on through a restart, and gives one alert for a cluster
+    interval: 1m
+    input_series:
+      - {series: 'gyre_paused_seconds{instance="a", kind="mail"}', values: 0+60x14 stale 0+60x23 0x10}
+      - {series: 'gyre_paused_seconds{instance="b", kind="mail"}', values: 0+60x14 stale 0+60x23 0x10}
+      - {series: 'gyre_paused_seconds{instance="a", kind="resumed"}', values: 0+60x20 0x30}
+    alert_rule_test:
+      - {alertname: GyrePauseHolding, eval_time: 30m}
+      - alertname: GyrePauseHolding
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: mail}
+            exp_annotations:
+              summary: A pause has held jobs of mail for about half an hour.
+              description: "`gyre pause list` shows it, and `gyre resume` ends it."
+      - {alertname: GyrePauseHolding, eval_time: 48m}

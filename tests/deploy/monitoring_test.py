@@ -66,6 +66,7 @@ def prometheus(shared_gyre):
     """One that has watched a server while it worked, failed a job, crashed and was blocked."""
     server = shared_gyre.serve("--kernels", 2, "--enable", "spin", "--kill-after", "1h")
     server.result("gzip", "so that the kind's counters are first seen before they rise")
+    server.run("limit", "set", "pool", "--kind", "gzip", "--concurrency", 4)
     prometheus = Prometheus(shared_gyre, server)
     wait_until(lambda: prometheus.query("gyre_kernels"), "the first scrape")
     # On a busy machine, any callback may stall.
