@@ -13,7 +13,8 @@
 #include "absl/status/status.h"
 #include "tools/gyre/commands/commands.h"
 
-namespace CLI {  // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
+namespace CLI {
 class App;
 class Option;
 }  // namespace CLI
