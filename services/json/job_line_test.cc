@@ -56,6 +56,19 @@ TEST(JobLine, ReadsWhenAndHowToRun) {
   EXPECT_EQ(job.max_attempts(), UINT32_MAX);
 }
 
+TEST(JobLine, ReadsTheFieldsOfFlowControl) {
+  v1::JobSpec job;
+  ASSERT_EQ(ParseJobLine(R"({"kind":"a","group":"g","max_wait":"1m","debounce":"d","window":"2s",)"
+                         R"("expire_after":"1h"})",
+                         job),
+            absl::OkStatus());
+  EXPECT_EQ(job.group(), "g");
+  EXPECT_EQ(job.debounce().key(), "d");
+  EXPECT_EQ(job.debounce().window().seconds(), 2);
+  EXPECT_EQ(job.debounce().max_wait().seconds(), 60);
+  EXPECT_EQ(job.expire_after().seconds(), 3600);
+}
+
 TEST(JobLine, NullMeansAbsent) {
   v1::JobSpec job;
   job.set_key("from the line before");
@@ -106,6 +119,12 @@ TEST(JobLine, ErrorsNameTheCause) {
       {R"({"kind":"a","priority":[1]})", "whole number"},
       {R"({"kind":"a","max_attempts":0})", R"("max_attempts": "0")"},
       {R"({"kind":"a","timeout":"0s"})", "more than 0"},
+      {R"({"kind":"a","group":7})", R"("group" must be a string)"},
+      {R"({"kind":"a","debounce":"d"})", R"(both "debounce" and "window")"},
+      {R"({"kind":"a","debounce":null,"window":"1s"})", R"(both "debounce" and "window")"},
+      {R"({"kind":"a","debounce":"","window":"1s"})", R"("debounce": is empty)"},
+      {R"({"kind":"a","debounce":"d","window":"2s","max_wait":"1s"})", "at least its window"},
+      {R"({"kind":"a","expire_after":"0"})", "more than 0"},
       {R"({"kind":"a","metadata":"x"})", "an object of strings"},
       {R"({"kind":"a","metadata":{"x":1}})", "an object of strings"},
       {R"({"kind":"a","metadata":{"x":{}}})", "an object of strings"},

@@ -5,6 +5,7 @@ import socket
 import pytest
 
 COMMANDS = "serve submit get wait state status stalls scale reload bench version".split()
+COMMANDS += "why limit group kind pause resume".split()
 CLIENT_CALLS = [
     ["submit", "echo", "x"],
     ["submit", "--file", "-"],
@@ -17,6 +18,7 @@ CLIENT_CALLS = [
     ["reload"],
     ["bench", "--dir", "."],
 ]
+LIMIT = ["limit", "set", "api", "--kind", "mail"]
 ID = "0123456789abcdef"
 GOOD_LINE = b'{"kind":"echo"}\n'
 
@@ -119,6 +121,48 @@ def test_help_covers_every_command(gyre):
         (["status", "--server", "127.0.0.1"], "is not HOST:PORT"),
         (["status", "--server", "http://127.0.0.1:1"], "is not HOST:PORT"),
         (["status", "--server", "127.0.0.1:65536"], "is not HOST:PORT"),
+        (["submit", "echo", "--group", "g" * 513], "group has 513 bytes, over the limit of 512"),
+        (["submit", "--group", "g", "--file", "-"], "excludes --group"),
+        (["submit", "echo", "--debounce", "d"], "--debounce requires --window"),
+        (["submit", "echo", "--max-wait", "1s"], "--max-wait requires --debounce"),
+        (["submit", "echo", "--debounce", "", "--window=1s"], "--debounce: is empty"),
+        (["submit", "echo", "--debounce=d", "--window=0"], "--window: must be more than 0"),
+        (["submit", "echo", "--debounce=d", "--window=2s", "--max-wait=1s"], "at least its window"),
+        (["submit", "echo", "--debounce=d", "--window=1s", "--delay=1s"], "cannot have a delay"),
+        (["submit", "echo", "--debounce=d", "--window=1s", "--idempotency-key=i"], "idempotency"),
+        (["submit", "echo", "--expire-after=1s", "--delay=2s"], "would expire before"),
+        (["schedule", "add", "s", "@daily", "echo", "--overlap=queue"], "not allow or skip"),
+        (["why"], "ID is required"),
+        (["why", b"\xff"], "is not a job's id"),
+        (["limit"], "gyre limit --help"),
+        (["limit", "set", "api", "--rate=1/s"], "--kind is required"),
+        (LIMIT, "a concurrency, a rate or both"),
+        ([*LIMIT, "--rate=0/s"], "a rate of 0"),
+        ([*LIMIT, "--rate=20"], '"20" is not N/PERIOD'),
+        ([*LIMIT, "--rate=20/sec"], '"sec" is not a period; write s, m, h, d or a duration'),
+        ([*LIMIT, "--rate=20/0s"], "from 1 ms to 366 days"),
+        ([*LIMIT, "--rate=0.5/s"], '"0.5" is not a whole number'),
+        ([*LIMIT, "--rate=4294967297/s"], "too large"),
+        ([*LIMIT, "--concurrency=0"], "the concurrency is 0"),
+        ([*LIMIT, "--concurrency=-1"], '--concurrency: "-1"'),
+        ([*LIMIT, "--concurrency=1", "--burst=2"], "a burst needs a rate"),
+        ([*LIMIT, "--rate=1/s", "--group=g", "--each-group"], "excludes"),
+        ([*LIMIT, "--rate=1/s", "--group", "g" * 513], "over the limit of 512"),
+        ([*LIMIT, "--rate=1/s", "--kind=sms,"], 'the kind ""'),
+        ([*LIMIT, "--rate=1/s", "--kind=mail"], "twice"),
+        (["limit", "remove", b"\xff"], "1 to 64 characters"),
+        (["group", "set", "g"], "--weight is required"),
+        (["group", "set", "g", "--weight=1001"], "from 1 to 1000"),
+        (["group", "set", b"\xff", "--weight=2"], "not UTF-8"),
+        (["kind", "set", "mail"], "give a setting or --clear"),
+        (["kind", "set", "mail", "--timeout=0"], "above 0"),
+        (["kind", "set", "mail", "--backoff=5"], '--backoff: "5" is not a duration'),
+        (["kind", "set", "mail", "--max-crashes=101"], "from 1 to 100"),
+        # None of these may be taken for a pause of everything.
+        (["pause", "mail"], "gyre pause --help"),
+        (["pause", "--kind", ""], "is empty"),
+        (["pause", "--kind=a,b"], "1 to 64 characters"),
+        (["pause", "--kind=mail", "list"], "neither --kind nor --group"),
         (["bench", "--jobs", "0"], "--jobs"),
         (["bench", "--dir", "absent"], "see --dir"),
     ],

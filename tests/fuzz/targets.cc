@@ -9,10 +9,13 @@
 #include "services/common/text.h"
 #include "services/http/connection.h"
 #include "services/http/site_check.h"
+#include "services/json/flow_bodies.h"
+#include "services/json/flow_fields.h"
 #include "services/json/job_fields.h"
 #include "services/json/job_line.h"
 #include "services/protocol/batches.h"
 #include "services/protocol/channel.h"
+#include "services/protocol/flow_requests.h"
 #include "services/protocol/spec.h"
 #include "services/protocol/submit_stream.h"
 #include "services/protocol/work_stream.h"
@@ -32,6 +35,9 @@ using namespace std::string_literals;
 constexpr char kExampleJob[] =
     R"({"kind":"a","key":"\u00e9","payload":{"x":[1,2.5e3,null]},"delay":"1s","priority":-3,)"
     R"("max_attempts":"unlimited","timeout":"2m","metadata":{"a":"b"}})";
+constexpr char kExampleDebouncedJob[] =
+    R"({"kind":"a","group":"\u00e9","debounce":"d","window":"1s","max_wait":"1m",)"
+    R"("expire_after":"1h"})";
 
 void Require(bool holds) {
   if (!holds) std::abort();
@@ -68,6 +74,32 @@ void JobLine(const std::string& input) {
   // What is accepted must reach the server intact.
   if (Accepted(ParseJobLine(input, job)))
     Require(v1::JobSpec().ParseFromString(job.SerializeAsString()));
+}
+
+// What is shown of a limit can be set again.
+void Rate(const std::string& input) {
+  const absl::StatusOr<v1::Rate> rate = ParseRate(input);
+  if (!Accepted(rate.status())) return;
+  const absl::StatusOr<v1::Rate> again = ParseRate(RateText(*rate));
+  Require(again.ok() && again->SerializeAsString() == rate->SerializeAsString());
+}
+
+// What is accepted must reach the coordinator intact.
+void CheckBody(const absl::Status& parsed, const internal::FlowChange& change) {
+  if (Accepted(parsed) && Accepted(CheckFlowChange(change))) {
+    Require(internal::FlowChange().ParseFromString(change.SerializeAsString()));
+  }
+}
+
+void FlowBody(const std::string& input) {
+  internal::FlowChange change;
+  change.mutable_set_limit()->set_name("a");
+  CheckBody(ParseLimit(input, *change.mutable_set_limit()), change);
+  CheckBody(ParseGroupSettings(input, *change.mutable_set_group()), change);
+  CheckBody(ParseSelection(input, *change.mutable_pause()), change);
+  v1::KindSettings& kind = *change.mutable_set_kind()->mutable_settings();
+  kind.set_kind("a");
+  CheckBody(ParseKindSettings(input, kind), change);
 }
 
 void IdempotencyHeader(const std::string& input) {
@@ -323,6 +355,7 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
   static const std::map<std::string, FuzzTarget> kTargets = {
       {"address", {SocketAddress, "[fe80::1%lo]:7420"}},
       {"cron", {Schedule, "*/5 1-3,22 * jan-mar MON"}},
+      {"debounced-job", {JobLine, kExampleDebouncedJob}},
       {"duration", {Duration, "1d12h30.5s"}},
       {"frames", {Frames, "\6\0\0\0\n\4echo"s}},
       {"http",
@@ -333,8 +366,15 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
       {"idempotency-key", {IdempotencyHeader, R"("order \"7\"")"}},
       {"job", {JobLine, kExampleJob}},
       {"journal", {JournalRecord, ExampleCommit()}},
+      {"kind-settings",
+       {FlowBody,
+        R"({"max_attempts":"unlimited","backoff":"1s","timeout":"1d","max_crashes":3.0})"}},
+      {"limit",
+       {FlowBody,
+        R"({"kinds":["a","b"],"group":"\u00e9","concurrency":2,"rate":"9/s","burst":3})"}},
       {"peer-batch", {PeerBatch, ExamplePeerBatch()}},
       {"postgres-url", {PostgresUrl, "me:p%40ss@one:5432,[::1]/jobs?sslmode=require"}},
+      {"rate", {Rate, "100/1h15.5m"}},
       {"spec", {EncodedSpec, ExampleSpec()}},
       {"stored-jobs", {StoredJobs, ExampleRun().SerializeAsString()}},
       {"submitted-batch", {SubmittedBatch, ExampleSubmittedBatch()}},
