@@ -1,19 +1,24 @@
 #include "services/engine/engine.h"
 
+#include <optional>
 #include <utility>
 
 #include "services/engine/admission/intake.h"
 #include "services/engine/dispatch/handler_dispatcher.h"
 #include "services/engine/dispatch/worker_dispatcher.h"
+#include "services/engine/flow/borrower.h"
+#include "services/engine/flow/coordinator.h"
 #include "services/engine/lifecycle/manual_changes.h"
 #include "services/engine/ownership.h"
 #include "services/engine/query/listings.h"
 #include "services/engine/query/reads.h"
 #include "services/engine/query/trees.h"
+#include "services/engine/query/why.h"
 #include "services/engine/time/alarms.h"
 #include "services/engine/time/catch_up.h"
 #include "services/engine/time/postdated_jobs.h"
 #include "services/engine/time/timetable.h"
+#include "services/protocol/placement.h"
 
 namespace gyre {
 
@@ -77,6 +82,7 @@ class Engine::Parts final : private Ownership::Holder {
     leases_.DropDisconnected();
     workers_.DropDisconnected();
     runner_.vacancy().DropDisconnected();
+    if (coordinator_.has_value()) coordinator_->DropDisconnected();
   }
 
   Store& store() { return store_; }
@@ -101,16 +107,26 @@ class Engine::Parts final : private Ownership::Holder {
       case Ask::kHead:
         return reads_.ShowHead(owned.number, ask.head(), asker);
       case Ask::kSignal:
-        return for_history(ParseJobId(ask.signal().id()).value_or(0));
+        return for_history(JobOf(ask.signal().id()));
       case Ask::kHistory:
-        return for_history(ParseJobId(ask.history().id()).value_or(0));
+        return for_history(JobOf(ask.history().id()));
       case Ask::kRewind:
-        return for_history(ParseJobId(ask.rewind().id()).value_or(0));
+        return for_history(JobOf(ask.rewind().id()));
       case Ask::kNotice:
+        if (ask.notice().has_snooze()) return HandleAsCoordinator(ask, std::move(asker));
         return for_history(ask.notice().to());
+      case Ask::kWhy:
+        return why_.Explain(std::move(shared), std::move(asker));
+      case Ask::kChangeFlow:
+      case Ask::kListFlow:
+      case Ask::kFollow:
+      case Ask::kExchange:
+        return HandleAsCoordinator(ask, std::move(asker));
       case Ask::kSync:
         return reads_.Sync(owned, asker);
       case Ask::kCatchUp:
+        jobs_.rules().EndSnoozes();
+        if (coordinator_.has_value()) coordinator_->Wake();
         return catch_up_.Ask(owned.number, std::move(asker));
       case Ask::kList:
       case Ask::kListSchedules:
@@ -141,10 +157,20 @@ class Engine::Parts final : private Ownership::Holder {
     }
   }
 
+  void HandleAsCoordinator(const Ask& ask, Asker asker) {
+    if (!coordinator_.has_value()) return context_.Refuse(asker, Context::NotOwned());
+    if (ask.has_exchange()) return coordinator_->Exchange(ask.exchange(), asker);
+    if (ask.has_follow()) return coordinator_->Follow(ask.follow(), std::move(asker));
+    if (ask.has_list_flow()) return coordinator_->List(ask.list_flow(), asker);
+    if (ask.has_change_flow()) return coordinator_->Change(ask.change_flow(), std::move(asker));
+    coordinator_->AddSnooze(ask.notice().snooze(), asker);
+  }
+
   void Withdraw(Partition partition, const Ask& ask, const Asker& asker) {
     if (ask.has_offer()) return workers_.Withdraw(ask.offer(), asker);
     if (ask.has_hold()) return leases_.Withdraw(ask.hold(), asker);
     if (ask.has_vacate_us()) return runner_.vacancy().Withdraw(asker);
+    if (ask.has_follow() && coordinator_.has_value()) return coordinator_->Withdraw(asker);
     subscribers_.Withdraw(partition, ask, asker);
   }
 
@@ -177,7 +203,11 @@ class Engine::Parts final : private Ownership::Holder {
 
   void Adopt(PartitionImage image, const Takeover& takeover) override {
     context_.committer.RaiseTick(image.last_tick);
+    borrower_.OnPartitionsChanged();
     OwnedPartition& owned = jobs_.Adopt(image);
+    if (image.partition == kCoordinatorPartition) {
+      coordinator_.emplace(context_, *image.flow, jobs_.rules());
+    }
     leases_.Adopt(owned);
     runner_.Adopt(owned, image, takeover.incarnation);
     receipts_.Adopt(image);
@@ -195,6 +225,8 @@ class Engine::Parts final : private Ownership::Holder {
   }
 
   void Drop(Partition partition) override {
+    borrower_.OnPartitionsChanged();
+    if (partition == kCoordinatorPartition) coordinator_.reset();
     workflows_.Drop(partition);
     runner_.Drop(*jobs_.owned(partition));
     receipts_.Drop(partition);
@@ -209,11 +241,16 @@ class Engine::Parts final : private Ownership::Holder {
   const std::vector<Handler> handlers_;
   Store store_;
   Context context_;
-  WorkingSet jobs_{context_,
-                   {.on_queued = [this](Kind& kind) { Wake(kind); },
-                    .on_timed = [this](Kind* kind) { alarms_.Wake(kind); },
-                    .on_lease_divided = [this](const Run& shared,
-                                               LiveJob& job) { leases_.Divide(shared, job); }}};
+  WorkingSet jobs_{
+      context_,
+      {.ready = {.on_queued = [this](Kind& kind) { Wake(kind); },
+                 .on_grouped = [this](Kind& kind) { survey_.Add(kind); },
+                 .on_left = [this](Gate& gate) { gates_.OnLeft(gate); },
+                 .on_ended = [this](Gate& gate, size_t jobs) { gates_.OnEnded(gate, jobs); }},
+       .on_limits = [this] { gates_.Recount(); },
+       .on_timed = [this](Kind* kind) { alarms_.Wake(kind); },
+       .on_lease_divided = [this](const Run& shared,
+                                  LiveJob& job) { leases_.Divide(shared, job); }}};
   Subscribers subscribers_{context_};
   Outbox outbox_{context_, [this](const Request& request, const Asker& asker) {
                    const bool owned = Owns(request.partition);
@@ -227,14 +264,19 @@ class Engine::Parts final : private Ownership::Holder {
   Workflows workflows_{{context_, jobs_, lifecycle_, outbox_}};
   Runner runner_{context_, jobs_, lifecycle_, workflows_, [this](Kind& kind) { Wake(kind); }};
   Leases leases_{context_, jobs_, lifecycle_, workflows_};
-  Picker picker_{context_, jobs_, outbox_};
-  HandlerDispatcher local_{context_, picker_, runner_};
-  WorkerDispatcher workers_{context_, jobs_, picker_, leases_};
+  Borrower borrower_{context_, jobs_};
+  Gates& gates_ = borrower_.gates();
+  std::optional<Coordinator> coordinator_;
+  Picker picker_{context_, jobs_, lifecycle_, outbox_, gates_};
+  Survey survey_{context_, jobs_, gates_};
+  HandlerDispatcher local_{context_, picker_, survey_, runner_};
+  WorkerDispatcher workers_{context_, jobs_, picker_, survey_, leases_};
   Alarms alarms_{context_, jobs_, lifecycle_};
   PostdatedJobs postdated_{context_, jobs_, lifecycle_};
   Timetable timetable_{context_, outbox_};
   CatchUp catch_up_{context_, jobs_, outbox_, alarms_, timetable_};
   Reads reads_{context_, jobs_, subscribers_};
+  Why why_{context_, jobs_, reads_, workflows_};
   Listings listings_{context_};
   Trees trees_{context_};
   ManualChanges manual_changes_{

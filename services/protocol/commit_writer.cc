@@ -39,7 +39,8 @@ void ForEachSharedPart(std::string_view spec, Visitor visit) {
 bool IsPlain(const Progress& progress) {
   return progress.errors().empty() && progress.deaths().empty() && !progress.has_suspicion() &&
          !progress.has_blame() && !progress.has_start() && !progress.has_workflow() &&
-         !progress.has_parent() && progress.result().size() <= kMaxBytesToJoin;
+         !progress.has_parent() && !progress.started() && !progress.snoozed() &&
+         progress.result().size() <= kMaxBytesToJoin;
 }
 
 bool IsNext(const ProgressRun& run, JobId id) {
@@ -232,6 +233,10 @@ void CommitWriter::ChangeHistory(JobId job, internal::HistoryRow::Change change,
               .Length(Row::kKeyFieldNumber, key.size())
               .encoded(),
           key, ShortMessage().Length(Row::kValueFieldNumber, value.size()).encoded(), value});
+}
+
+void CommitWriter::SetFlowRow(const internal::FlowRow& row) {
+  AppendField(encoded_, Commit::kFlowRowsFieldNumber, row);
 }
 
 void CommitWriter::SetSchedule(const v1::Schedule& schedule) {

@@ -33,6 +33,7 @@ class CommitWriter {
   void ChangeHistory(JobId job, internal::HistoryRow::Change change, std::string_view key,
                      std::string_view value);
   void SetSchedule(const v1::Schedule& schedule);
+  void SetFlowRow(const internal::FlowRow& row);
 
   // Roughly the size that the commit so far would have with a record for each job. A job in a run
   // may take one byte of the commit, but no less memory than any other.

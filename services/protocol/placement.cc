@@ -12,10 +12,6 @@ uint64_t HashToken(uint64_t sender, uint64_t sequence) {
   return XXH3_64bits_withSeed(&little_endian, sizeof(little_endian), sender);
 }
 
-// One that is malformed names no job, which any owner can say.
-JobId JobOf(const std::string& id) { return ParseJobId(id).value_or(0); }
-JobId JobOf(const v1::Lease& lease) { return JobOf(lease.job()); }
-
 uint64_t Hash(const internal::Request& request) {
   switch (request.ask_case()) {
     case internal::Request::kGet:

@@ -8,6 +8,10 @@
 
 namespace gyre {
 
+// An id that is malformed names no job, which any owner can say.
+inline JobId JobOf(const std::string& id) { return ParseJobId(id).value_or(0); }
+inline JobId JobOf(const v1::Lease& lease) { return JobOf(lease.job()); }
+
 // For any request but a submission. Nothing is returned for one that any owner can answer.
 std::optional<Partition> PartitionFor(const internal::Request& request);
 

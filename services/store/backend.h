@@ -8,11 +8,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -35,7 +37,10 @@ struct BlockRange {
   uint64_t last = 0;
 };
 
-// The job that has an idempotency key.
+// By key; services/protocol/flow_keys.h says what they are.
+using FlowRows = absl::btree_map<std::string, std::string>;
+
+// The job that has an idempotency key, or a debounce key that still applies.
 struct FingerprintOwner {
   JobId job = 0;
   // It has expired when this archive block has; 0 until it has succeeded.
@@ -61,6 +66,8 @@ struct PartitionImage {
   // In order.
   std::vector<internal::OutboxMessage> outbox;
   std::vector<v1::Schedule> schedules;
+  // The same for all images of a claim. It has the rates only if the coordinator's is among them.
+  std::shared_ptr<const FlowRows> flow;
   absl::flat_hash_map<uint64_t, FingerprintOwner> fingerprints;
   absl::flat_hash_map<uint64_t, internal::ReceiptWindow> senders;
   // By sender, the last sequence accepted from each other partition's outbox.

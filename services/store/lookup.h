@@ -73,8 +73,15 @@ struct HeadLookup {
   std::string key;
 };
 
+// Some of the queues whose names are `prefix`, which ends in a slash, and then a group from `from`
+// on. Their jobs may be of any partitions.
+struct GroupsLookup {
+  std::string prefix;
+  std::string from;
+};
+
 using Lookup = std::variant<NoLookup, JobLookup, ActorLookup, QueueLookup, ListLookup,
-                            SchedulesLookup, HistoryLookup, HeadLookup>;
+                            SchedulesLookup, HistoryLookup, HeadLookup, GroupsLookup>;
 
 // Keys and values, in order.
 using HistoryRows = std::vector<std::pair<std::string, std::string>>;
@@ -109,6 +116,8 @@ struct Found {
   // Whether there may be rows after those.
   bool more_history = false;
   JobId head = 0;  // 0 if there is none.
+  // In order, each with the order of its queue's first sort key. Empty after the last.
+  std::vector<std::pair<std::string, uint64_t>> groups;
 };
 
 }  // namespace gyre

@@ -12,6 +12,7 @@
 #include "gyre/internal/store.pb.h"
 #include "services/common/job_id.h"
 #include "services/protocol/records.h"
+#include "services/protocol/times.h"
 
 namespace gyre {
 
@@ -30,8 +31,8 @@ SortKey SortKeyOf(const Record& job) {
   return {job.progress().sort_key(), job.id()};
 }
 
-// A kind has a queue of ready jobs for each priority; the highest goes first. These are above any
-// that a submitter can give.
+// A kind has a queue of ready jobs for each priority and group; the highest priority goes first.
+// These are above any that a submitter can give.
 inline constexpr int kCallPriority = 101;  // Its callers hold their keys while they wait.
 inline constexpr int kSuspectPriority = 102;
 inline constexpr int kIsolatedPriority = 103;
@@ -55,8 +56,14 @@ int PriorityOf(const Record& job) {
   return offset + (job.callers().empty() ? job.spec().priority() : kCallPriority);
 }
 
-inline std::string ReadyQueue(std::string_view kind, int priority) {
-  return std::string("q").append(kind).append("/").append(std::to_string(priority));
+// What the names of all groups' ready queues start with.
+inline std::string GroupsPrefix(std::string_view kind, int priority) {
+  return std::string("q").append(kind).append("/").append(std::to_string(priority)).append("/");
+}
+inline std::string ReadyQueue(std::string_view kind, int priority, std::string_view group = {}) {
+  std::string name = GroupsPrefix(kind, priority).append(group);
+  if (group.empty()) name.pop_back();
+  return name;
 }
 inline std::string BlockedQueue(std::string_view kind, std::string_view key) {
   return std::string("b").append(kind).append("/").append(key);
@@ -65,6 +72,21 @@ inline std::string BlockedQueue(std::string_view kind, std::string_view key) {
 inline std::string TimedQueue(std::string_view kind) { return std::string("t").append(kind); }
 inline constexpr char kLeasedQueue[] = "l";  // Running on a worker.
 inline constexpr char kEndedQueue[] = "e";   // Failed and cancelled.
+
+// Whether the job has a debounce or an expiry, and that still applies.
+template <typename Record>
+bool AwaitsFirstStart(const Record& job) {
+  return (job.spec().has_debounce() || job.spec().has_expire_after()) && !job.progress().started();
+}
+
+// Jobs that have yet to start by a deadline stand in this one too, by that. It is read like the
+// others, but has an index of its own.
+inline constexpr char kExpiringQueue[] = "x";
+
+template <typename Record>
+uint64_t DeadlineOf(const Record& job) {
+  return job.created_us() + Micros(ToDuration(job.spec().expire_after()));
+}
 
 // Queued or leased jobs may share a row, if they are a run whose sort keys ascend. Such a row
 // stands, by its first job, in a queue beside theirs. So only a scan of that one has to start
@@ -81,7 +103,7 @@ template <typename Record>
 std::string QueueOf(const Record& job) {
   switch (PublicStatus(job.progress().status())) {
     case v1::JOB_STATUS_QUEUED:
-      return ReadyQueue(job.spec().kind(), PriorityOf(job));
+      return ReadyQueue(job.spec().kind(), PriorityOf(job), job.spec().group());
     case v1::JOB_STATUS_BLOCKED:
       return BlockedQueue(job.spec().kind(), job.spec().key());
     case v1::JOB_STATUS_RUNNING:

@@ -17,6 +17,10 @@ absl::Status Full(const Parts&... parts) {
   return absl::ResourceExhaustedError(absl::StrCat(parts...));
 }
 
+bool IsOfSchedule(const Spec& spec) {
+  return spec.idempotency_key().starts_with(kScheduleKeyPrefix);
+}
+
 Spec WithoutIdempotencyKey(const Spec& spec) {
   v1::JobSpec decoded = spec.Decoded();
   decoded.clear_idempotency_key();
@@ -32,6 +36,10 @@ absl::Status CheckSame(const LiveJob& first, const SubmittedJob& again) {
       was.idempotency_key() != is.idempotency_key()) {
     return absl::FailedPreconditionError(
         "this idempotency key has the same 64-bit fingerprint as another; choose a different one");
+  }
+  if (IsOfSchedule(is)) {
+    return IsFinished(first.status) ? absl::AbortedError("the last job has finished")
+                                    : absl::OkStatus();
   }
   // One that has restarted no longer has its first payload.
   if (was.payload() == is.payload() || first.progress().workflow().restarted()) {
@@ -100,6 +108,7 @@ void Admission::Take(const SubmittedJob& job, const Token& token, const Candidat
   if (job.extras != nullptr && job.extras->has_parent()) {
     return TakeChild(job, token, candidate, asker);
   }
+  if (job.spec.has_debounce() && Merge(job, token, candidate, asker)) return;
   OwnedPartition& owned = *candidate.owned;
   Origin origin{.spec = job.spec};
   std::string failure = job.extras != nullptr ? job.extras->failure() : "";
@@ -111,11 +120,17 @@ void Admission::Take(const SubmittedJob& job, const Token& token, const Candidat
     const LiveJob* first = owned.FindJob(owner->second.job);
     const absl::Status same =
         first != nullptr ? CheckSame(*first, job) : candidate.comparison->same;
-    if (same.ok()) return context_.Tell(asker, {});
-    failure = absl::StrCat("the follow-up with the idempotency key ",
-                           Quoted(job.spec.idempotency_key()), " did not run: ", same.message());
-    // The key stays with the first job.
-    origin.spec = WithoutIdempotencyKey(job.spec);
+    if (same.ok()) {
+      // Or a second copy of a time that was skipped could find the last job finished.
+      if (IsOfSchedule(job.spec)) receipts_.Keep(token, MakeJobId(0, owned.number));
+      return context_.Tell(asker, {});
+    }
+    if (!IsOfSchedule(job.spec)) {
+      failure = absl::StrCat("the follow-up with the idempotency key ",
+                             Quoted(job.spec.idempotency_key()), " did not run: ", same.message());
+      // The key stays with the first job.
+      origin.spec = WithoutIdempotencyKey(job.spec);
+    }
   }
   if (const absl::Status room = CheckRoom(job, candidate, token.from_outbox); !room.ok()) {
     if (!token.from_outbox) {
@@ -127,11 +142,30 @@ void Admission::Take(const SubmittedJob& job, const Token& token, const Candidat
   }
   const LiveJob& accepted = lifecycle_.Accept(owned, *candidate.kind, candidate.actor,
                                               std::move(origin), failure, /*parent=*/nullptr);
-  if (!accepted.spec().idempotency_key().empty()) {
+  if (!accepted.spec().idempotency_key().empty() || (job.spec.has_debounce() && failure.empty())) {
     owned.fingerprints[candidate.fingerprint] = {accepted.id()};
   }
   receipts_.Keep(token, accepted.id());
   subscribers_.ReportAccepted(accepted, asker, job.wait);
+}
+
+bool Admission::Merge(const SubmittedJob& job, const Token& token, const Candidate& candidate,
+                      const Asker& asker) {
+  OwnedPartition& owned = *candidate.owned;
+  const auto owner = owned.fingerprints.find(candidate.fingerprint);
+  LiveJob* first = owner != owned.fingerprints.end() ? owned.FindJob(owner->second.job) : nullptr;
+  if (first == nullptr || !AwaitsFirstStart(*first) || first->kind != candidate.kind ||
+      first->spec().key() != job.spec.key() || first->spec().group() != job.spec.group() ||
+      first->spec().debounce().key() != job.spec.debounce().key() ||
+      // The submission would be lost with it.
+      (first->spec().has_expire_after() && DeadlineOf(*first) <= context_.NowUs()) ||
+      !lifecycle_.CanFinish(*first)) {
+    return false;
+  }
+  lifecycle_.Merge(*first, job.spec);
+  receipts_.Keep(token, first->id());
+  subscribers_.Report(*first, asker, Subscribers::ReplyAbout(*first), job.wait);
+  return true;
 }
 
 void Admission::TakeChild(const SubmittedJob& job, const Token& token, const Candidate& candidate,

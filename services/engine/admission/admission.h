@@ -11,7 +11,8 @@
 
 namespace gyre {
 
-// Whether `first`, which has the fingerprint of `again`, is the same job.
+// Whether `first`, which has the fingerprint of `again`, is the same job. For a schedule that skips
+// overlaps, it is for as long as it is unfinished.
 absl::Status CheckSame(const LiveJob& first, const SubmittedJob& again);
 
 struct Comparison {
@@ -24,7 +25,7 @@ struct Candidate {
   OwnedPartition* owned = nullptr;
   Kind* kind = nullptr;  // Null if there is no room for it.
   LiveActor* actor = nullptr;
-  uint64_t fingerprint = 0;
+  uint64_t fingerprint = 0;  // Of its idempotency key or its debounce key.
   // With the job that has its fingerprint, if that is not in memory.
   const Comparison* comparison = nullptr;
 };
@@ -42,10 +43,15 @@ class Admission {
 
   // There is a candidate for each of its jobs. Each of those is answered.
   void Take(const Submission& submission, std::span<const Candidate> candidates, Asker asker);
+  // For a debounced job. If not, what that needs is being read.
+  bool CanMergeInto(LiveJob& job) { return lifecycle_.CanFinish(job); }
 
  private:
   void Take(const SubmittedJob& job, const Token& token, const Candidate& candidate,
             const Asker& asker);
+  // Returns whether there was a job to merge it into.
+  bool Merge(const SubmittedJob& job, const Token& token, const Candidate& candidate,
+             const Asker& asker);
   void TakeChild(const SubmittedJob& job, const Token& token, const Candidate& candidate,
                  const Asker& asker);
   // How many of these, from the first on, can be accepted as one range. The token is the first's.

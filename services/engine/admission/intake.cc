@@ -26,7 +26,11 @@ void Intake::Submit(const Request& request, Asker asker) {
 
 void Intake::DropDisconnected() {
   for (Queue* queue : {&light_, &bulk_}) {
-    std::erase_if(*queue, [](const auto& pending) { return !pending->asker.replier->connected(); });
+    std::erase_if(*queue, [this](const auto& pending) {
+      if (pending->asker.replier->connected()) return false;
+      Unpin(*pending);
+      return true;
+    });
   }
 }
 
@@ -49,12 +53,15 @@ void Intake::TakeBulk() {
 size_t Intake::TakeFirst(Queue& queue) {
   const std::shared_ptr<Pending> pending = std::move(queue.front());
   queue.pop_front();
+  // If it is still not ready they are pinned again, before anything can leave memory.
+  Unpin(*pending);
   // Its router has sent it again, and may have heard by now that it was refused.
   if (!pending->asker.replier->connected()) return 0;
   const Submission& submission = pending->submission();
   if (!FindPartitions(*pending)) {
     context_.Refuse(pending->asker, Context::NotOwned());
   } else if (Prepare(pending)) {
+    Unpin(*pending);
     admission_.Take(submission, candidates_, pending->asker);
   } else {
     if (loading_.empty()) context_.engine.mailbox().Post([this] { AwaitLookups(); });
@@ -103,6 +110,10 @@ bool Intake::Prepare(const std::shared_ptr<Pending>& pending) {
       candidate.actor = jobs_.loader().Actor(owned, *kind, spec.key());
       ready &= candidate.actor != nullptr;
     }
+    if (spec.has_debounce()) {
+      candidate.fingerprint = DebounceFingerprint(spec);
+      ready &= PrepareMerge(pending, candidate);
+    }
     if (spec.idempotency_key().empty()) continue;
     candidate.fingerprint = Fingerprint(spec);
     // The job that has the fingerprint may have expired since.
@@ -116,21 +127,46 @@ bool Intake::Prepare(const std::shared_ptr<Pending>& pending) {
   return ready;
 }
 
+bool Intake::PrepareMerge(const std::shared_ptr<Pending>& pending, const Candidate& candidate) {
+  const auto owner = candidate.owned->fingerprints.find(candidate.fingerprint);
+  if (owner == candidate.owned->fingerprints.end()) return true;
+  const JobId id = owner->second.job;
+  jobs_.loader().WithJob(id, [this, pending, id, fingerprint = candidate.fingerprint](
+                                 const absl::StatusOr<LiveJob*>& found) {
+    if (found.ok()) {
+      if ((*found)->cached_since_ns != 0) jobs_.cache().Remove(**found);
+      pending->pinned.push_back(id);
+    } else if (absl::IsNotFound(found.status())) {
+      jobs_.owned(PartitionOf(id))->Disown(fingerprint, id);
+    } else if (found.status() != Context::NotOwned()) {
+      context_.store.Fail(found.status());
+    }
+  });
+  LiveJob* first = candidate.owned->FindJob(id);
+  return first != nullptr && admission_.CanMergeInto(*first);
+}
+
+void Intake::Unpin(Pending& pending) {
+  for (const JobId id : std::exchange(pending.pinned, {})) {
+    LiveJob* job = jobs_.FindJob(id);
+    if (job != nullptr && !job->linked() && job->status != v1::JOB_STATUS_RUNNING) {
+      jobs_.cache().Add(*job);
+    }
+  }
+}
+
 void Intake::Compare(const std::shared_ptr<Pending>& pending, size_t index, JobId first) {
-  jobs_.loader().WithJob(first,
-                         [this, pending, index, first](const absl::StatusOr<LiveJob*>& found) {
-                           const SubmittedJob& again = pending->submission().jobs[index];
-                           if (found.ok()) {
-                             pending->comparisons[index] = {first, CheckSame(**found, again)};
-                           } else if (absl::IsNotFound(found.status())) {
-                             auto& fingerprints = jobs_.owned(PartitionOf(first))->fingerprints;
-                             const auto owner = fingerprints.find(Fingerprint(again.spec));
-                             if (owner != fingerprints.end() && owner->second.job == first)
-                               fingerprints.erase(owner);
-                           } else if (found.status() != Context::NotOwned()) {
-                             context_.store.Fail(found.status());
-                           }
-                         });
+  jobs_.loader().WithJob(
+      first, [this, pending, index, first](const absl::StatusOr<LiveJob*>& found) {
+        const SubmittedJob& again = pending->submission().jobs[index];
+        if (found.ok()) {
+          pending->comparisons[index] = {first, CheckSame(**found, again)};
+        } else if (absl::IsNotFound(found.status())) {
+          jobs_.owned(PartitionOf(first))->Disown(Fingerprint(again.spec), first);
+        } else if (found.status() != Context::NotOwned()) {
+          context_.store.Fail(found.status());
+        }
+      });
 }
 
 }  // namespace gyre

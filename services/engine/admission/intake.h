@@ -33,6 +33,8 @@ class Intake {
     // By index, for jobs whose fingerprints belong to jobs that had to be read. Those may leave
     // memory again before the rest of the submission is ready.
     std::map<size_t, Comparison> comparisons;
+    // Jobs that were read to be merged into, which are kept in memory until it is taken.
+    std::vector<JobId> pinned;
   };
   using Queue = std::deque<std::shared_ptr<Pending>>;
 
@@ -45,6 +47,9 @@ class Intake {
   // Returns whether all that it needs is in memory, and if so has filled `candidates_`.
   bool Prepare(const std::shared_ptr<Pending>& pending);
   void Compare(const std::shared_ptr<Pending>& pending, size_t index, JobId first);
+  // Returns whether the job with this debounce key, if there is one, is ready to be merged into.
+  bool PrepareMerge(const std::shared_ptr<Pending>& pending, const Candidate& candidate);
+  void Unpin(Pending& pending);
   void AwaitLookups();
 
   Context& context_;

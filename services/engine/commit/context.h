@@ -26,6 +26,9 @@ namespace gyre {
 // follows. A smaller step is waited out, so that no schedule runs twice. cron draws the same line.
 inline constexpr absl::Duration kClockCorrection = absl::Hours(3);
 
+// The wall clock can step, so nothing that waits for it sleeps longer than this.
+inline constexpr absl::Duration kCheckWallClockEvery = absl::Seconds(1);
+
 // What an engine is handed. All of it must outlive the engine.
 struct Surroundings {
   Router& router;

@@ -1,5 +1,6 @@
 #include "services/engine/dispatch/handler_dispatcher.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace gyre {
@@ -22,14 +23,16 @@ void HandlerDispatcher::Run() {
 }
 
 void HandlerDispatcher::StartOne(Kind& kind) {
-  picker_.UpdateOldest(kind);
-  bool loading = false;
-  LiveJob* job = picker_.Next(
-      kind, [&](int priority) { return runner_.HasRoom(kind, UrgencyOf(priority)); },
-      [this](const LiveJob& suspect) { return runner_.Fits(suspect); }, loading);
+  survey_.Update(kind);
+  const auto allowed = [&](int priority) { return runner_.HasRoom(kind, UrgencyOf(priority)); };
+  const auto fits = [this](const LiveJob& suspect) { return runner_.Fits(suspect); };
+  const size_t concurrency = kind.handler->concurrency;
+  const size_t slots = concurrency - std::min(kind.running - kind.calling, concurrency);
+  LiveJob* job = picker_.Next(kind, {allowed, fits, slots}).job;
   if (job == nullptr || !Runner::KeepsPace(*job)) return;
   if (context_.committer.Announced(job->starts_after)) {
     picker_.RecordWait(*job);
+    picker_.OnStarted(static_cast<GroupQueue&>(*job->queue), 1);
     return runner_.Start(*job);
   }
   if (std::exchange(kind.awaits_commit, true)) return;

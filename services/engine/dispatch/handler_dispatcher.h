@@ -3,14 +3,15 @@
 #pragma once
 
 #include "services/engine/dispatch/picker.h"
+#include "services/engine/dispatch/survey.h"
 #include "services/engine/run/runner.h"
 
 namespace gyre {
 
 class HandlerDispatcher final : private Runnable {
  public:
-  HandlerDispatcher(Context& context, Picker& picker, Runner& runner)
-      : context_(context), picker_(picker), runner_(runner) {}
+  HandlerDispatcher(Context& context, Picker& picker, Survey& survey, Runner& runner)
+      : context_(context), picker_(picker), survey_(survey), runner_(runner) {}
 
   // Gives the kind a turn.
   void Wake(Kind& kind) {
@@ -24,6 +25,7 @@ class HandlerDispatcher final : private Runnable {
 
   Context& context_;
   Picker& picker_;
+  Survey& survey_;
   Runner& runner_;
   internal::List<Kind> turns_;
   int yields_ = 0;

@@ -10,16 +10,14 @@ namespace {
 constexpr size_t kMaxUncheckpointedBytes = size_t{80} << 20;
 constexpr size_t kMaxOutboxBytes = size_t{64} << 20;
 
-}  // namespace
-
-bool Picker::HasRoom(Runnable& waiter) {
-  return jobs_.cache().changed().HasRoom(Cache::kMaxChangedBytes, waiter) &&
-         context_.committer.uncheckpointed().HasRoom(kMaxUncheckpointedBytes, waiter) &&
-         outbox_.undelivered().HasRoom(kMaxOutboxBytes, waiter);
-}
+// Queues that are parked or jobs that fail, before others get a turn of the loop.
+constexpr size_t kMaxPassedOver = 2048;
+// Quick jobs start together, for about this much running time, which spares reads and commits.
+constexpr double kTurnSeconds = 0.25;
+constexpr size_t kQueuesReadAhead = 128;
 
 // For the three jobs after the first, each as far as the last call has made known.
-void Picker::PrefetchBehindFirst(const JobQueue& queue) {
+void PrefetchBehindFirst(const JobQueue& queue) {
   auto next = queue.jobs.begin();
   if (++next == queue.jobs.end()) return;
   if (const LiveActor* actor = next->second->actor) Prefetch(actor->state.get());
@@ -29,28 +27,102 @@ void Picker::PrefetchBehindFirst(const JobQueue& queue) {
   if (++next != queue.jobs.end()) Prefetch(next->second);
 }
 
+// Whether the slots are all needed for gates that wait for an answer.
+bool MustKeep(const Kind& kind, const Picker::Want& want) {
+  return kind.starved_gates_asking + std::min(kind.new_gates_asking, 1U) >= want.kept + want.slots;
+}
+
+}  // namespace
+
+bool Picker::HasRoom(Runnable& waiter) {
+  return jobs_.cache().changed().HasRoom(Cache::kMaxChangedBytes, waiter) &&
+         context_.committer.uncheckpointed().HasRoom(kMaxUncheckpointedBytes, waiter) &&
+         outbox_.undelivered().HasRoom(kMaxOutboxBytes, waiter);
+}
+
+Picker::Pick Picker::Next(Kind& kind, const Want& want) {
+  if (jobs_.ready().IsHeld(kind)) return {};
+  if (kind.discovering > 0 || (kind.limited && gates_.counting())) return {.loading = true};
+  size_t passed_over = 0;
+  for (auto& [urgency, turns] : kind.turns) {
+    std::array<bool, 2> allowed = {
+        !turns.ready()[0].empty() && want.allowed(urgency),
+        !turns.ready()[1].empty() && want.allowed(urgency + kWorkflowOffset)};
+    while (GroupQueue* queue =
+               turns.First(allowed, turns.ready_count() > 1 ? context_.NowNs() : 0)) {
+      if (const std::optional<Pick> pick = From(*queue, want)) {
+        if (pick->job != nullptr || pick->loading || pick->keep) return *pick;
+        allowed[queue->workflows] = false;
+      } else if (++passed_over == kMaxPassedOver) {
+        jobs_.ready().Wake(kind);
+        return {.loading = true};
+      }
+    }
+  }
+  return {};
+}
+
+std::optional<Picker::Pick> Picker::From(GroupQueue& queue, const Want& want) {
+  Group& group = *queue.group;
+  Turns& turns = *group.turns;
+  const Kind& kind = turns.kind();
+  if (jobs_.ready().IsHeld(group)) return {};
+  LiveJob* job = jobs_.loader().FirstQueued(queue);
+  const bool has_company = turns.ready_count() > 1;
+  if (has_company && (job == nullptr || ++turns_since_reading_ >= kQueuesReadAhead / 4)) {
+    ReadAhead(queue);
+  }
+  if (job == nullptr) return Pick{.loading = true};
+  if (IsOverdue(*job)) {
+    // Otherwise the alarms see to it, and that wakes the kind.
+    if (!lifecycle_.CanFinish(*job)) return Pick{.loading = true};
+    lifecycle_.FailOverdue(*job);
+    return {};
+  }
+  if (turns.urgency() >= kSuspectPriority && !want.fits(*job)) return Pick();
+  PrefetchBehindFirst(queue);
+  if (job->actor != nullptr && !jobs_.loader().HasState(*job->actor)) return Pick{.loading = true};
+
+  size_t turn = want.slots;
+  if (has_company) {
+    const double quick_jobs = std::min(kTurnSeconds / kind.run_time.seconds(), 1e6);
+    turn = std::max<size_t>(std::min(static_cast<size_t>(quick_jobs), want.slots / 2), 1);
+  }
+  if (!kind.limited) return Pick{job, turn};
+  Gate* gate = gates_.Of(group);
+  if (gate != nullptr) turn = gates_.Available(*gate, turn);
+  if (turn > 0 && gate != nullptr) return Pick{job, turn};
+  if ((gate == nullptr || gate->starved) && MustKeep(kind, want)) return Pick{.keep = true};
+  if (gate == nullptr) return Pick{job, turn};
+  gates_.Park(queue, want.slots);
+  return {};
+}
+
+void Picker::ReadAhead(const GroupQueue& first) {
+  turns_since_reading_ = 0;
+  auto next = first.order->begin();
+  for (size_t count = 0; count < kQueuesReadAhead && next != first.order->end(); ++count, ++next) {
+    jobs_.loader().FirstQueued(*next->second);
+  }
+}
+
+LiveJob* Picker::NextInTurn(GroupQueue& queue) {
+  if (queue.group->turns->urgency() >= kSuspectPriority) return nullptr;
+  // One on disk can wait for the group's next turn.
+  const auto first = queue.jobs.begin();
+  if (first == queue.jobs.end() || first->first >= queue.Unknown()) return nullptr;
+  LiveJob& job = *first->second;
+  if (IsOverdue(job) || (job.actor != nullptr && job.actor->state == nullptr)) return nullptr;
+  PrefetchBehindFirst(queue);
+  return &job;
+}
+
 void Picker::RecordWait(const LiveJob& job) {
   const uint64_t now_us = context_.CurrentTick();
   const uint64_t wait_us = now_us - std::min(now_us, job.progress().sort_key());
   for (size_t left = job.count(); left > 0; --left) {
     job.kind->stats->wait.Record(static_cast<int64_t>(wait_us) * 1000);
   }
-}
-
-void Picker::UpdateOldest(Kind& kind) {
-  SortKey oldest = kEndOfQueue;
-  for (auto& [priority, queue] : kind.queued) {
-    // The bound on what is on disk is exact, except after an adoption or once jobs have left. The
-    // kind gets another turn when the queue has been read.
-    if (queue.First().order == 0 || queue.left > 0)
-      jobs_.loader().FirstQueued(kind, priority, queue);
-    if (queue.First().order == 0) return;
-    oldest = std::min(oldest, queue.First());
-  }
-  if (oldest == kEndOfQueue) return kind.stats->oldest_queued_ns.Set(0);
-  const uint64_t now_us = context_.CurrentTick();
-  const auto age_us = static_cast<int64_t>(now_us - std::min(now_us, oldest.order));
-  kind.stats->oldest_queued_ns.Set(context_.NowNs() - age_us * 1000);
 }
 
 }  // namespace gyre

@@ -25,7 +25,7 @@ void WorkerDispatcher::Run() {
   if (turns_.empty() || !picker_.HasRoom(*this)) return;
   const Context::Instant instant(context_);
   Kind& kind = turns_.PopFront();
-  picker_.UpdateOldest(kind);
+  survey_.Update(kind);
   if (const auto demand = demands_.find(&kind); demand != demands_.end()) {
     Serve(kind, demand->second);
     if (demand->second.offers.empty() && demand->second.pulls.empty()) {
@@ -45,17 +45,19 @@ WorkerDispatcher::Demand& WorkerDispatcher::DemandFor(Kind& kind) {
 void WorkerDispatcher::Serve(Kind& kind, Demand& demand) {
   size_t count = 0;
   size_t bytes = 0;
+  size_t kept = 0;
   for (auto pull = demand.pulls.begin(); pull != demand.pulls.end();) {
     if (count >= kLeasesPerTurn || bytes >= kBytesPerTurn) return Wake(kind);
     // Those that wait are at the back, and there may be thousands.
-    if (pull->ticket != 0 && !SupplyOf(kind, /*workflows=*/true).jobs) break;
-    bool loading = false;
+    if (pull->ticket != 0 && !SupplyOf(kind, /*workflows=*/true).has_jobs()) break;
     // A job would be stuck at a blocked kernel until its lease ran out.
     const bool is_heard =
         pull->asker.replier->connected() && !context_.router.IsBlocked(pull->incarnation);
-    std::vector<Leased> leased = is_heard ? Lease(kind, *pull, loading) : std::vector<Leased>();
-    if (leased.empty() && loading) break;
-    if (leased.empty() && is_heard && pull->ticket != 0) {
+    std::vector<Leased> leased;
+    const Picker::Pick stop = is_heard ? Lease(kind, *pull, kept, leased) : Picker::Pick();
+    if (leased.empty() && stop.loading) break;
+    if (leased.empty() && is_heard && (pull->ticket != 0 || stop.keep)) {
+      if (stop.keep) kept += pull->slots;
       ++pull;
       continue;
     }
@@ -74,37 +76,51 @@ void WorkerDispatcher::Serve(Kind& kind, Demand& demand) {
   }
 }
 
-std::vector<Leased> WorkerDispatcher::Lease(Kind& kind, Demand::Pull& pull, bool& loading) {
+Picker::Pick WorkerDispatcher::Lease(Kind& kind, Demand::Pull& pull, size_t kept,
+                                     std::vector<Leased>& leased) {
   const auto allowed = [&pull](int queue) {
     if (IsWorkflowQueue(queue) && !pull.workflows) return false;
     const int priority = UrgencyOf(queue);
     if (pull.isolated || priority == kIsolatedPriority)
       return pull.isolated && priority == kIsolatedPriority;
+    if (priority < pull.least_priority) return false;
     return priority == kSuspectPriority ? pull.shares_left > 0
                                         : priority == kCallPriority || !pull.calls_only;
   };
   const auto fits = [&pull](const LiveJob& suspect) {
     return pull.isolated || ShareOf(suspect.progress()) <= pull.shares_left;
   };
-  std::vector<Leased> leased;
   for (size_t bytes = 0; leased.size() < pull.slots && bytes < kMaxBytesPerPull;) {
-    LiveJob* job = picker_.Next(kind, allowed, fits, loading);
-    if (job == nullptr) break;
-    if (job->range != nullptr && !leases_.TakesWhole(*job)) job = &jobs_.BreakUp(*job);
-    if (job->range == nullptr && leases_.Postpone(*job)) continue;
+    const Picker::Pick pick = picker_.Next(kind, {allowed, fits, pull.slots - leased.size(), kept});
+    if (pick.job == nullptr) return pick;
     const size_t before = leased.size();
-    if (before == 0)
-      leased.reserve(std::min<size_t>(pull.slots, job->queue->jobs.size() * job->count()));
-    if (job->range != nullptr) job = &Ranges::TakeFront(*job, pull.slots - before);
-    picker_.RecordWait(*job);
-    leases_.Grant(*job, leased);
-    pull.shares_left -= std::min(leased.back().share, pull.shares_left);
-    for (const Leased& each : std::span(leased).subspan(before)) bytes += SizeOf(each);
+    if (before == 0) leased.reserve(std::min<size_t>(pull.slots, kind.stats->queued.Get()));
+    bytes += LeaseTurn(pick, kMaxBytesPerPull - bytes, leased);
+    if (leased.size() > before) pull.shares_left -= std::min(leased.back().share, pull.shares_left);
   }
-  return leased;
+  return {};
 }
 
-void WorkerDispatcher::Answer(const Kind& kind, Demand& demand, const Demand::Pull& pull,
+size_t WorkerDispatcher::LeaseTurn(const Picker::Pick& pick, size_t max_bytes,
+                                   std::vector<Leased>& leased) {
+  auto& queue = static_cast<GroupQueue&>(*pick.job->queue);
+  size_t bytes = 0;
+  size_t count = 0;
+  for (LiveJob* job = pick.job; job != nullptr;
+       job = count < pick.turn && bytes < max_bytes ? picker_.NextInTurn(queue) : nullptr) {
+    if (job->range != nullptr && !leases_.TakesWhole(*job)) job = &jobs_.BreakUp(*job);
+    if (job->range == nullptr && leases_.Postpone(*job)) break;
+    if (job->range != nullptr) job = &Ranges::TakeFront(*job, pick.turn - count);
+    picker_.RecordWait(*job);
+    leases_.Grant(*job, leased);
+    count += job->count();
+    for (const Leased& each : std::span(leased).last(job->count())) bytes += SizeOf(each);
+  }
+  if (count > 0) picker_.OnStarted(queue, count);
+  return bytes;
+}
+
+void WorkerDispatcher::Answer(Kind& kind, Demand& demand, const Demand::Pull& pull,
                               std::vector<Leased> leased) {
   const Asker& asker = pull.asker;
   const Supply supply = SupplyOf(kind, pull.workflows);
@@ -120,29 +136,6 @@ void WorkerDispatcher::Answer(const Kind& kind, Demand& demand, const Demand::Pu
   context_.replies.Add(asker, std::move(reply));
 }
 
-void WorkerDispatcher::Supply::WriteTo(internal::Reply& reply) const {
-  reply.mutable_supply()->set_jobs(jobs);
-  reply.mutable_supply()->set_share(share);
-  reply.mutable_supply()->set_isolated(isolated);
-}
-
-WorkerDispatcher::Supply WorkerDispatcher::SupplyOf(const Kind& kind, bool workflows) {
-  Supply supply;
-  for (const auto& [name, queue] : kind.queued) {
-    if (queue.empty() || (IsWorkflowQueue(name) && !workflows)) continue;
-    const int priority = UrgencyOf(name);
-    if (priority != kSuspectPriority) {
-      (priority == kIsolatedPriority ? supply.isolated : supply.jobs) = true;
-      continue;
-    }
-    // The least share draws a pull, which has the first suspect read.
-    const bool known = queue.First() < queue.Unknown();
-    const uint32_t share = known ? ShareOf(queue.jobs.begin()->second->progress()) : 1;
-    if (supply.share == 0 || share < supply.share) supply.share = share;
-  }
-  return supply;
-}
-
 void WorkerDispatcher::Offer(const internal::Offer& offer, Asker asker) {
   Kind& kind = jobs_.kinds().Named(offer.kind());
   if (kind.handler != nullptr) {
@@ -156,6 +149,7 @@ void WorkerDispatcher::Offer(const internal::Offer& offer, Asker asker) {
   // The worker's own kernel has checked for room.
   kind.stats.Set(KindUse::kWorkers, true);
   kind.stats->served.Set(1);
+  kind.has_workflow_worker |= offer.workflows();
   Wake(kind);
 }
 
@@ -169,7 +163,8 @@ void WorkerDispatcher::Pull(const internal::Pull& pull, Asker asker) {
   pulls.insert(place, {std::move(asker), pull.ticket(), pull.incarnation(),
                        std::min(pull.slots(), kMaxLeasesPerPull),
                        pull.suspect() ? Occupancy::kAllShares - taken : 0, pull.calls_only(),
-                       pull.isolated(), pull.workflows()});
+                       pull.isolated(), pull.workflows(),
+                       pull.has_least_priority() ? pull.least_priority() : -kMaxPriority});
   Wake(kind);
 }
 
@@ -191,6 +186,7 @@ void WorkerDispatcher::Recall(const internal::Recall& recall, const Asker& asker
 template <typename Predicate>
 void WorkerDispatcher::RemoveOffers(Kind& kind, Demand& demand, Predicate gone) {
   std::erase_if(demand.offers, [&](const Demand::Offer& offer) { return gone(offer.asker); });
+  kind.has_workflow_worker = std::ranges::any_of(demand.offers, &Demand::Offer::workflows);
   if (!demand.offers.empty()) return;
   kind.stats->served.Set(0);
   kind.stats.Set(KindUse::kWorkers, false);

@@ -9,14 +9,17 @@
 
 #include "absl/container/node_hash_map.h"
 #include "services/engine/dispatch/picker.h"
+#include "services/engine/dispatch/supply.h"
+#include "services/engine/dispatch/survey.h"
 #include "services/engine/run/leases.h"
 
 namespace gyre {
 
 class WorkerDispatcher final : private Runnable {
  public:
-  WorkerDispatcher(Context& context, WorkingSet& jobs, Picker& picker, Leases& leases)
-      : context_(context), jobs_(jobs), picker_(picker), leases_(leases) {}
+  WorkerDispatcher(Context& context, WorkingSet& jobs, Picker& picker, Survey& survey,
+                   Leases& leases)
+      : context_(context), jobs_(jobs), picker_(picker), survey_(survey), leases_(leases) {}
 
   // Gives the kind a turn.
   void Wake(Kind& kind) {
@@ -31,15 +34,6 @@ class WorkerDispatcher final : private Runnable {
   void DropDisconnected();
 
  private:
-  struct Supply {
-    bool operator==(const Supply&) const = default;
-    void WriteTo(internal::Reply& reply) const;
-
-    bool jobs = false;
-    uint32_t share = 0;  // Of the first suspect.
-    bool isolated = false;
-  };
-
   // What the workers of all kernels want of one kind.
   struct Demand {
     struct Offer {
@@ -56,6 +50,7 @@ class WorkerDispatcher final : private Runnable {
       bool calls_only;
       bool isolated;
       bool workflows;
+      int least_priority;
     };
     std::vector<Offer> offers;
     std::deque<Pull> pulls;
@@ -65,18 +60,22 @@ class WorkerDispatcher final : private Runnable {
   void Run() override;
   Demand& DemandFor(Kind& kind);
   void Serve(Kind& kind, Demand& demand);
-  // Sets `loading` if it stopped at a job that has to be read.
-  std::vector<Leased> Lease(Kind& kind, Demand::Pull& pull, bool& loading);
-  void Answer(const Kind& kind, Demand& demand, const Demand::Pull& pull,
-              std::vector<Leased> leased);
+  // Returns why it stopped.
+  Picker::Pick Lease(Kind& kind, Demand::Pull& pull, size_t kept, std::vector<Leased>& leased);
+  // Leases the pick, and those behind it in its turn. Returns their bytes.
+  size_t LeaseTurn(const Picker::Pick& pick, size_t max_bytes, std::vector<Leased>& leased);
+  void Answer(Kind& kind, Demand& demand, const Demand::Pull& pull, std::vector<Leased> leased);
   // For a worker that does or does not know workflows.
-  static Supply SupplyOf(const Kind& kind, bool workflows);
+  Supply SupplyOf(Kind& kind, bool workflows) {
+    return jobs_.ready().IsHeld(kind) ? Supply() : Supply(kind, workflows, context_.NowNs());
+  }
   template <typename Predicate>
   void RemoveOffers(Kind& kind, Demand& demand, Predicate gone);
 
   Context& context_;
   WorkingSet& jobs_;
   Picker& picker_;
+  Survey& survey_;
   Leases& leases_;
   internal::List<Kind> turns_;
   absl::node_hash_map<Kind*, Demand> demands_;

@@ -23,6 +23,10 @@ v1::JobStatus StatusAtBackOf(const LiveActor* actor) {
   return actor != nullptr && actor->backlog > 0 ? v1::JOB_STATUS_BLOCKED : v1::JOB_STATUS_QUEUED;
 }
 
+uint64_t WindowUs(const Spec& spec) {
+  return std::max<uint64_t>(Micros(ToDuration(spec.debounce().window())), 1);
+}
+
 void EndRun(LiveJob& job, const absl::Status& reason) {
   if (const std::unique_ptr<Run> run = std::move(job.run)) run->OnEnd(reason);
 }
@@ -49,6 +53,7 @@ LiveJob& Lifecycle::Accept(OwnedPartition& owned, Kind& kind, LiveActor* actor, 
     spec.clear_start();
     origin.spec = Spec(spec);
   }
+  if (origin.spec.has_debounce()) due_us = now_us + WindowUs(origin.spec);
   const bool later = due_us > now_us;
   origin.id = MakeJobId(tick, owned.number);
   origin.created_us = static_cast<int64_t>(now_us);
@@ -137,6 +142,8 @@ void Lifecycle::Conclude(LiveJob& job, Outcome outcome) {
   if (other != nullptr && other->failure().mismatch())
     return Mismatch(job, other->failure().error());
   if (job.progress().has_workflow()) job.progress().mutable_workflow()->clear_mismatches();
+  if (other != nullptr && other->failure().snooze() != v1::SNOOZE_SCOPE_UNSPECIFIED)
+    return PutOff(job, other->failure());
   const bool was_told = !job.progress().workflow().cancelled_at().empty();
   if (other == nullptr ? was_told
                        : other->has_cancellation() || (was_told && other->has_success())) {
@@ -239,6 +246,57 @@ void Lifecycle::Mismatch(LiveJob& job, const std::string& error) {
   jobs_.Move(job, kMismatched, context_.NowUs() + Micros(wait));
 }
 
+void Lifecycle::PutOff(LiveJob& job, const v1::Failure& snooze) {
+  const uint64_t now_us = context_.NowUs();
+  const uint64_t until_us =
+      now_us + Micros(std::min(ToDuration(snooze.retry_after()), kMaxRetryAfter));
+  Acquit(job.progress());
+  job.progress().set_snoozed(true);
+  jobs_.Move(job, v1::JOB_STATUS_RETRYING, until_us);
+  CountWhenDurable(job.kind->stats->attempts_snoozed);
+  const bool of_group = snooze.snooze() == v1::SNOOZE_SCOPE_GROUP;
+  if (until_us == now_us || (!of_group && snooze.snooze() != v1::SNOOZE_SCOPE_KIND)) return;
+
+  internal::Notice notice;
+  notice.set_to(MakeJobId(0, kCoordinatorPartition));
+  v1::Hold& hold = *notice.mutable_snooze();
+  if (of_group) hold.mutable_selection()->mutable_group()->assign(job.spec().group());
+  // The jobs that have no group are of no one tenant, so those of other kinds go on.
+  if (hold.selection().group().empty()) hold.mutable_selection()->set_kind(job.kind->name);
+  SetTime(*hold.mutable_since(), now_us);
+  SetTime(*hold.mutable_until(), until_us);
+  jobs_.rules().AddSnooze(hold);
+  outbox_.Post(job.partition->number, std::move(notice));
+}
+
+void Lifecycle::MarkStarted(LiveJob& job) {
+  if (!AwaitsFirstStart(job)) return;
+  job.progress().set_started(true);
+  if (job.spec().has_debounce()) job.partition->Disown(DebounceFingerprint(job.spec()), job.id());
+}
+
+void Lifecycle::FailOverdue(LiveJob& job) {
+  context_.committer.Boundary();
+  AddError(job, "it expired: it had not started within " +
+                    absl::FormatDuration(ToDuration(job.spec().expire_after())));
+  Finish(job, v1::JOB_STATUS_FAILED);
+}
+
+void Lifecycle::Merge(LiveJob& job, const Spec& later) {
+  context_.committer.Boundary();
+  const uint64_t now_us = context_.NowUs();
+  uint64_t due_us = now_us + WindowUs(later);
+  if (const v1::Debounce first = job.spec().debounce(); first.has_max_wait()) {
+    due_us = std::min(due_us, job.created_us() + Micros(ToDuration(first.max_wait())));
+  }
+  const bool frees_key = due_us > now_us && job.actor != nullptr && HoldsKey(job.status);
+  jobs_.SetPayload(job, std::string(later.payload()));
+  due_us > now_us ? jobs_.Move(job, v1::JOB_STATUS_SCHEDULED, due_us)
+                  : jobs_.Move(job, job.status, job.progress().sort_key());
+  job.starts_after = job.changed_at;
+  if (frees_key) PassKeyOn(*job.actor, now_us);
+}
+
 void Lifecycle::Suspend(LiveJob& job, internal::Wakeup wakeup, uint64_t due_us) {
   context_.committer.Boundary();
   EndRun(job, absl::OkStatus());
@@ -328,7 +386,7 @@ void Lifecycle::Lose(LiveJob& job, Evidence evidence) {
   if (job.status != v1::JOB_STATUS_QUEUED && job.status != v1::JOB_STATUS_RUNNING) {
     // It had left this status, but the death undid that.
     jobs_.Move(job, job.status, job.progress().sort_key());
-  } else if (IsConvicted(job.progress())) {
+  } else if (IsConvicted(job.progress(), job.kind->policy.max_crashes)) {
     // It fails when it falls due, by when it can finish.
     jobs_.Move(job, v1::JOB_STATUS_RETRYING, context_.NowUs());
   } else if (pauses) {
@@ -348,7 +406,7 @@ void Lifecycle::Lose(LiveJob& job, Evidence evidence) {
 void Lifecycle::Requeue(LiveJob& job) { jobs_.Move(job, v1::JOB_STATUS_QUEUED, TickOf(job.id())); }
 
 void Lifecycle::FallDue(LiveJob& job) {
-  if (IsConvicted(job.progress())) {
+  if (IsConvicted(job.progress(), job.kind->policy.max_crashes)) {
     const internal::Blame& blame = job.progress().blame();
     job.progress().set_attempts(job.progress().attempts() + 1);
     AddError(job,
@@ -391,7 +449,7 @@ absl::Status Lifecycle::CheckKind(const Kind& kind) const {
 
 void Lifecycle::Expire(LiveJob& job) {
   const Spec& spec = job.spec();
-  if (!spec.idempotency_key().empty()) job.partition->fingerprints.erase(Fingerprint(spec));
+  if (!spec.idempotency_key().empty()) job.partition->Disown(Fingerprint(spec), job.id());
   job.progress().clear_errors();
   if (job.progress().has_workflow()) jobs_.histories().Forget(job);
   job.progress().clear_workflow();
@@ -412,15 +470,12 @@ void Lifecycle::Finish(LiveJob& job, v1::JobStatus status) {
   if (status == v1::JOB_STATUS_SUCCEEDED && job.progress().has_workflow()) {
     jobs_.histories().Archive(job);
   }
+  MarkStarted(job);
   jobs_.Move(job, status, now_us);
   if (job.progress().has_parent()) {
     outbox_.Post(job.partition->number, job.progress().parent(), EndingOf(job));
   }
-  if (frees_key && job.actor->backlog > 0) {
-    if (LiveJob* next = jobs_.loader().FirstBlocked(*job.actor)) {
-      jobs_.Move(*next, v1::JOB_STATUS_QUEUED, context_.committer.NextTick(now_us));
-    }
-  }
+  if (frees_key) PassKeyOn(*job.actor, now_us);
   KindStats& stats = *job.kind->stats;
   if (status == v1::JOB_STATUS_SUCCEEDED) {
     CountWhenDurable(stats.succeeded);
@@ -429,6 +484,12 @@ void Lifecycle::Finish(LiveJob& job, v1::JobStatus status) {
     CountWhenDurable(status == v1::JOB_STATUS_FAILED ? stats.failed : stats.cancelled);
   }
   subscribers_.OnFinished(job);
+}
+
+void Lifecycle::PassKeyOn(LiveActor& actor, uint64_t now_us) {
+  if (LiveJob* next = actor.backlog > 0 ? jobs_.loader().FirstBlocked(actor) : nullptr) {
+    jobs_.Move(*next, v1::JOB_STATUS_QUEUED, context_.committer.NextTick(now_us));
+  }
 }
 
 void Lifecycle::AddError(LiveJob& job, const std::string& error) {

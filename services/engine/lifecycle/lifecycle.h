@@ -46,11 +46,19 @@ class Lifecycle {
   // Loader::WithJob, for a job that can finish.
   void WhenFinishable(JobId id, Loader::JobCallback then);
 
-  // Each of these four needs CanFinish. A suspension is for Workflows.
+  // The job is about to start or to finish, in this commit, so its debounce and its expiry no
+  // longer apply.
+  static void MarkStarted(LiveJob& job);
+
+  // Each of these six needs CanFinish. A suspension is for Workflows.
   void Conclude(LiveJob& job, Outcome outcome);
   absl::Status Cancel(LiveJob& job);
   // For a job of the timed queue.
   void FallDue(LiveJob& job);
+  // For a job that has not started by its deadline.
+  void FailOverdue(LiveJob& job);
+  // Gives a job that has not started the payload of a submission with the same debounce key.
+  void Merge(LiveJob& job, const Spec& later);
   // Has an unfinished job's handler told that it is cancelled, as soon as may be.
   void AskToEnd(LiveJob& job);
 
@@ -80,8 +88,11 @@ class Lifecycle {
   void RecordSuccess(LiveJob& job, std::string result, std::optional<std::string> state);
   void Restart(LiveJob& job, const std::string& payload);
   void Mismatch(LiveJob& job, const std::string& error);
+  void PutOff(LiveJob& job, const v1::Failure& snooze);
   void FailAttempt(LiveJob& job, const v1::Failure& failure);
   void Finish(LiveJob& job, v1::JobStatus status);
+  // The job that held the actor's key has left its backlog.
+  void PassKeyOn(LiveActor& actor, uint64_t now_us);
   void AddError(LiveJob& job, const std::string& error);
   uint64_t BackoffUs(const LiveJob& job);
   void CountWhenDurable(Stat& counter, size_t amount = 1) {

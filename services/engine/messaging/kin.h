@@ -6,7 +6,7 @@
 
 namespace gyre {
 
-// The job's own entries win.
+// Gives a follow-up, a call or a child its parent's group and metadata. The job's own win.
 void Inherit(const Spec& parent, v1::JobSpec& job);
 
 internal::Notice::News AcceptanceOf(const LiveJob& job);

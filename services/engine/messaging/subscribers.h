@@ -12,6 +12,12 @@
 
 namespace gyre {
 
+// For a sentence that people read: to the second, in UTC.
+inline std::string FormatTime(const google::protobuf::Timestamp& time) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixSeconds(time.seconds()),
+                          absl::UTCTimeZone());
+}
+
 // Neither keeps its job or actor in memory. Their routers bound how many there are.
 class Subscribers {
  public:

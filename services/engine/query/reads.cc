@@ -46,27 +46,35 @@ void Reads::ShowStoredState(const internal::Request& request, const Asker& asker
   });
 }
 
-void Reads::ShowHead(Partition partition, const v1::GetStateRequest& actor, const Asker& asker) {
-  auto answer = [this, partition, actor, asker](const absl::StatusOr<Found>& stored) {
+void Reads::FindHead(Partition partition, HeadLookup actor,
+                     absl::AnyInvocable<void(const absl::StatusOr<JobId>&)> then) {
+  auto answer = [this, partition, actor,
+                 then = std::move(then)](const absl::StatusOr<Found>& stored) mutable {
     OwnedPartition* owned = jobs_.owned(partition);
-    if (owned == nullptr) return context_.Refuse(asker, Context::NotOwned());
-    if (!stored.ok()) return context_.Refuse(asker, stored.status());
-    JobId head = stored->head;
-    const LiveActor* live = jobs_.kinds().Knows(actor.kind())
-                                ? owned->FindActor(jobs_.kinds().Named(actor.kind()), actor.key())
+    if (owned == nullptr) return then(Context::NotOwned());
+    if (!stored.ok()) return then(stored.status());
+    const LiveActor* live = jobs_.kinds().Knows(actor.kind)
+                                ? owned->FindActor(jobs_.kinds().Named(actor.kind), actor.key)
                                 : nullptr;
-    if (live != nullptr && live->head != 0) head = live->head;
-    if (head == 0 || (live != nullptr && live->backlog == 0)) {
+    if (live != nullptr && live->backlog == 0) return then(0);
+    then(live != nullptr && live->head != 0 ? live->head : stored->head);
+  };
+  context_.store.Find(std::move(actor), std::move(answer));
+}
+
+void Reads::ShowHead(Partition partition, const v1::GetStateRequest& actor, const Asker& asker) {
+  FindHead(partition, {actor.kind(), actor.key()}, [this, actor, asker](const auto& head) {
+    if (!head.ok()) return context_.Refuse(asker, head.status());
+    if (*head == 0) {
       context_.committer.PassFence();
       return context_.Refuse(asker, absl::NotFoundError(absl::StrCat(
                                         "no job of the kind ", actor.kind(), " and the key ",
                                         Quoted(actor.key()), " is in progress")));
     }
     internal::Reply reply;
-    WriteJobId(head, *reply.mutable_report()->mutable_job()->mutable_id());
+    WriteJobId(*head, *reply.mutable_report()->mutable_job()->mutable_id());
     context_.Tell(asker, std::move(reply));
-  };
-  context_.store.Find(HeadLookup{actor.kind(), actor.key()}, std::move(answer));
+  });
 }
 
 void Reads::Sync(const OwnedPartition& owned, const Asker& asker) {

@@ -15,6 +15,9 @@ class Reads {
   void ShowJob(JobId id, bool wait, const Asker& asker);
   // The request has `state` or `watch`.
   void ShowState(Partition partition, const internal::Request& request, const Asker& asker);
+  // Gives the job that holds an actor's key, or 0.
+  void FindHead(Partition partition, HeadLookup actor,
+                absl::AnyInvocable<void(const absl::StatusOr<JobId>&)> then);
   void ShowHead(Partition partition, const v1::GetStateRequest& actor, const Asker& asker);
   void Sync(const OwnedPartition& owned, const Asker& asker);
 

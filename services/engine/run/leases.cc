@@ -189,6 +189,7 @@ class Leases::LeaseRun final : public Run, public internal::Link {
 
 void Leases::Grant(LiveJob& job, std::vector<Leased>& leased) {
   context_.committer.Boundary();
+  Lifecycle::MarkStarted(job);
   jobs_.Move(job, v1::JOB_STATUS_RUNNING,
              context_.committer.NextTicks(context_.NowUs(), job.count()));
   auto run = std::make_unique<LeaseRun>(*this, job, context_.NowNs());

@@ -166,7 +166,7 @@ bool Runner::KeepsPace(const LiveJob& job) {
 }
 
 bool Runner::MustRecord(const LiveJob& job) {
-  return job.progress().has_blame() ||
+  return job.progress().has_blame() || AwaitsFirstStart(job) ||
          (job.kind->attempts_to_record > 0 && TickOf(job.id()) <= job.partition->abandoned_at_tick);
 }
 
@@ -197,6 +197,7 @@ void Runner::Start(LiveJob& job) {
     job.run = std::make_unique<LocalRun>(*this, job);
     return Launch(job);
   }
+  Lifecycle::MarkStarted(job);
   const internal::Blame& blame = job.progress().blame();
   job.progress().mutable_start()->set_incarnation(incarnation_);
   job.progress().mutable_start()->set_alone(blame.isolated() && blame.whole_node());

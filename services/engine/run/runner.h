@@ -2,7 +2,8 @@
 //
 // A start is not written down, since the supervisor can see what a dead kernel was running. But it
 // may die too. So after a death, the starts of the jobs that may have caused it are committed
-// before their handlers run, and the next owner can tell which were running at the next.
+// before their handlers run, and the next owner can tell which were running at the next. So is the
+// first start of a job with a debounce or an expiry, which must not be taken for unstarted.
 #pragma once
 
 #include <cstdint>

@@ -153,7 +153,10 @@ void Cache::Settle(LiveJob& job) {
     actor->state = nullptr;
   }
   if (job.status == v1::JOB_STATUS_SUCCEEDED && !job.spec().idempotency_key().empty()) {
-    job.partition->fingerprints[Fingerprint(job.spec())].block = blocks_.last;
+    const auto owner = job.partition->fingerprints.find(Fingerprint(job.spec()));
+    if (owner != job.partition->fingerprints.end() && owner->second.job == job.id()) {
+      owner->second.block = blocks_.last;
+    }
   }
   // One that stands behind jobs on disk would be of no use before they are read, and it with them.
   if (job.queue != nullptr && SortKeyOf(job) < job.queue->floor) return Add(job);
@@ -162,10 +165,12 @@ void Cache::Settle(LiveJob& job) {
 
 void Cache::Evict(LiveJob& job) {
   Remove(job);
-  if (job.queue != nullptr) {
-    job.queue->jobs.erase(SortKeyOf(job));
-    job.queue->floor = std::min(job.queue->floor, SortKeyOf(job));
-  }
+  const auto leave_to_disk = [](JobQueue& queue, SortKey key) {
+    queue.jobs.erase(key);
+    queue.floor = std::min(queue.floor, key);
+  };
+  if (job.queue != nullptr) leave_to_disk(*job.queue, SortKeyOf(job));
+  if (job.expiring_queue != nullptr) leave_to_disk(*job.expiring_queue, job.ExpiringKey());
   if (job.actor != nullptr && --job.actor->jobs_in_memory == 0) Add(*job.actor);
   --job.kind->references;
   if (job.range != nullptr) {

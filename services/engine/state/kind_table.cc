@@ -10,11 +10,14 @@ namespace {
 absl::string_view Key(std::string_view text) { return {text.data(), text.size()}; }
 
 bool CanGo(const Kind& kind) {
-  const auto loading = [](const auto& priority) {
-    return priority.second.loading_from != kEndOfQueue;
+  // A kind with other groups has a reference for their sake.
+  const auto loading = [](const auto& urgency) {
+    return std::ranges::any_of(urgency.second.groups().at("").queues, [](const JobQueue& queue) {
+      return queue.loading_from != kEndOfQueue;
+    });
   };
   return !kind.stats.listed() && !kind.stats.in_use() && kind.references == 0 && !kind.linked() &&
-         kind.timed.loading_from == kEndOfQueue && std::ranges::none_of(kind.queued, loading);
+         kind.timed.loading_from == kEndOfQueue && std::ranges::none_of(kind.turns, loading);
 }
 
 }  // namespace
@@ -25,11 +28,33 @@ Kind& KindTable::Named(std::string_view name) {
     return known->second;
   }
   Kind& kind = kinds_.try_emplace(std::string(name), context_.kinds, name).first->second;
-  const auto& policies = context_.settings.policies;
-  if (const auto policy = policies.find(kind.name); policy != policies.end()) {
-    kind.policy = policy->second;
-  }
+  kind.policy = PolicyOf(kind.name);
   return kind;
+}
+
+Policy KindTable::PolicyOf(const std::string& name) const {
+  const auto& configured = context_.settings.policies;
+  Policy policy = configured.contains(name) ? configured.at(name) : Policy();
+  const auto found = settings_.find(name);
+  if (found == settings_.end()) return policy;
+  const v1::KindSettings& set = found->second;
+  if (set.has_max_attempts()) policy.max_attempts = set.max_attempts();
+  if (set.has_max_crashes()) policy.max_crashes = set.max_crashes();
+  if (set.has_timeout()) policy.timeout = ToDuration(set.timeout());
+  if (set.has_backoff()) policy.backoff = ToDuration(set.backoff());
+  policy.max_backoff = set.has_max_backoff() ? ToDuration(set.max_backoff())
+                                             : std::max(policy.max_backoff, policy.backoff);
+  return policy;
+}
+
+void KindTable::SetSettings(const std::string& name, const v1::KindSettings* settings) {
+  settings_.erase(name);
+  if (settings != nullptr) settings_.emplace(name, *settings);
+  if (Knows(name)) Named(name).policy = PolicyOf(name);
+}
+
+void KindTable::ForEach(absl::FunctionRef<void(Kind&)> visit) {
+  for (auto& [name, kind] : kinds_) visit(kind);
 }
 
 std::vector<std::string> KindTable::NamesWithRetries() const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "services/engine/commit/context.h"
 #include "services/engine/state/model.h"
 
@@ -21,13 +22,20 @@ class KindTable {
   // If not, nothing of that kind is in memory.
   bool Knows(const std::string& kind) const { return kinds_.contains(kind); }
   std::vector<std::string> NamesWithRetries() const;
+  void ForEach(absl::FunctionRef<void(Kind&)> visit);
+
+  // What has been set for a kind while the server runs, or null.
+  void SetSettings(const std::string& name, const v1::KindSettings* settings);
 
   void ForgetUnused();
 
  private:
+  Policy PolicyOf(const std::string& name) const;
+
   Context& context_;
   OwnedPartitions& partitions_;
   absl::node_hash_map<std::string, Kind> kinds_;
+  absl::flat_hash_map<std::string, v1::KindSettings> settings_;
   bool forgetting_ = false;
 };
 

@@ -58,8 +58,7 @@ void Loader::LoadActor(const Kind& kind, std::string_view key, bool any_size) {
                         --name.first->references;
                         if (!any_size) loading_actors_.erase(name);
                         Install(*found);
-                        if (any_size)
-                          jobs_.observer_.on_queued(jobs_.kinds().Named(name.first->name));
+                        if (any_size) jobs_.ready().Wake(jobs_.kinds().Named(name.first->name));
                       });
 }
 
@@ -73,12 +72,13 @@ LiveJob* Loader::FirstInMemory(const JobQueue& queue) {
   return first != queue.jobs.end() && first->first < queue.Unknown() ? first->second : nullptr;
 }
 
-LiveJob* Loader::FirstQueued(Kind& kind, int priority, JobQueue& queue) {
+LiveJob* Loader::FirstQueued(GroupQueue& queue) {
   if (NeedsLoad(queue)) {
-    LoadQueue(queue, ReadyQueue(kind.name, priority), jobs_.active_, [this, &kind, &queue] {
-      jobs_.observer_.on_queued(kind);
-      return &queue;
-    });
+    const Turns& turns = *queue.group->turns;
+    const int priority = turns.urgency() + (queue.workflows ? kWorkflowOffset : 0);
+    LoadQueue(
+        queue, ReadyQueue(turns.kind().name, priority, queue.group->name), jobs_.active_,
+        [&queue] { return &queue; }, [this, &queue] { jobs_.ready().OnChanged(queue); });
   }
   return FirstInMemory(queue);
 }
@@ -105,39 +105,44 @@ LiveJob* Loader::FirstTimed(Kind& kind) {
   return FirstInMemory(kind.timed);
 }
 
-LiveJob* Loader::FirstEnded() {
-  if (NeedsLoad(jobs_.ended_)) {
-    LoadQueue(jobs_.ended_, kEndedQueue, jobs_.active_, [this] {
+LiveJob* Loader::FirstEnded() { return FirstOfKernel(jobs_.ended_, kEndedQueue); }
+LiveJob* Loader::FirstExpiring() { return FirstOfKernel(jobs_.expiring_, kExpiringQueue); }
+
+LiveJob* Loader::FirstOfKernel(JobQueue& queue, const char* name) {
+  if (NeedsLoad(queue)) {
+    LoadQueue(queue, name, jobs_.active_, [this, &queue] {
       jobs_.observer_.on_timed(nullptr);
-      return &jobs_.ended_;
+      return &queue;
     });
   }
-  return FirstInMemory(jobs_.ended_);
+  return FirstInMemory(queue);
 }
 
 void Loader::LoadQueue(JobQueue& queue, std::string name, const PartitionSet& partitions,
-                       LoadedQueue on_loaded) {
+                       LoadedQueue on_loaded, Callback then) {
   // The floor starts afresh, to catch what is evicted or adopted in the meantime.
   queue.loading_from = std::exchange(queue.floor, kEndOfQueue);
   const size_t limit = std::clamp<size_t>(size_t{2} * std::exchange(queue.left, 0), kMinJobsPerLoad,
                                           kMaxJobsPerLoad);
-  context_.store.Find(
-      QueueLookup{std::move(name), queue.loading_from, partitions, limit},
-      [this, on_loaded = std::move(on_loaded)](absl::StatusOr<Found> found) mutable {
-        if (!found.ok()) return context_.store.Fail(found.status());
-        JobQueue* loaded = on_loaded();
-        if (loaded == nullptr) return;
-        // Rows of jobs that have moved on since the last checkpoint count as appetite too.
-        for (const internal::JobRecord& record : found->jobs) {
-          if (jobs_.HasInMemory(record.id())) ++loaded->left;
-        }
-        for (const FoundRun& run : found->runs) {
-          if (jobs_.HasInMemory(run.first)) loaded->left += run.count;
-        }
-        Install(*found);
-        loaded->loading_from = kEndOfQueue;
-        loaded->floor = std::min(loaded->floor, found->next);
-      });
+  context_.store.Find(QueueLookup{std::move(name), queue.loading_from, partitions, limit},
+                      [this, on_loaded = std::move(on_loaded),
+                       then = std::move(then)](absl::StatusOr<Found> found) mutable {
+                        if (!found.ok()) return context_.store.Fail(found.status());
+                        JobQueue* loaded = on_loaded();
+                        if (loaded == nullptr) return;
+                        // Rows of jobs that have moved on since the last checkpoint count as
+                        // appetite too.
+                        for (const internal::JobRecord& record : found->jobs) {
+                          if (jobs_.HasInMemory(record.id())) ++loaded->left;
+                        }
+                        for (const FoundRun& run : found->runs) {
+                          if (jobs_.HasInMemory(run.first)) loaded->left += run.count;
+                        }
+                        Install(*found);
+                        loaded->loading_from = kEndOfQueue;
+                        loaded->floor = std::min(loaded->floor, found->next);
+                        if (then != nullptr) then();
+                      });
 }
 
 void Loader::Install(Found& found) {
@@ -160,9 +165,7 @@ void Loader::Install(internal::JobRecord& record) {
                               {record.callers().begin(), record.callers().end()},
                               Spec(record.spec())});
   job.progress().Swap(record.mutable_progress());
-  job.status = status;
-  jobs_.EnterQueue(job);
-  if (status != v1::JOB_STATUS_RUNNING) jobs_.cache().Add(job);
+  jobs_.Restore(job, status);
 }
 
 void Loader::Install(const FoundRun& run) {
@@ -206,9 +209,7 @@ void Loader::SetProgress(LiveJob& job, const FoundRun& run, size_t place) {
   job.progress().set_status(run.status);
   job.progress().set_sort_key(run.first_sort_key + place);
   job.progress().set_attempts(run.attempts);
-  job.status = run.status;
-  jobs_.EnterQueue(job);
-  if (run.status != v1::JOB_STATUS_RUNNING) jobs_.cache().Add(job);
+  jobs_.Restore(job, run.status);
 }
 
 void Loader::Install(internal::ActorRecord& record) {

@@ -28,21 +28,24 @@ class Loader {
   bool HasState(LiveActor& actor);
 
   // The first job of a queue; also null if the queue is empty.
-  LiveJob* FirstQueued(Kind& kind, int priority, JobQueue& queue);
+  LiveJob* FirstQueued(GroupQueue& queue);
   LiveJob* FirstBlocked(LiveActor& actor);
   LiveJob* FirstTimed(Kind& kind);
   LiveJob* FirstEnded();
+  LiveJob* FirstExpiring();
 
   // Takes what has been read, but for what is in memory already.
   void Install(Found& found);
 
  private:
+  // Gives the queue, or null if that has gone.
   using LoadedQueue = absl::AnyInvocable<JobQueue*()>;
 
   static bool NeedsLoad(const JobQueue& queue);
   static LiveJob* FirstInMemory(const JobQueue& queue);
   void LoadQueue(JobQueue& queue, std::string name, const PartitionSet& partitions,
-                 LoadedQueue on_loaded);
+                 LoadedQueue on_loaded, Callback then = nullptr);
+  LiveJob* FirstOfKernel(JobQueue& queue, const char* name);
   void LoadActor(const Kind& kind, std::string_view key, bool any_size);
   void Install(internal::ActorRecord& record);
   void Install(internal::JobRecord& record);

@@ -21,6 +21,7 @@
 #include "kernel/internal/list.h"
 #include "services/engine/commit/settings.h"
 #include "services/engine/state/origin.h"
+#include "services/engine/state/turns.h"
 #include "services/metrics/kernel_stats.h"
 #include "services/metrics/kind_registry.h"
 #include "services/protocol/records.h"
@@ -33,30 +34,6 @@ namespace gyre {
 struct LiveJob;
 struct OwnedPartition;
 
-// The part of a queue (see store/queues.h) that is in memory, and a bound on the part that is not.
-struct JobQueue {
-  // No job of the queue has a lower sort key; kEndOfQueue if it is known to be empty.
-  SortKey First() const {
-    return std::min(Unknown(), jobs.empty() ? kEndOfQueue : jobs.begin()->first);
-  }
-  bool empty() const { return First() == kEndOfQueue; }
-  // From here on, jobs may be missing from memory.
-  SortKey Unknown() const { return std::min(floor, loading_from); }
-
-  absl::btree_map<SortKey, LiveJob*> jobs;
-  SortKey floor = kEndOfQueue;
-  SortKey loading_from = kEndOfQueue;
-  // Since the last load. The next one reads twice as many, so a slow queue holds little memory.
-  uint32_t left = 0;
-};
-
-// Of two that are as urgent, the workflows go first, since they have begun.
-struct MostUrgentFirst {
-  bool operator()(int a, int b) const {
-    return std::pair(UrgencyOf(a), a) > std::pair(UrgencyOf(b), b);
-  }
-};
-
 // The jobs of one kind, over all partitions. Its link queues it for a turn of the scheduler.
 struct Kind : internal::Link {
   Kind(KindRegistry& registry, std::string_view kind) : name(kind), stats(registry, kind) {}
@@ -65,7 +42,18 @@ struct Kind : internal::Link {
   Policy policy;
   KindRegistry::Ref stats;
   const Handler* handler = nullptr;
-  std::map<int, JobQueue, MostUrgentFirst> queued;  // By priority.
+  RunTime run_time;
+  std::map<int, Turns, std::greater<>> turns;  // By urgency.
+  // Whether any of those has a group besides that of the jobs without one.
+  bool grouped = false;
+  int discovering = 0;  // Searches for groups on disk that have yet to bring anything.
+  // What the rules said of it, as of their generation `rules_seen`.
+  bool held = false;
+  bool limited = false;
+  uint64_t rules_seen = 0;
+  // Its gates that wait for a first answer, and those that have had permits and no slot for them.
+  uint32_t new_gates_asking = 0;
+  uint32_t starved_gates_asking = 0;
   JobQueue timed;
   int64_t backlog = 0;  // Of unfinished jobs.
   // Attempts in this kernel, and those of them that wait for a call.
@@ -75,6 +63,7 @@ struct Kind : internal::Link {
   size_t recording = 0;
   size_t attempts_to_record = 0;
   bool awaits_commit = false;
+  bool has_workflow_worker = false;
   // A kind that is not in use may be destroyed, so whatever keeps a pointer to one counts itself
   // here. Its link, the loads of its queues and its tallies need not.
   mutable size_t references = 0;
@@ -172,6 +161,7 @@ struct LiveJob : internal::Link {
   size_t count() const { return range != nullptr ? range->specs.size() : 1; }
   JobId last_id() const { return IdInRun(id(), count() - 1); }
 
+  SortKey ExpiringKey() const { return {DeadlineOf(*this), id()}; }
   bool IsRun(uint64_t number) const { return run != nullptr && run->number() == number; }
   absl::Duration timeout() const {
     return spec().has_timeout() ? ToDuration(spec().timeout()) : kind->policy.timeout;
@@ -186,6 +176,8 @@ struct LiveJob : internal::Link {
   // The record's, except that this is running while a handler in the kernel has the job.
   v1::JobStatus status = v1::JOB_STATUS_UNSPECIFIED;
   JobQueue* queue = nullptr;
+  JobQueue* expiring_queue = nullptr;
+  Group* group = nullptr;  // While it is running, or queued and in its queue.
   // The commits with its latest change, and with the latest one that a handler must wait for.
   uint64_t changed_at = 0;
   uint64_t starts_after = 0;
@@ -210,6 +202,11 @@ struct OwnedPartition {
     return found == ranges.end() || found->second->id() > id ? nullptr : found->second.get();
   }
   bool HasInMemory(JobId id) { return jobs.contains(id) || FindRange(id) != nullptr; }
+  // Forgets a fingerprint, unless a later job has it.
+  void Disown(uint64_t fingerprint, JobId job) {
+    const auto owner = fingerprints.find(fingerprint);
+    if (owner != fingerprints.end() && owner->second.job == job) fingerprints.erase(owner);
+  }
   LiveActor* FindActor(const Kind& kind, std::string_view key) {
     const auto found = actors.find(ActorName(&kind, key));
     return found == actors.end() ? nullptr : &found->second;

@@ -38,6 +38,7 @@ LiveJob& Ranges::TakeFront(LiveJob& range, size_t count) {
                          {std::make_move_iterator(specs.begin()), std::make_move_iterator(cut)});
   front.progress() = range.progress();
   front.status = range.status;
+  front.group = range.group;
   specs.erase(specs.begin(), cut);
 
   if (range.queue != nullptr) {
@@ -65,6 +66,7 @@ void Ranges::BreakUp(LiveJob& range) {
     job.progress() = range.progress();
     SetProgressAt(range, place, job.progress());
     job.status = range.status;
+    job.group = range.group;
     jobs_.EnterQueue(job);
     if (cached) cache.Add(job);
     if (changed) cache.MarkChanged(job);

@@ -22,7 +22,8 @@ class Ranges {
   // Whether a queued job with this spec, and no callers, may be in a range.
   static bool Suits(const Kind& kind, const SpecView& spec) {
     return kind.handler == nullptr && spec.key().empty() && spec.idempotency_key().empty() &&
-           !spec.has_start() && spec.encoded().size() <= kMaxBytesPerJob;
+           !spec.has_start() && !spec.has_debounce() && !spec.has_expire_after() &&
+           spec.encoded().size() <= kMaxBytesPerJob;
   }
 
   // Puts a range in memory, with no status yet.

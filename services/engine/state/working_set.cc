@@ -37,18 +37,24 @@ OwnedPartition& WorkingSet::Adopt(PartitionImage& image) {
   owned.number = image.partition;
   owned.fingerprints = std::move(image.fingerprints);
   active_.set(image.partition);
+  rules_.Replace(VersionOf(*image.flow), *image.flow);
+  if (!image.tallies.empty()) {
+    expiring_.floor = {};
+    observer_.on_timed(nullptr);
+  }
   for (const PartitionImage::Tally& tally : image.tallies) {
     Kind& kind = kinds_.Named(tally.kind);
     Count(owned.tallies[&kind], kind, tally.status, tally.jobs);
     if (tally.status == v1::JOB_STATUS_QUEUED) {
-      kind.queued[tally.priority].floor = {};
-      observer_.on_queued(kind);
+      GroupQueue& ungrouped = ready_.QueueOf(kind, tally.priority, "");
+      ungrouped.floor = {};
+      ready_.OnChanged(ungrouped);
+      ready_.Discover(kind, tally.priority);
     } else if (IsTimed(tally.status)) {
       kind.timed.floor = {};
       observer_.on_timed(&kind);
     } else if (IsFinished(tally.status)) {
       ended_.floor = {};
-      observer_.on_timed(nullptr);
     }
   }
   loader_.Install(image.loaded);
@@ -59,7 +65,7 @@ void WorkingSet::Pause(OwnedPartition& owned) {
   if (std::exchange(owned.paused, true)) return;
   active_.reset(owned.number);
   for (auto& [id, job] : owned.jobs) {
-    if (job->status != v1::JOB_STATUS_BLOCKED) LeaveQueue(*job);
+    job->status == v1::JOB_STATUS_BLOCKED ? LeaveExpiringQueue(*job) : LeaveQueue(*job);
   }
   for (auto& [id, range] : owned.ranges) LeaveQueue(*range);
 }
@@ -68,6 +74,7 @@ void WorkingSet::Drop(OwnedPartition& owned) {
   Pause(owned);
   const auto release = [this](LiveJob& job) {
     job.run.reset();
+    if (job.status == v1::JOB_STATUS_RUNNING) ready_.OnEnded(*job.group, job.count());
     --job.kind->references;
     cache_.Remove(job);
   };
@@ -81,8 +88,10 @@ void WorkingSet::Drop(OwnedPartition& owned) {
     for (size_t status = 0; status < tally.size(); ++status) {
       Count(tally, *kind, static_cast<v1::JobStatus>(status), -tally[status]);
     }
-    for (auto& [priority, queue] : kind->queued) ++queue.left;
-    observer_.on_queued(*kind);
+    for (auto& [urgency, turns] : kind->turns) {
+      for (GroupQueue& queue : turns.Named("").queues) ++queue.left;
+    }
+    ready_.Wake(*kind);
   }
   histories_.Drop(owned.number);
   partitions_[owned.number].reset();
@@ -151,6 +160,7 @@ void WorkingSet::Move(LiveJob& job, v1::JobStatus status, uint64_t sort_key) {
   progress.set_status(status);
   progress.set_sort_key(sort_key);
   if (status != v1::JOB_STATUS_RUNNING) progress.clear_start();
+  if (job.status == v1::JOB_STATUS_RETRYING) progress.clear_snoozed();
   if (status != kWaiting && progress.has_workflow()) progress.mutable_workflow()->clear_wakeup();
   CommitWriter& commit = context_.committer.Open();
   job.range != nullptr ? Ranges::WriteChange(job, commit) : commit.Change(job.id(), progress);
@@ -209,34 +219,62 @@ void WorkingSet::SetStatus(LiveJob& job, v1::JobStatus status) {
     if (IsInBacklog(status)) ++job.actor->backlog;
     if (HoldsKey(status)) job.actor->head = job.id();
   }
+  const bool was_running = std::exchange(job.status, status) == v1::JOB_STATUS_RUNNING;
+  if (was_running == (status == v1::JOB_STATUS_RUNNING)) return;
+  was_running ? ready_.OnEnded(*job.group, job.count()) : ready_.OnStarted(*job.group, job.count());
+}
+
+void WorkingSet::Restore(LiveJob& job, v1::JobStatus status) {
   job.status = status;
+  if (status == v1::JOB_STATUS_RUNNING) {
+    job.group = GroupQueueOf(job).group;
+    return ready_.OnStarted(*job.group, job.count());
+  }
+  EnterQueue(job);
+  cache_.Add(job);
 }
 
 JobQueue* WorkingSet::QueueFor(LiveJob& job) {
   if (job.status == v1::JOB_STATUS_BLOCKED) return &job.actor->blocked;
   if (job.partition->paused) return nullptr;
-  if (job.status == v1::JOB_STATUS_QUEUED) return &job.kind->queued[PriorityOf(job)];
+  if (job.status == v1::JOB_STATUS_QUEUED) return &GroupQueueOf(job);
   if (IsTimed(job.status)) return &job.kind->timed;
   const bool ended = job.status == v1::JOB_STATUS_FAILED || job.status == v1::JOB_STATUS_CANCELLED;
   return ended ? &ended_ : nullptr;
 }
 
 void WorkingSet::EnterQueue(LiveJob& job) {
+  if (job.spec().has_expire_after() && AwaitsFirstStart(job) && !IsFinished(job.status) &&
+      !job.partition->paused) {
+    job.expiring_queue = &expiring_;
+    expiring_.jobs.emplace(job.ExpiringKey(), &job);
+    observer_.on_timed(nullptr);
+  }
   job.queue = QueueFor(job);
   if (job.queue == nullptr) return;
   job.queue->jobs.emplace_hint(job.queue->jobs.end(), SortKeyOf(job), &job);
   if (job.status == v1::JOB_STATUS_QUEUED) {
-    observer_.on_queued(*job.kind);
+    auto& queue = static_cast<GroupQueue&>(*job.queue);
+    job.group = queue.group;
+    ready_.OnChanged(queue);
   } else if (job.status != v1::JOB_STATUS_BLOCKED) {
     observer_.on_timed(IsTimed(job.status) ? job.kind : nullptr);
   }
 }
 
 void WorkingSet::LeaveQueue(LiveJob& job) {
-  if (job.queue == nullptr) return;
-  job.queue->jobs.erase(SortKeyOf(job));
-  std::exchange(job.queue, nullptr)->left += job.count();
-  if (job.status == v1::JOB_STATUS_QUEUED) observer_.on_queued(*job.kind);
+  LeaveExpiringQueue(job);
+  JobQueue* queue = std::exchange(job.queue, nullptr);
+  if (queue == nullptr) return;
+  queue->jobs.erase(SortKeyOf(job));
+  queue->left += job.count();
+  if (job.status == v1::JOB_STATUS_QUEUED) ready_.OnChanged(static_cast<GroupQueue&>(*queue));
+}
+
+void WorkingSet::LeaveExpiringQueue(LiveJob& job) {
+  if (job.expiring_queue == nullptr) return;
+  job.expiring_queue->jobs.erase(job.ExpiringKey());
+  ++std::exchange(job.expiring_queue, nullptr)->left;
 }
 
 }  // namespace gyre

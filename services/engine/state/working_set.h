@@ -13,15 +13,16 @@
 #include "services/engine/state/kind_table.h"
 #include "services/engine/state/loader.h"
 #include "services/engine/state/ranges.h"
+#include "services/engine/state/ready_queues.h"
 
 namespace gyre {
 
 class WorkingSet {
  public:
   struct Observer {
-    // Its queued jobs have changed, or something that one of them lacked has been read.
-    absl::AnyInvocable<void(Kind&)> on_queued;
-    // The same for a kind's timed queue or, with null, for the ended queue.
+    ReadyQueues::Observer ready;
+    Callback on_limits;
+    // A kind's timed queue has changed or has been read; with null, the ended or the expiring one.
     absl::AnyInvocable<void(Kind*)> on_timed;
     // A leased range is being broken up, and this job of it needs a run of its own.
     absl::AnyInvocable<void(const Run&, LiveJob&)> on_lease_divided;
@@ -31,6 +32,8 @@ class WorkingSet {
       : context_(context), observer_(std::move(observer)) {}
 
   KindTable& kinds() { return kinds_; }
+  Rules& rules() { return rules_; }
+  ReadyQueues& ready() { return ready_; }
   Cache& cache() { return cache_; }
   Loader& loader() { return loader_; }
   Histories& histories() { return histories_; }
@@ -47,6 +50,7 @@ class WorkingSet {
   // Returns the first of its jobs.
   LiveJob& BreakUp(LiveJob& range) { return *FindJob(range.id()); }
   const JobQueue& ended() const { return ended_; }
+  const JobQueue& expiring() const { return expiring_; }
 
   // Commits a new job. `actor` is null if it has no key.
   LiveJob& Insert(OwnedPartition& owned, Kind& kind, LiveActor* actor, Origin origin,
@@ -72,16 +76,28 @@ class WorkingSet {
   LiveJob& Place(OwnedPartition& owned, Kind& kind, LiveActor* actor, Origin origin);
   static void Count(Tally& tally, Kind& kind, v1::JobStatus status, int64_t change);
   void SetStatus(LiveJob& job, v1::JobStatus status);
+  // For a job that has been read, and so is counted already.
+  void Restore(LiveJob& job, v1::JobStatus status);
+  GroupQueue& GroupQueueOf(const LiveJob& job) {
+    return ready_.QueueOf(*job.kind, PriorityOf(job), job.spec().group());
+  }
   JobQueue* QueueFor(LiveJob& job);
   void EnterQueue(LiveJob& job);
   void LeaveQueue(LiveJob& job);
+  static void LeaveExpiringQueue(LiveJob& job);
 
   Context& context_;
   Observer observer_;
   OwnedPartitions partitions_;
   PartitionSet active_;  // Owned and not paused.
   JobQueue ended_;
+  JobQueue expiring_;
   KindTable kinds_{context_, partitions_};
+  Rules rules_{context_,
+               {.on_limits = std::move(observer_.on_limits),
+                .on_kind = [this](const auto& name, auto* set) { kinds_.SetSettings(name, set); },
+                .on_hold = [this](const v1::Selection& jobs) { ready_.OnHold(jobs); }}};
+  ReadyQueues ready_{context_, kinds_, rules_, std::move(observer_.ready)};
   Cache cache_{context_, partitions_};
   Histories histories_{context_, cache_};
   Loader loader_{context_, *this};

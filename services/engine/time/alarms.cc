@@ -32,6 +32,7 @@ void Alarms::Wake(Kind* kind) {
 
 bool Alarms::HasDue(uint64_t by_us) {
   return jobs_.ended().First().order <= ExpiredUs(by_us) ||
+         jobs_.expiring().First().order <= by_us ||
          std::ranges::any_of(
              kinds_, [by_us](const Kind* kind) { return kind->timed.First().order <= by_us; });
 }
@@ -52,15 +53,18 @@ void Alarms::Run() {
   const size_t share = kJobsPerTurn / std::max<size_t>(due.size(), 1);
   const size_t limit = has_room ? std::max(share, kJobsWithoutRoom) : kJobsWithoutRoom;
   bool more = Expire(limit);
+  more |= FailOverdue(limit);
   for (Kind* kind : due) more |= PromoteDue(*kind, limit);
   if (more && has_room) context_.engine.Soon(*this);
 
   // A queue that is overdue by now waits for room or is being read, and either wakes this.
   uint64_t wait_us = Micros(kCheckWallClockEvery);
-  for (const Kind* kind : kinds_) {
-    const uint64_t due_us = kind->timed.First().order;
+  const auto wait_for = [&](const JobQueue& queue) {
+    const uint64_t due_us = queue.First().order;
     if (due_us > now_us) wait_us = std::min(wait_us, due_us - now_us);
-  }
+  };
+  wait_for(jobs_.expiring());
+  for (const Kind* kind : kinds_) wait_for(kind->timed);
   timer_.Start(absl::Microseconds(wait_us), [this] { Wake(); });
 }
 
@@ -68,11 +72,24 @@ bool Alarms::PromoteDue(Kind& kind, size_t limit) {
   for (; limit > 0 && kind.timed.First().order <= context_.NowUs(); --limit) {
     LiveJob* job = jobs_.loader().FirstTimed(kind);
     if (job == nullptr) break;
-    if (IsConvicted(job->progress()) && !lifecycle_.CanFinish(*job)) {
+    if (IsConvicted(job->progress(), kind.policy.max_crashes) && !lifecycle_.CanFinish(*job)) {
       context_.store.AfterLookups([this] { Wake(); });
       break;
     }
     lifecycle_.FallDue(*job);
+  }
+  return limit == 0;
+}
+
+bool Alarms::FailOverdue(size_t limit) {
+  for (; limit > 0 && jobs_.expiring().First().order <= context_.NowUs(); --limit) {
+    LiveJob* job = jobs_.loader().FirstExpiring();
+    if (job == nullptr || DeadlineOf(*job) > context_.NowUs()) break;
+    if (!lifecycle_.CanFinish(*job)) {
+      context_.store.AfterLookups([this] { Wake(); });
+      break;
+    }
+    lifecycle_.FailOverdue(*job);
   }
   return limit == 0;
 }

@@ -27,9 +27,10 @@ Timetable::Timetable(Context& context, Outbox& outbox)
 
 absl::Status Timetable::Check(const v1::Schedule& schedule) const {
   const v1::JobSpec& job = schedule.job();
-  if (!job.idempotency_key().empty() || job.start_case() != v1::JobSpec::START_NOT_SET) {
+  if (!job.idempotency_key().empty() || job.has_debounce() ||
+      job.start_case() != v1::JobSpec::START_NOT_SET) {
     return absl::InvalidArgumentError(
-        "a schedule's job cannot have an idempotency key, a delay or a time");
+        "a schedule's job cannot have an idempotency key, a debounce, a delay or a time");
   }
   if (job.payload().size() > kMaxPayloadBytes) {
     return absl::InvalidArgumentError(
@@ -152,7 +153,12 @@ void Timetable::SubmitDue() {
       entries_.emplace(name, std::move(entry));
       continue;
     }
-    outbox_.Post(entry.partition, entry.schedule.job());
+    v1::JobSpec job = entry.schedule.job();
+    // Only the job's own partition knows whether the last one has finished.
+    if (entry.schedule.skip_overlap()) {
+      job.set_idempotency_key(kScheduleKeyPrefix + entry.schedule.name());
+    }
+    outbox_.Post(entry.partition, std::move(job));
     // From now, so that the times that were missed give one job between them.
     SetNext(entry);
     context_.committer.Open().SetSchedule(entry.schedule);

@@ -163,6 +163,8 @@ Task<> Settle(History& history, Record& record) {
 Task<v1::OperationResult> AnswerWait(History& history, const v1::Wait& wait, bool linger) {
   co_await history.Follow(/*calls=*/false);
   Context& context = history.context;
+  // It would keep a permit from others.
+  linger = linger && history.job().group->gate == nullptr;
   const int64_t until_ns = context.NowNs() + (linger ? absl::ToInt64Nanoseconds(kLinger) : 0);
   v1::OperationResult result;
   while (!MustBeTold(history)) {
@@ -191,6 +193,34 @@ Task<v1::OperationResult> AnswerWait(History& history, const v1::Wait& wait, boo
   }
   if (!result.entries().empty()) history.job().run->Renew(context.NowNs());
   co_return result;
+}
+
+Task<v1::WhyResponse> ExplainWait(History& history) {
+  constexpr int kMaxNamed = 100;
+  v1::WhyResponse why;
+  const internal::Wakeup wakeup = history.workflow().wakeup();
+  const auto note = [&](History::Record& record) {
+    const v1::Entry& entry = record.entry();
+    if (HasEnded(entry)) return true;
+    if (IsOpen(entry) && !entry.job().empty() && why.jobs_size() < kMaxNamed &&
+        WaitsFor(wakeup, entry.position())) {
+      why.add_jobs(entry.job());
+    }
+    for (const std::string& name : entry.signals()) {
+      if (why.signals_size() < kMaxNamed && WakesOnSignal(wakeup, name)) why.add_signals(name);
+    }
+    return true;
+  };
+  co_await history.ForEach(note);
+  if (history.job().status != kWaiting) throw Refusal{Context::NotOwned()};
+  *why.mutable_job() = Subscribers::ReplyAbout(history.job()).report().job();
+  why.set_reason(v1::REASON_WAITING);
+  why.set_explanation("it waits for " + why.job().waiting_for());
+  if (why.job().has_next_attempt()) {
+    *why.mutable_until() = why.job().next_attempt();
+    why.mutable_explanation()->append(", until " + FormatTime(why.until()));
+  }
+  co_return why;
 }
 
 Task<> Suspend(History& history, const v1::Suspension& suspension) {

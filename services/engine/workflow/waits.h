@@ -30,4 +30,7 @@ Task<> Settle(History& history, History::Record& record);
 Task<v1::OperationResult> AnswerWait(History& history, const v1::Wait& wait, bool linger);
 Task<> Suspend(History& history, const v1::Suspension& suspension);
 
+// Says which signals and children a job waits for. If it no longer waits, its asker asks again.
+Task<v1::WhyResponse> ExplainWait(History& history);
+
 }  // namespace gyre

@@ -33,13 +33,17 @@ std::string SubjectOf(const v1::Entry& entry) {
 
 }  // namespace
 
-bool WakesOnEnding(internal::Wakeup& wakeup, uint32_t position) {
+bool WaitsFor(const internal::Wakeup& wakeup, uint32_t position) {
   for (int i = 0; i + 1 < wakeup.ranges_size(); i += 2) {
-    if (position < wakeup.ranges(i) || position > wakeup.ranges(i + 1)) continue;
-    if (wakeup.endings() > 0) wakeup.set_endings(wakeup.endings() - 1);
-    return wakeup.endings() == 0;
+    if (position >= wakeup.ranges(i) && position <= wakeup.ranges(i + 1)) return true;
   }
   return false;
+}
+
+bool WakesOnEnding(internal::Wakeup& wakeup, uint32_t position) {
+  if (!WaitsFor(wakeup, position)) return false;
+  if (wakeup.endings() > 0) wakeup.set_endings(wakeup.endings() - 1);
+  return wakeup.endings() == 0;
 }
 
 bool WakesOnSignal(const internal::Wakeup& wakeup, std::string_view name) {

@@ -11,6 +11,8 @@
 
 namespace gyre {
 
+// Whether the ending of the entry at this position may count.
+bool WaitsFor(const internal::Wakeup& wakeup, uint32_t position);
 // Each takes note of an event, and returns whether the wait may be over.
 bool WakesOnEnding(internal::Wakeup& wakeup, uint32_t position);
 bool WakesOnSignal(const internal::Wakeup& wakeup, std::string_view name);

@@ -62,6 +62,11 @@ Task<Reply> Serve(History& history, const Request& request) {
   }
   if (request.has_call())
     co_return co_await AnswerCall(history, request.call(), request.defer_large());
+  if (request.has_why()) {
+    v1::WhyResponse why = co_await ExplainWait(history);
+    *reply.mutable_why() = std::move(why);
+    co_return reply;
+  }
   if (request.has_history()) {
     std::vector<History::Record> page =
         co_await history.Page(request.history().position(), kMaxEntries);

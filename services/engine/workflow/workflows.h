@@ -20,7 +20,7 @@ class Workflows {
   explicit Workflows(const WorkflowTools& tools) : tools_(tools) {}
 
   // Of these three, the job's partition is owned.
-  // A signal, a page of history, a rewind, a cancellation or a notice.
+  // A signal, a page of history, a rewind, a cancellation, a notice, or why the job waits.
   void Handle(JobId job, Ask ask, Asker asker) { Start(job, {}, std::move(ask), std::move(asker)); }
   // An operation or a call of the job's run with this number.
   void HandleForRun(JobId job, uint64_t run, Ask ask, Asker asker) {

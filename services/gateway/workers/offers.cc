@@ -1,11 +1,14 @@
 #include "services/gateway/workers/offers.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace gyre {
 namespace {
 
 constexpr absl::Duration kOfferAgainAfter = absl::Milliseconds(50);
+// A source's service falls a little when deposits are given back, and by more when it starts anew.
+constexpr int64_t kMaxSetbackUs = 10'000'000;
 
 }  // namespace
 
@@ -66,10 +69,41 @@ void Offers::Offer(Source& source) {
   source.offer->SendTo(source.member, 0, std::move(request));
 }
 
+// It goes by the rules that a kernel has for its groups: see engine/state/turns.h.
+void Offers::CountService(Source& source, const internal::Supply& supply) {
+  const ServedKind& kind = source.kind;
+  const int64_t more_us = supply.service_us() - source.service_us;
+  const bool continues = std::exchange(source.priority, supply.priority()) == supply.priority() &&
+                         more_us > -kMaxSetbackUs;
+  if (!continues || more_us > 0) source.service_us = supply.service_us();
+  if (continues && more_us > 0) source.ahead_us += more_us;
+  std::optional<int64_t> least_us;
+  if (kind.grouped > 0) {
+    for (const auto& [member, other] : kind.sources) {
+      if (other.get() == &source || !other->jobs || other->priority != source.priority) continue;
+      least_us = std::min(least_us.value_or(other->ahead_us), other->ahead_us);
+    }
+  }
+  if (!least_us.has_value()) {
+    for (const auto& [member, each] : kind.sources) {
+      if (each->priority == source.priority) each->ahead_us = 0;
+    }
+  } else if (!continues) {
+    source.ahead_us = *least_us;
+  } else if (!source.jobs) {
+    source.ahead_us = std::max(source.ahead_us, *least_us);
+  }
+}
+
 void Offers::SetSupply(Source& source, const internal::Supply& supply) {
   ServedKind& kind = source.kind;
   if (source.jobs || source.share != 0) --kind.stocked;
   if (source.isolated) --kind.with_isolated;
+  kind.grouped += (supply.grouped() ? 1 : 0) - (source.grouped ? 1 : 0);
+  if (supply.jobs()) CountService(source, supply);
+  source.has_less_urgent = supply.has_less_urgent();
+  source.grouped = supply.grouped();
+  source.has_newcomer = supply.has_newcomer();
   source.jobs = supply.jobs();
   source.share = supply.share();
   source.isolated = supply.isolated();

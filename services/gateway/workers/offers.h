@@ -30,6 +30,13 @@ struct Source {
   bool jobs = false;
   uint32_t share = 0;  // Of its first suspect.
   bool isolated = false;
+  int priority = 0;
+  bool has_less_urgent = false;
+  bool grouped = false;
+  bool has_newcomer = false;
+  int64_t service_us = 0;  // The most that it has said.
+  // How much running time its groups have had beyond those of other sources, for their weights.
+  int64_t ahead_us = 0;
   // While it is active, nothing is asked of the source.
   Timer pause;
 
@@ -51,6 +58,7 @@ struct ServedKind : internal::Link {
   std::map<uint64_t, std::shared_ptr<Source>> sources;  // By member.
   int stocked = 0;                                      // How many of them have jobs or suspects.
   int with_isolated = 0;
+  int grouped = 0;
 
   std::deque<Seat*> seats;  // The one whose turn it is comes first.
   uint64_t last_pulled = 0;
@@ -78,6 +86,7 @@ class Offers {
  private:
   void FollowMembers(ServedKind& kind);
   void Offer(Source& source);
+  static void CountService(Source& source, const internal::Supply& supply);
 
   Service& broker_;
   Router& router_;

@@ -1,6 +1,7 @@
 #include "services/gateway/workers/pulls.h"
 
 #include <algorithm>
+#include <climits>
 #include <tuple>
 #include <utility>
 
@@ -20,6 +21,7 @@ struct Pull {
   bool isolated = false;
   // At its kernel, for a job. Otherwise its answer is due.
   bool waiting = false;
+  bool has_floor = false;
   bool recalled = false;
   bool overdue = false;
   const int64_t started_ns;
@@ -40,6 +42,9 @@ constexpr absl::Duration kReviewEvery = absl::Milliseconds(100);
 constexpr absl::Duration kPatience = absl::Milliseconds(750);
 // For a source that gave nothing, so that it is not asked in a spin.
 constexpr absl::Duration kPauseAfterFalseAlarm = absl::Milliseconds(2);
+
+// Sources whose groups have had running times as near as this take turns.
+constexpr int64_t kAlikeUs = 250'000;
 
 constexpr uint64_t kRecallTag = 1;
 
@@ -172,31 +177,65 @@ bool Pulls::FeedIsolated(Seat& seat) {
   return empty_it;
 }
 
-void Pulls::PullFromStocked(Seat& seat) {
-  const auto next_source = [&](ServedKind& kind) -> std::shared_ptr<Source> {
-    auto next = kind.sources.upper_bound(kind.last_pulled);
-    for (size_t turns = kind.stocked > 0 ? kind.sources.size() : 0; turns > 0; --turns, ++next) {
-      if (next == kind.sources.end()) next = kind.sources.begin();
-      if (HasJobsFor(*next->second, seat)) return next->second;
-    }
-    return nullptr;
+std::vector<std::shared_ptr<Source>> Pulls::Neediest(const ServedKind& kind,
+                                                     const Seat& seat) const {
+  const auto need_of = [&](const Source& source) {
+    const int priority = TakesSuspect(seat, source) ? INT_MAX : source.priority;
+    return std::pair(priority, kind.grouped > 0 && source.has_newcomer);
   };
-  size_t stocked = 0;
-  for (const ServedKind* kind : seat.kinds) stocked += kind->stocked;
-  if (stocked == 0 || seat.free_slots() <= 0) return;
-  const int share = ShareOut(seat.free_slots(), stocked);
+  std::vector<std::shared_ptr<Source>> neediest;
+  int64_t least_ahead_us = 0;
+  for (const auto& [member, source] : kind.sources) {
+    if (!HasJobsFor(*source, seat)) continue;
+    if (!neediest.empty() && need_of(*source) < need_of(*neediest.front())) continue;
+    if (!neediest.empty() && need_of(*source) > need_of(*neediest.front())) neediest.clear();
+    if (neediest.empty() || source->ahead_us < least_ahead_us) least_ahead_us = source->ahead_us;
+    neediest.push_back(source);
+  }
+  std::erase_if(neediest, [&](const std::shared_ptr<Source>& source) {
+    return kind.grouped > 0 && !source->has_newcomer &&
+           source->ahead_us > least_ahead_us + kAlikeUs;
+  });
+  // The one whose turn it is comes first.
+  std::ranges::rotate(neediest,
+                      std::ranges::upper_bound(neediest, kind.last_pulled, {}, &Source::member));
+  return neediest;
+}
 
-  size_t turn = seat.next_kind;
-  for (size_t misses = 0; misses < seat.kinds.size() && seat.free_slots() > 0 &&
-                          seat.pulls.size() < kMaxPullsPerWorker;) {
-    const std::shared_ptr<Source> source = next_source(*seat.kinds[turn]);
-    turn = (turn + 1) % seat.kinds.size();
-    misses = source == nullptr ? misses + 1 : 0;
-    if (source == nullptr) continue;
-    seat.next_kind = turn;
+std::optional<int> Pulls::FloorFor(const Source& source, const Seat& seat) const {
+  std::optional<int> floor;
+  if (!source.has_less_urgent) return floor;
+  for (const auto& [member, other] : source.kind.sources) {
+    if (other.get() == &source || !other->jobs || !HasJobsFor(*other, seat)) continue;
+    floor = std::max(floor.value_or(other->priority), other->priority);
+  }
+  return floor;
+}
+
+void Pulls::PullFromStocked(Seat& seat) {
+  if (seat.free_slots() <= 0) return;
+  // Kinds take turns, and within each its sources do.
+  std::vector<std::pair<size_t, std::vector<std::shared_ptr<Source>>>> kinds;
+  size_t stocked = 0;
+  for (size_t count = 0; count < seat.kinds.size(); ++count) {
+    const size_t index = (seat.next_kind + count) % seat.kinds.size();
+    if (seat.kinds[index]->stocked == 0) continue;
+    std::vector<std::shared_ptr<Source>> sources = Neediest(*seat.kinds[index], seat);
+    stocked += sources.size();
+    if (!sources.empty()) kinds.emplace_back(index, std::move(sources));
+  }
+  if (stocked == 0) return;
+  const int share = ShareOut(seat.free_slots(), stocked);
+  for (size_t turn = 0; seat.free_slots() > 0 && seat.pulls.size() < kMaxPullsPerWorker; ++turn) {
+    const auto& [index, sources] = kinds[turn % kinds.size()];
+    const std::shared_ptr<Source>& source = sources[turn / kinds.size() % sources.size()];
+    const bool suspects = TakesSuspect(seat, *source);
+    // It had only suspects, and another pull has been sent for those.
+    if (!suspects && !source->jobs) return Wake(seat);
+    seat.next_kind = (index + 1) % seat.kinds.size();
     source->kind.last_pulled = source->member;
     Start(seat, source, std::min(share, seat.free_slots()),
-          TakesSuspect(seat, *source) ? Want::kSuspects : Want::kAny);
+          suspects ? Want::kSuspects : Want::kAny);
   }
 }
 
@@ -238,7 +277,10 @@ void Pulls::Start(Seat& seat, const std::shared_ptr<Source>& source, int slots, 
   pull.slots = slots;
   pull.suspects = want == Want::kSuspects;
   pull.isolated = want == Want::kIsolated;
-  pull.waiting = want == Want::kAny;
+  // With a floor it could wait while the source had jobs, and the others had run out.
+  const std::optional<int> floor = pull.isolated ? std::nullopt : FloorFor(*source, seat);
+  pull.waiting = want == Want::kAny && !floor.has_value();
+  pull.has_floor = floor.has_value();
   seat.pulls.push_back(&pull);
   seat.promised_slots += slots;
   source->pulling_isolated |= pull.isolated;
@@ -253,6 +295,7 @@ void Pulls::Start(Seat& seat, const std::shared_ptr<Source>& source, int slots, 
   asked.set_calls_only(seat.taker->WantsCallsOnly(pull.kind));
   asked.set_workflows(source->kind.workflows);
   asked.set_incarnation(incarnation_);
+  if (floor.has_value()) asked.set_least_priority(*floor);
   if (pull.waiting) {
     asked.set_ticket(ticket);
     ++source->waiting_pulls;
@@ -310,7 +353,7 @@ void Pulls::OnAnswer(uint64_t ticket, Reply& reply) {
   const bool is_news = source->jobs || supply.jobs() || source->share != 0 || supply.share() != 0 ||
                        source->isolated || supply.isolated() || pull->overdue;
   if (reply.head.has_supply() && is_news) offers_.SetSupply(*source, supply);
-  if (reply.leased.empty() && !pull->recalled) {
+  if (reply.leased.empty() && !pull->recalled && !pull->has_floor) {
     source->pause.Start(kPauseAfterFalseAlarm, [this, &kind = source->kind] { Wake(kind); });
   }
 }

@@ -2,12 +2,14 @@
 //
 // Slots go to the kernels that have jobs. While none has, they wait at all of them, so that a new
 // job is accepted and leased in one commit. Slots that wait at an idle kernel are recalled when
-// another has jobs. Workers take turns at a kind, a worker's kinds take turns, and so do kernels.
+// another has jobs. Workers take turns at a kind, a worker's kinds take turns, and so do kernels,
+// unless one has more urgent jobs, or groups that have had less of the slots.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -72,6 +74,10 @@ class Pulls final : private Runnable {
   // Returns whether the seat is kept for an isolated job, and so must get no other.
   bool FeedIsolated(Seat& seat);
   void PullFromStocked(Seat& seat);
+  // The sources whose jobs should get the seat's next slots, if it is their kind's turn.
+  std::vector<std::shared_ptr<Source>> Neediest(const ServedKind& kind, const Seat& seat) const;
+  // The priority below which the source's jobs must wait for those of another.
+  std::optional<int> FloorFor(const Source& source, const Seat& seat) const;
   void WaitAtIdle(Seat& seat);
   bool CanAsk(const Source& source) const;
   bool HasJobsFor(const Source& source, const Seat& seat) const;

@@ -69,6 +69,7 @@ class JobChanges::Parsed {
   }
 
   JobId id() const { return jobs_.first(); }
+  int64_t created_us() const { return jobs_.created_us; }
   const SpecView& spec() const { return spec_; }
   const std::vector<std::string_view>& callers() const { return callers_; }
   const internal::Progress& progress() const { return progress_; }
@@ -135,7 +136,12 @@ void JobChanges::AddAsItIs(const JobRun& jobs) {
   if (status == v1::JOB_STATUS_SUCCEEDED) return succeeded_.push_back({jobs, fingerprint});
   const Parsed parsed(jobs);
   Count(parsed, jobs.count());
-  const bool shared = jobs.count() > 1 && CanShareRow(jobs.progress);
+  std::optional<uint64_t> expires_us;
+  if (AwaitsFirstStart(parsed)) {
+    if (spec.has_debounce()) fingerprint = DebounceFingerprint(spec);
+    if (spec.has_expire_after()) expires_us = DeadlineOf(parsed);
+  }
+  const bool shared = jobs.count() > 1 && CanShareRow(jobs.progress) && !expires_us.has_value();
   const std::string queue = shared ? RunQueue(QueueOf(parsed)) : QueueOf(parsed);
   for (JobRun rest = jobs; rest.count() > 0;) {
     const JobRun row = rest.TakeFront(shared ? rest.count() : 1);
@@ -145,7 +151,8 @@ void JobChanges::AddAsItIs(const JobRun& jobs) {
                     status,
                     spec.kind(),
                     spec.key(),
-                    fingerprint});
+                    fingerprint,
+                    expires_us});
   }
 }
 

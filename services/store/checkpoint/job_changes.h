@@ -50,6 +50,7 @@ struct JobRow {
   std::string_view kind;
   std::string_view key;
   std::optional<uint64_t> fingerprint;
+  std::optional<uint64_t> expires_us;
 };
 
 // Consecutive ticks of one partition.

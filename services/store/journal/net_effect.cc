@@ -41,6 +41,9 @@ bool NetEffect::Add(std::string_view encoded) {
       case Commit::kHistoryRowsFieldNumber:
         ok = histories.Add(fields.bytes());
         break;
+      case Commit::kFlowRowsFieldNumber:
+        ok = AddFlowRow(fields.bytes());
+        break;
       case Commit::kLastTickFieldNumber:
         last_tick = std::max(last_tick, fields.number());
         break;
@@ -144,6 +147,19 @@ bool NetEffect::AddSchedule(std::string_view encoded) {
   if (!Decode(encoded, schedule)) return false;
   schedules[schedule.name()] = schedule;
   return true;
+}
+
+bool NetEffect::AddFlowRow(std::string_view encoded) {
+  std::string_view key;
+  std::optional<std::string_view> value;
+  Fields fields(encoded);
+  while (fields.Next()) {
+    if (!fields.has_bytes()) return false;
+    if (fields.field() == internal::FlowRow::kKeyFieldNumber) key = fields.bytes();
+    if (fields.field() == internal::FlowRow::kValueFieldNumber) value = fields.bytes();
+  }
+  flow_rows[key] = value;
+  return fields.ok() && !key.empty();
 }
 
 std::vector<std::pair<NetEffect::ActorName, NetEffect::State>> NetEffect::SortedStates() const {

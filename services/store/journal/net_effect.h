@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -62,6 +63,8 @@ class NetEffect {
   absl::btree_map<uint64_t, std::string_view> outbox_messages;
   std::map<std::string, v1::Schedule> schedules;
   HistoryChanges histories;
+  // By key, the value unless the row has been deleted.
+  absl::btree_map<std::string_view, std::optional<std::string_view>> flow_rows;
 
  private:
   bool AddAccepted(std::string_view record);
@@ -71,6 +74,7 @@ class NetEffect {
   bool AddReceiptRuns(std::string_view encoded);
   bool AddOutboxMessage(std::string_view encoded);
   bool AddSchedule(std::string_view encoded);
+  bool AddFlowRow(std::string_view encoded);
 
   std::deque<std::string> kept_;
   absl::flat_hash_map<ActorName, State> states_;

@@ -98,7 +98,7 @@ void Migrate(Database& database) {
   RequireOldNodesStopped(database);
   LogInfo("migrating the store from format 1 to format 2; older releases will refuse it");
   database.Send(kNewColumns);
-  AddWorkflowTables(database);
+  AddFormat2Tables(database);
   ReadAllJournals(database, [&](uint64_t incarnation, NetEffect& effect) {
     Apply(database, incarnation, effect, {}, absl::Now());
   });

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "services/protocol/flow_keys.h"
 #include "services/protocol/records.h"
 #include "services/store/read/reader.h"
 
@@ -15,6 +16,7 @@ std::vector<PartitionImage> ImageSet::Load(Tables& tables, std::span<const Parti
   ImageSet set(tables, partitions);
   tables.Fill(set);
   set.LoadSchedules();
+  set.LoadFlow();
   set.LoadJobs(jobs_to_load);
   return std::move(set.images_);
 }
@@ -53,7 +55,11 @@ void ImageSet::AddHighWaterMark(Partition partition, uint64_t sender, uint64_t s
 }
 
 void ImageSet::AddFingerprint(uint64_t fingerprint, JobId job, uint64_t block) {
-  if (PartitionImage* image = Of(PartitionOf(job))) image->fingerprints[fingerprint] = {job, block};
+  PartitionImage* image = Of(PartitionOf(job));
+  if (image == nullptr) return;
+  // The jobs of a schedule that skips overlaps share one, which belongs to the latest.
+  FingerprintOwner& owner = image->fingerprints[fingerprint];
+  if (job > owner.job) owner = {job, block};
 }
 
 void ImageSet::AddBlockFingerprints(uint64_t block, std::string_view fingerprints) {
@@ -79,6 +85,15 @@ void ImageSet::LoadSchedules() {
     }
     return true;
   });
+}
+
+void ImageSet::LoadFlow() {
+  const auto rows = std::make_shared<FlowRows>();
+  tables_.ScanFlow(Of(kCoordinatorPartition) != nullptr ? "\xff" : FlowKey(FlowRowType::kRate),
+                   [&rows](std::string_view key, std::string_view value) {
+                     rows->emplace_hint(rows->end(), key, value);
+                   });
+  for (PartitionImage& image : images_) image.flow = rows;
 }
 
 void ImageSet::LoadJobs(std::span<const JobId> jobs_to_load) {

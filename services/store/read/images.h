@@ -37,6 +37,7 @@ class ImageSet {
   ImageSet(Tables& tables, std::span<const Partition> partitions);
 
   void LoadSchedules();
+  void LoadFlow();
   void LoadJobs(std::span<const JobId> jobs_to_load);
   // Null for a partition that is not being loaded.
   PartitionImage* Of(Partition partition) const {

@@ -14,6 +14,7 @@ namespace {
 
 // In one lookup.
 constexpr size_t kMaxBlocksScanned = 256;
+constexpr size_t kMaxGroupsScanned = 1024;
 
 constexpr size_t kMaxBlockBytesKept = size_t{8} << 20;
 
@@ -46,6 +47,8 @@ void Reader::Answer(std::span<const Lookup> lookups, size_t max_bytes,
       answers.push_back(ReadHistory(*history));
     } else if (const auto* head = std::get_if<HeadLookup>(rest.data())) {
       answers.emplace_back().head = tables_.ReadHead(*head);
+    } else if (const auto* groups = std::get_if<GroupsLookup>(rest.data())) {
+      answers.push_back(ReadGroups(*groups));
     } else {
       answers.emplace_back();
     }
@@ -289,6 +292,18 @@ Found Reader::ReadHistory(const HistoryLookup& lookup) {
                       });
   found.more_history = found.history.size() == lookup.limit || bytes > kMaxBytesPerLookup;
   bytes_ += bytes;
+  return found;
+}
+
+Found Reader::ReadGroups(const GroupsLookup& lookup) {
+  Found found;
+  std::string end = lookup.prefix;
+  ++end.back();
+  tables_.ScanQueueNames(lookup.prefix + lookup.from, end, kMaxGroupsScanned,
+                         [&](std::string_view name, uint64_t first_order) {
+                           found.groups.emplace_back(name.substr(end.size()), first_order);
+                           bytes_ += name.size();
+                         });
   return found;
 }
 

@@ -39,6 +39,7 @@ class Reader {
   Found ReadQueue(const QueueLookup& lookup);
   Found ReadList(const ListLookup& lookup);
   Found ReadHistory(const HistoryLookup& lookup);
+  Found ReadGroups(const GroupsLookup& lookup);
   Found ReadSchedules(const SchedulesLookup& lookup);
 
   // Adds the first job of each of these rows to the answer that `answer_for` gives for its index.

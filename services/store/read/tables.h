@@ -44,6 +44,7 @@ class Tables {
   using JobVisitor = absl::FunctionRef<bool(const JobRow&)>;
   using BlockVisitor = absl::FunctionRef<bool(uint64_t, JobId)>;
   using ScheduleVisitor = absl::FunctionRef<bool(std::string_view, std::string_view)>;
+  using QueueVisitor = absl::FunctionRef<void(std::string_view name, uint64_t first_order)>;
   using RowVisitor = absl::FunctionRef<void(std::string_view key, std::string_view value)>;
 
   virtual ~Tables() = default;
@@ -68,6 +69,9 @@ class Tables {
   // In order. The visitor is likely to want about `expected` of them.
   virtual void ScanQueue(const std::string& name, SortKey from, size_t expected,
                          SortKeyVisitor visit) = 0;
+  // The first `limit` queues whose names are in [from, to), by name.
+  virtual void ScanQueueNames(const std::string& from, const std::string& to, size_t limit,
+                              QueueVisitor visit) = 0;
   // By id. With `ended`, only the failed and the cancelled.
   virtual void ScanJobs(JobId from, bool ended, JobVisitor visit) = 0;
   // The id and the first job of each archive block that starts in [earliest, latest] and reaches
@@ -75,6 +79,8 @@ class Tables {
   virtual void ScanBlocks(JobId earliest, JobId latest, JobId reaching, BlockVisitor visit) = 0;
   // Names and records, by name.
   virtual void ScanSchedules(const std::string& from, ScheduleVisitor visit) = 0;
+  // The rows of flow control whose keys are below `to`, by key.
+  virtual void ScanFlow(const std::string& to, RowVisitor visit) = 0;
 
   // Gives the images their last tick, tallies, receipts, high-water marks, fingerprints and
   // outboxes.

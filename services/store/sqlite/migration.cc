@@ -19,7 +19,7 @@ void MigrateTables(const fs::path& folder, Database& tables) {
         });
   }
   ForgetIncarnations(tables);
-  AddWorkflowTables(tables);
+  AddFormat2Tables(tables);
   tables.Run(
       "UPDATE jobs SET line = CAST(line || kind AS BLOB) WHERE line = x'74'");  // TimedQueue.
   tables.Script("ALTER TABLE totals ADD COLUMN position INTEGER NOT NULL DEFAULT 0;" +

@@ -47,17 +47,20 @@ CREATE TABLE schedules(name BLOB NOT NULL UNIQUE, schedule BLOB NOT NULL);
 )sql";
 
 // `head` means nothing without a backlog. An archive block is named by its first job.
-constexpr char kWorkflowSchema[] = R"sql(
+constexpr char kFormat2Schema[] = R"sql(
 ALTER TABLE actors ADD COLUMN head INTEGER NOT NULL DEFAULT 0;
 CREATE TABLE histories(
   job INTEGER NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, UNIQUE(job, key));
 CREATE TABLE archived_histories(block INTEGER, job INTEGER, PRIMARY KEY(block, job)) WITHOUT ROWID;
+ALTER TABLE jobs ADD COLUMN expires INTEGER;
+CREATE INDEX expiring_jobs ON jobs(expires) WHERE expires IS NOT NULL;
+CREATE TABLE flow(key BLOB PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
 )sql";
 
 }  // namespace
 
-void AddWorkflowTables(Database& database) {
-  database.Script(kWorkflowSchema);
+void AddFormat2Tables(Database& database) {
+  database.Script(kFormat2Schema);
   // The statuses are queued, running and retrying.
   database.Script(
       "UPDATE actors SET head = jobs.id FROM jobs WHERE status IN (2, 3, 7) "
@@ -68,7 +71,7 @@ void CreateTables(Database& database) {
   database.UseWriteAheadLog();
   Transaction transaction(database, Transaction::Mode::kWrite);
   database.Script(kSchema + FormatPragmas());
-  AddWorkflowTables(database);
+  AddFormat2Tables(database);
   for (Partition partition = 0; partition < kPartitionCount; ++partition) {
     database.Run("INSERT INTO partitions VALUES(?, NULL, 0)", partition);
   }

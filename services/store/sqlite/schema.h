@@ -7,8 +7,8 @@ namespace gyre::sqlite {
 
 // In an empty database.
 void CreateTables(Database& database);
-// To tables that have none, in a transaction.
-void AddWorkflowTables(Database& database);
+// The tables and columns of workflows and of flow control, in a transaction.
+void AddFormat2Tables(Database& database);
 
 // Frees every partition, and takes the journals off the list. It runs in its caller's transaction.
 void ForgetIncarnations(Database& database);

@@ -54,7 +54,7 @@ std::vector<std::string_view> TakeRows(Database& database, NetEffect& effect,
 void WriteRows(Database& database, std::span<const JobRow> rows) {
   while (!rows.empty()) {
     Integers ids, fingerprints, statuses;
-    Blobs queues, places, kinds, keys;
+    Blobs queues, places, kinds, keys, deadlines;
     CheckedBlobs records;
     for (; !rows.empty() && !records.full(); rows = rows.subspan(1)) {
       const JobRow& row = rows.front();
@@ -66,10 +66,12 @@ void WriteRows(Database& database, std::span<const JobRow> rows) {
       kinds.Add(row.kind);
       keys.Add(row.key);
       records.Add(row.jobs.Record());
+      row.expires_us.has_value() ? deadlines.Add(PlaceOf({*row.expires_us, row.jobs.first()}))
+                                 : deadlines.AddNull();
     }
-    database.Send("INSERT INTO jobs SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9)", ids,
-                  fingerprints, statuses, queues, places, kinds, keys, records.bytes,
-                  records.checksums);
+    database.Send("INSERT INTO jobs SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+                  ids, fingerprints, statuses, queues, places, kinds, keys, records.bytes,
+                  records.checksums, deadlines);
   }
 }
 
@@ -191,6 +193,21 @@ void WriteSchedules(Database& database, const NetEffect& effect) {
   }
 }
 
+void WriteFlow(Database& database, const NetEffect& effect) {
+  if (effect.flow_rows.empty()) return;
+  Blobs deleted, keys;
+  CheckedBlobs values;
+  for (const auto& [key, value] : effect.flow_rows) {
+    (value.has_value() ? keys : deleted).Add(key);
+    if (value.has_value()) values.Add(*value);
+  }
+  database.Send("DELETE FROM flow WHERE key = ANY($1)", deleted);
+  database.Send(
+      "INSERT INTO flow SELECT * FROM unnest($1, $2, $3) ON CONFLICT (key) "
+      "DO UPDATE SET value = excluded.value, checksum = excluded.checksum",
+      keys, values.bytes, values.checksums);
+}
+
 void WriteHistories(Database& database, const HistoryChanges& changes) {
   if (!changes.erasures.empty()) {
     Integers jobs;
@@ -295,6 +312,7 @@ void Apply(Database& database, uint64_t incarnation, NetEffect& effect, const Re
   WriteHighWaterMarks(database, effect);
   WriteOutbox(database, effect);
   WriteSchedules(database, effect);
+  WriteFlow(database, effect);
   WriteHistories(database, effect.histories);
   BlockWriter blocks;
   changes.ForEachBlock(retention, [&](const BlockRow& row) {

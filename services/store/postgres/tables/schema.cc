@@ -97,8 +97,8 @@ END LOOP;
 END $$)sql";
 
 // `head` means nothing without a backlog. An archive block is named by its first job. The statuses
-// are queued, running and retrying.
-constexpr char kWorkflowSchema[] = R"sql(DO $$
+// are queued, running and retrying. `expires` is made like `place`.
+constexpr char kFormat2Schema[] = R"sql(DO $$
 BEGIN
 ALTER TABLE actors ADD head bigint NOT NULL DEFAULT 0;
 UPDATE actors SET head = id FROM jobs
@@ -108,6 +108,9 @@ CREATE TABLE histories(
   WITH (vacuum_truncate = false, autovacuum_vacuum_scale_factor = 0.05);
 ALTER TABLE histories ALTER value SET STORAGE EXTERNAL;
 CREATE TABLE archived_histories(block bigint, job bigint, PRIMARY KEY(block, job));
+ALTER TABLE jobs ADD expires bytea;
+CREATE INDEX expiring_jobs ON jobs(expires) WHERE expires IS NOT NULL;
+CREATE TABLE flow(key bytea PRIMARY KEY, value bytea NOT NULL, checksum bigint NOT NULL);
 END $$)sql";
 
 bool HasTables(Database& database) {
@@ -121,7 +124,7 @@ void CreateTables(Database& database) {
   BeginChangeOfSchema(database);
   if (!HasTables(database)) {
     database.Send(kSchema);
-    AddWorkflowTables(database);
+    AddFormat2Tables(database);
     database.Send("INSERT INTO cluster VALUES($1, $2, '')", kFormat,
                   std::string(key.begin(), key.end()));
   }
@@ -130,7 +133,7 @@ void CreateTables(Database& database) {
 
 }  // namespace
 
-void AddWorkflowTables(Database& database) { database.Send(kWorkflowSchema); }
+void AddFormat2Tables(Database& database) { database.Send(kFormat2Schema); }
 
 uint64_t StoredFormat(Database& database) {
   return HasTables(database) ? database.Row("SELECT format FROM cluster").Integer(0) : 0;

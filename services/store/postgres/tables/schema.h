@@ -17,8 +17,8 @@ void RequireCurrentFormat(Database& database);
 // Creates the tables unless another node has; refuses, untouched, those of another format.
 void PrepareTables(Database& database);
 
-// To tables that have none, in a change of schema.
-void AddWorkflowTables(Database& database);
+// The tables and columns of workflows and of flow control, in a change of schema.
+void AddFormat2Tables(Database& database);
 
 // Begins a transaction that waits for any other which creates or migrates the tables.
 void BeginChangeOfSchema(Database& database);

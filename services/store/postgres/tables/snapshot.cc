@@ -120,9 +120,40 @@ std::optional<Tables::Block> Snapshot::LastBlock(JobId earliest, JobId latest, J
 
 void Snapshot::ScanQueue(const std::string& name, SortKey from, size_t expected,
                          SortKeyVisitor visit) {
-  Scan([&](const Rows& row) { return visit(SortKeyAt(row.Bytes(0))); }, {expected, 16'384},
+  const auto visit_row = [&](const Rows& row) { return visit(SortKeyAt(row.Bytes(0))); };
+  if (name == kExpiringQueue) {
+    return Scan(visit_row, {expected, 16'384},
+                "SELECT expires FROM jobs WHERE expires >= $1 ORDER BY expires LIMIT $2",
+                PlaceOf(from));
+  }
+  Scan(visit_row, {expected, 16'384},
        "SELECT place FROM jobs WHERE line = $3 AND place >= $1 ORDER BY place LIMIT $2",
        PlaceOf(from), name);
+}
+
+void Snapshot::ScanQueueNames(const std::string& from, const std::string& to, size_t limit,
+                              QueueVisitor visit) {
+  // It leaps from each queue to the next, however long they are.
+  Rows rows = Begun().Query(R"sql(
+      WITH RECURSIVE firsts AS (
+        (SELECT line, place FROM jobs WHERE line >= $1 AND line < $2 ORDER BY line, place LIMIT 1)
+        UNION ALL
+        SELECT later.* FROM firsts, LATERAL (
+          SELECT line, place FROM jobs WHERE line > firsts.line AND line < $2
+          ORDER BY line, place LIMIT 1) AS later)
+      SELECT line, place FROM firsts LIMIT $3)sql",
+                            from, to, limit);
+  while (rows.Next()) visit(rows.Bytes(0), SortKeyAt(rows.Bytes(1)).order);
+}
+
+void Snapshot::ScanFlow(const std::string& to, RowVisitor visit) {
+  const auto visit_row = [&](const Rows& row) {
+    visit(row.Bytes(0), CheckedBytes(row, 1, "flow"));
+    return true;
+  };
+  Scan(visit_row, {1024, 16'384},
+       "SELECT key, value, checksum FROM flow WHERE key >= $1 AND key < $3 ORDER BY key LIMIT $2",
+       std::string(1, '\0'), to);
 }
 
 void Snapshot::ScanJobs(JobId from, bool ended, JobVisitor visit) {

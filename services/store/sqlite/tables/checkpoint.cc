@@ -36,9 +36,14 @@ std::vector<std::string_view> TakeRows(Database& database, NetEffect& effect,
 }
 
 void WriteRow(Database& database, const JobRow& row) {
-  database.Run("INSERT INTO jobs VALUES(?, ?, ?, ?, ?, ?, CASE WHEN ? THEN ? END, ?)",
-               row.jobs.first(), row.queue, row.sort_key.order, row.status, row.kind, row.key,
-               row.fingerprint.has_value(), row.fingerprint.value_or(0), row.jobs.Record());
+  // Tables of format 1, which are written once more before they are migrated, have no `expires`.
+  database.Run(
+      "INSERT INTO jobs(id, line, rank, status, kind, key, fingerprint, record) "
+      "VALUES(?, ?, ?, ?, ?, ?, CASE WHEN ? THEN ? END, ?)",
+      row.jobs.first(), row.queue, row.sort_key.order, row.status, row.kind, row.key,
+      row.fingerprint.has_value(), row.fingerprint.value_or(0), row.jobs.Record());
+  if (!row.expires_us.has_value()) return;
+  database.Run("UPDATE jobs SET expires = ? WHERE id = ?", *row.expires_us, row.jobs.first());
 }
 
 void WriteBlock(Database& database, const BlockRow& row) {
@@ -157,6 +162,10 @@ void Apply(Database& database, NetEffect& effect, const Retention& retention, ab
     database.Run("DELETE FROM schedules WHERE name = ?", name);
     if (schedule.cron().empty()) continue;
     database.Run("INSERT INTO schedules VALUES(?, ?)", name, schedule.SerializeAsString());
+  }
+  for (const auto& [key, value] : effect.flow_rows) {
+    value.has_value() ? database.Run("INSERT OR REPLACE INTO flow VALUES(?, ?)", key, *value)
+                      : database.Run("DELETE FROM flow WHERE key = ?", key);
   }
   database.Run("UPDATE totals SET last_tick = max(last_tick, ?)", effect.last_tick);
 }

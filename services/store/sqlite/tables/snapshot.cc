@@ -74,6 +74,17 @@ void Snapshot::ScanQueue(const std::string& name, SortKey from, size_t, SortKeyV
     }
     return true;
   };
+  if (name == kExpiringQueue) {
+    if (scan(database_.Query("SELECT expires, id FROM jobs INDEXED BY expiring_jobs "
+                             "WHERE expires = ? AND id >= ? ORDER BY id",
+                             from.order, from.job))) {
+      scan(
+          database_.Query("SELECT expires, id FROM jobs INDEXED BY expiring_jobs "
+                          "WHERE expires > ? ORDER BY expires, id",
+                          from.order));
+    }
+    return;
+  }
   // In two steps, since SQLite would not seek to an id among many jobs that are due at one time.
   if (scan(database_.Query("SELECT rank, id FROM jobs INDEXED BY jobs_by_line "
                            "WHERE line = ? AND rank = ? AND id >= ? ORDER BY id",
@@ -83,6 +94,27 @@ void Snapshot::ScanQueue(const std::string& name, SortKey from, size_t, SortKeyV
                         "WHERE line = ? AND rank > ? ORDER BY rank, id",
                         name, from.order));
   }
+}
+
+void Snapshot::ScanQueueNames(const std::string& from, const std::string& to, size_t limit,
+                              QueueVisitor visit) {
+  for (std::string next = from; limit > 0; --limit) {
+    const std::string least = std::move(next);
+    Rows rows = database_.Query(
+        "SELECT line, rank FROM jobs INDEXED BY jobs_by_line WHERE line >= ? AND line < ? "
+        "ORDER BY line, rank LIMIT 1",
+        least, to);
+    if (!rows.Next()) return;
+    visit(rows.Bytes(0), rows.Integer(1));
+    next.assign(rows.Bytes(0)).push_back('\0');
+  }
+}
+
+void Snapshot::ScanFlow(const std::string& to, RowVisitor visit) {
+  // Salvage reads tables of format 1.
+  if (database_.Integer("PRAGMA user_version") == 1) return;
+  Rows rows = database_.Query("SELECT key, value FROM flow WHERE key < ? ORDER BY key", to);
+  while (rows.Next()) visit(rows.Bytes(0), rows.Bytes(1));
 }
 
 void Snapshot::ScanJobs(JobId from, bool ended, JobVisitor visit) {

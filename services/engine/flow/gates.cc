@@ -1,0 +1,374 @@
+#include "services/engine/flow/gates.h"
+
+#include <algorithm>
+
+namespace gyre {
+namespace {
+
+constexpr uint32_t kMaxAppetite = 8192;
+// For how long a slot is kept for a gate that has asked.
+constexpr int64_t kKeepSlotNs = 60'000'000;
+// How long a permit that other kernels wait for is used again, if it is this kernel's last.
+constexpr int64_t kTurnNs = 200'000'000;
+// Leases reach their workers after a flush. Those that gathered behind a slow one would arrive
+// together, however evenly they had been made.
+constexpr int64_t kMaxUnflushedNs = 100'000'000;
+constexpr size_t kGatesPerReport = 4096;
+constexpr size_t kAlarmsPerTurn = 2048;
+
+Gate::Permit PermitForNow(int64_t now_ns) {
+  return {now_ns, now_ns + absl::ToInt64Nanoseconds(kPermitLife), 0};
+}
+
+// It stops counting at `most`, which it also gives if some are on disk.
+size_t CountJobs(const Gate& gate, const GroupQueue& queue, size_t most) {
+  if (!gate.group.has_value()) return std::min<size_t>(gate.kind->stats->queued.Get(), most);
+  if (queue.Unknown() != kEndOfQueue) return most;
+  size_t jobs = 0;
+  for (auto job = queue.jobs.begin(); job != queue.jobs.end() && jobs < most; ++job) {
+    jobs += job->second->count();
+  }
+  return std::min(jobs, most);
+}
+
+void DropPermits(Gate& gate, size_t permits) {
+  gate.first_permit += permits;
+  if (gate.first_permit < gate.stock()) return;
+  gate.permits.erase(gate.permits.begin(),
+                     gate.permits.begin() + static_cast<ptrdiff_t>(gate.first_permit));
+  gate.first_permit = 0;
+}
+
+}  // namespace
+
+Gates::Gates(Context& context, WorkingSet& jobs, Callback on_report)
+    : context_(context), jobs_(jobs), on_report_(std::move(on_report)), timer_(context.loop) {
+  timer_.Unref();
+}
+
+Gate* Gates::Of(Group& group) {
+  if (group.gate != nullptr) return group.gate;
+  Kind& kind = group.turns->kind();
+  const LimitIndex& index = jobs_.rules().limits();
+  std::optional<std::string> name;
+  if (index.TellsApart(kind.name, group.name)) name.emplace(group.name);
+  const auto known = by_name_.find({&kind, name});
+  if (known != by_name_.end()) {
+    group.gate = known->second;
+  } else {
+    const LimitIndex::Limits limits = index.Matching(kind.name, name);
+    if (limits.empty()) return nullptr;
+    Gate& gate = *(gates_[++last_id_] = std::make_unique<Gate>());
+    gate.id = last_id_;
+    gate.kind = &kind;
+    ++kind.references;
+    gate.group = name;
+    gate.has_rate = std::ranges::any_of(limits, &v1::Limit::has_rate);
+    gate.has_concurrency = std::ranges::any_of(limits, &v1::Limit::has_concurrency);
+    group.gate = by_name_[{&kind, std::move(name)}] = &gate;
+  }
+  ++group.gate->groups;
+  return group.gate;
+}
+
+size_t Gates::Available(Gate& gate, size_t wanted) {
+  const int64_t now_ns = context_.NowNs();
+  if (gate.stock() > 0 && gate.permits[gate.first_permit].until_ns < now_ns) Review(gate);
+  if (gate.has_rate && unflushed_since_ns_ != 0 && now_ns - unflushed_since_ns_ > kMaxUnflushedNs) {
+    return 0;
+  }
+  size_t count = 0;
+  while (count < std::min(wanted, gate.stock()) &&
+         gate.permits[gate.first_permit + count].from_ns <= now_ns) {
+    ++count;
+  }
+  return count;
+}
+
+void Gates::Park(GroupQueue& queue, size_t slots) {
+  Gate& gate = *queue.group->gate;
+  queue.group->turns->Park(queue, gate.parked);
+  if (gate.appetite == 0) gate.appetite = std::min<size_t>(slots, kMaxAppetite);
+  if (gate.stock() == 0 && std::exchange(gate.used_since_asking, false)) {
+    gate.appetite = std::min(2 * gate.appetite, kMaxAppetite);
+  }
+  if (gate.stock() == 0 && gate.asked == 0) {
+    SetAsking(gate, gate.starved ? Gate::Asking::kStarved : Gate::Asking::kNew);
+  }
+  Ask(gate, queue);
+  SetAlarm(gate);
+}
+
+void Gates::Ask(Gate& gate, const GroupQueue& queue) {
+  const size_t coming = gate.stock() + gate.asked;
+  if (2 * coming > gate.appetite) return;
+  const size_t desired = CountJobs(gate, queue, gate.appetite);
+  if (desired == 0 || 2 * coming > desired) return;
+  gate.asked += desired - coming;
+  gate.report.wanted += desired - coming;
+  MarkToReport(gate);
+}
+
+void Gates::OnStarted(const GroupQueue& queue, size_t jobs) {
+  Gate& gate = *queue.group->gate;
+  DropPermits(gate, jobs);
+  gate.running += jobs;
+  gate.used_since_asking = true;
+  gate.starved = false;
+  if (gate.has_rate) {
+    // The next ones must be here before they are due.
+    Ask(gate, queue);
+    if (unflushed_since_ns_ == 0) {
+      unflushed_since_ns_ = context_.NowNs();
+      context_.committer.WhenDurable([this] { unflushed_since_ns_ = 0; });
+    }
+  }
+  if (gate.has_parked()) Review(gate);
+}
+
+void Gates::OnEnded(Gate& gate, size_t jobs) {
+  if (counting_) return;
+  gate.running -= jobs;
+  if (!gate.has_concurrency) return;
+  const int64_t now_ns = context_.NowNs();
+  const size_t recalled =
+      gate.recalled + (now_ns - gate.turn_began_ns >= kTurnNs ? gate.recalled_later : 0);
+  const size_t returned = gate.has_rate ? jobs : std::min(jobs, recalled);
+  Return(gate, returned);
+  // A job that takes its place is leased no earlier than this one's end is committed.
+  gate.permits.insert(gate.permits.end(), jobs - returned, PermitForNow(now_ns));
+  Review(gate);
+}
+
+void Gates::OnLeft(Gate& gate) {
+  if (counting_) return;
+  gate.has_parked() ? Review(gate) : Satisfy(gate);
+}
+
+void Gates::Release(Group& group) {
+  Gate* gate = std::exchange(group.gate, nullptr);
+  if (gate == nullptr || --gate->groups > 0 || counting_) return;
+  GiveBack(*gate, gate->stock());
+  Satisfy(*gate);
+  by_name_.erase({gate->kind, gate->group});
+  // It goes when it has been reported.
+  MarkToReport(*gate);
+}
+
+void Gates::SetAsking(Gate& gate, Gate::Asking asking) {
+  const auto count = [&gate](int change) {
+    if (gate.asking == Gate::Asking::kNew) gate.kind->new_gates_asking += change;
+    if (gate.asking == Gate::Asking::kStarved) gate.kind->starved_gates_asking += change;
+  };
+  if (asking == gate.asking) return;
+  count(-1);
+  gate.asking = asking;
+  count(1);
+  gate.asking_until_ns = context_.NowNs() + kKeepSlotNs;
+  if (asking == Gate::Asking::kNo) jobs_.ready().Wake(*gate.kind);
+}
+
+void Gates::Satisfy(Gate& gate) {
+  SetAsking(gate, Gate::Asking::kNo);
+  gate.held_by.clear();
+  if (std::exchange(gate.asked, 0) == 0) return;
+  gate.report.wanted = 0;
+  gate.report.satisfied = true;
+  MarkToReport(gate);
+}
+
+void Gates::GiveBack(Gate& gate, size_t permits) {
+  if (permits == 0) return;
+  if (gate.has_rate) {
+    if (gate.report.unused == 0) gate.report.unused_due_ns = gate.permits[gate.first_permit].due_ns;
+    gate.report.unused += permits;
+    MarkToReport(gate);
+  }
+  if (gate.has_concurrency) Return(gate, permits);
+  DropPermits(gate, permits);
+}
+
+void Gates::Return(Gate& gate, size_t permits) {
+  if (permits == 0) return;
+  gate.report.returned += permits;
+  const size_t at_once = std::min<size_t>(gate.recalled, permits);
+  gate.recalled -= at_once;
+  gate.recalled_later -= std::min<size_t>(gate.recalled_later, permits - at_once);
+  MarkToReport(gate);
+}
+
+void Gates::Unpark(Gate& gate, size_t queues) {
+  if (!gate.has_parked()) return;
+  for (TurnOrder& parked : gate.parked) {
+    for (size_t left = queues; left > 0 && !parked.empty(); --left) {
+      GroupQueue& queue = *parked.begin()->second;
+      queue.group->turns->Enter(queue, context_.NowNs());
+    }
+  }
+  jobs_.ready().Wake(*gate.kind);
+}
+
+void Gates::Review(Gate& gate) {
+  const int64_t now_ns = context_.NowNs();
+  size_t lapsed = 0;
+  while (lapsed < gate.stock() && gate.permits[gate.first_permit + lapsed].until_ns < now_ns) {
+    ++lapsed;
+  }
+  if (lapsed > 0) {
+    GiveBack(gate, lapsed);
+    gate.appetite -= std::min<size_t>(lapsed, gate.appetite);
+    gate.starved = gate.stock() == 0;
+    if (gate.starved) Satisfy(gate);
+  }
+  const bool has_due = gate.stock() > 0 && gate.permits[gate.first_permit].from_ns <= now_ns;
+  if (has_due || now_ns >= gate.asking_until_ns) SetAsking(gate, Gate::Asking::kNo);
+  // With nothing on its way, it takes a queue in its turn and a free slot to ask again.
+  if (has_due || (gate.stock() == 0 && gate.asked == 0)) Unpark(gate, 1);
+  SetAlarm(gate);
+}
+
+void Gates::SetAlarm(Gate& gate) {
+  int64_t alarm_ns = gate.asking != Gate::Asking::kNo ? gate.asking_until_ns : INT64_MAX;
+  const int64_t now_ns = context_.NowNs();
+  if (gate.stock() > 0) {
+    const Gate::Permit& first = gate.permits[gate.first_permit];
+    alarm_ns = std::min(alarm_ns, first.from_ns > now_ns ? first.from_ns : first.until_ns + 1);
+  }
+  // One that rings too early does no harm.
+  if (alarm_ns == INT64_MAX || (gate.alarm_ns != 0 && gate.alarm_ns <= alarm_ns)) return;
+  alarms_.erase({gate.alarm_ns, gate.id});
+  gate.alarm_ns = alarm_ns;
+  const auto added = alarms_.emplace(alarm_ns, gate.id).first;
+  if (added != alarms_.begin()) return;
+  timer_.Start(absl::Nanoseconds(alarm_ns - now_ns), [this] { OnAlarm(); });
+}
+
+void Gates::OnAlarm() {
+  const Busy busy(context_.engine.host(), ServiceId::kEngine);
+  const Context::Instant instant(context_);
+  for (size_t left = kAlarmsPerTurn;
+       left > 0 && !alarms_.empty() && alarms_.begin()->first <= context_.NowNs(); --left) {
+    Gate& gate = *gates_.at(alarms_.begin()->second);
+    alarms_.erase(alarms_.begin());
+    gate.alarm_ns = 0;
+    Review(gate);
+  }
+  if (alarms_.empty()) return;
+  timer_.Start(absl::Nanoseconds(alarms_.begin()->first - context_.NowNs()), [this] { OnAlarm(); });
+}
+
+void Gates::MarkToReport(Gate& gate) {
+  if (gate.linked()) return;
+  reporting_.PushBack(gate);
+  on_report_();
+}
+
+void Gates::Take(const internal::GateNews& news, const CoordinatorClock& clock) {
+  const auto found = gates_.find(news.gate());
+  if (counting_ || found == gates_.end() || found->second->groups == 0) return;
+  Gate& gate = *found->second;
+  const int64_t now_ns = context_.NowNs();
+  int64_t due_ns = 0;
+  for (uint32_t index = 0; index < news.permits(); ++index) {
+    if (!gate.has_rate) {
+      gate.permits.push_back(PermitForNow(now_ns));
+    } else if (std::cmp_less(index, news.due_ns_size())) {
+      due_ns += news.due_ns(static_cast<int>(index));
+      gate.permits.push_back({clock.From(due_ns), clock.Until(due_ns), due_ns});
+    }
+  }
+  if (gate.has_rate && news.permits() > 0) {
+    // After a refund, a permit can be due before one that came earlier.
+    const auto stock = gate.permits.begin() + static_cast<ptrdiff_t>(gate.first_permit);
+    std::ranges::stable_sort(stock, gate.permits.end(), {}, &Gate::Permit::until_ns);
+  }
+  gate.asked -= std::min(gate.asked, news.permits());
+  if (news.permits() > 0) gate.turn_began_ns = now_ns;
+  if (!news.held_by().empty() || gate.asked == 0) gate.held_by = news.held_by();
+  if (!news.held_by().empty()) {
+    const bool has_next = std::cmp_greater(news.due_ns_size(), news.permits());
+    gate.next_ns = has_next ? clock.From(due_ns + *news.due_ns().rbegin()) : 0;
+  }
+
+  const size_t held = gate.running + gate.stock();
+  gate.recalled = std::min<size_t>(gate.recalled + news.recalled(), held);
+  gate.recalled_later =
+      std::min<size_t>(gate.recalled_later + news.recalled_later(), held - gate.recalled);
+  if (news.recalled() > 0) GiveBack(gate, std::min<size_t>(gate.recalled, gate.stock()));
+  // Slots are rare for a gate that has starved, so one is kept until its permit is due.
+  SetAsking(gate, gate.starved && gate.stock() > 0 ? Gate::Asking::kStarved : Gate::Asking::kNo);
+  Review(gate);
+}
+
+void Gates::Recount() {
+  counting_ = true;
+  alarms_.clear();
+  timer_.Stop();
+  counter_.Soon();
+}
+
+void Gates::Count() {
+  const Context::Instant instant(context_);
+  const auto for_each_group = [](Kind& kind, auto visit) {
+    for (auto& [urgency, turns] : kind.turns) {
+      for (auto& [name, group] : turns.groups()) visit(group);
+    }
+  };
+  absl::flat_hash_set<Kind*> gated;
+  for (const auto& [id, gate] : gates_) {
+    Unpark(*gate, SIZE_MAX);
+    SetAsking(*gate, Gate::Asking::kNo);
+    --gate->kind->references;
+    gated.insert(gate->kind);
+  }
+  gates_.clear();
+  by_name_.clear();
+  jobs_.kinds().ForEach([&](Kind& kind) {
+    if (!gated.contains(&kind) && !jobs_.rules().limits().Covers(kind.name)) return;
+    jobs_.ready().Wake(kind);
+    for_each_group(kind, [this](Group& group) {
+      group.gate = nullptr;
+      Gate* gate = group.running > 0 ? Of(group) : nullptr;
+      if (gate == nullptr) return;
+      gate->running += group.running;
+      if (!gate->has_concurrency) return;
+      // They were not lent by these terms, and may be more than the limit.
+      gate->recalled = gate->running;
+      MarkToReport(*gate);
+    });
+  });
+  counting_ = false;
+  census_due_ = !jobs_.rules().limits().empty();
+  on_report_();
+}
+
+bool Gates::Report(internal::Exchange& exchange) {
+  // A census must be whole, and comes before all else in it.
+  const bool census = std::exchange(census_due_, false);
+  bool returns = false;
+  for (size_t count = 0; !reporting_.empty() && (census || count < kGatesPerReport); ++count) {
+    Gate& gate = reporting_.PopFront();
+    const Gate::Report pending = std::exchange(gate.report, {});
+    internal::GateReport& report = *exchange.add_gates();
+    report.set_gate(gate.id);
+    if (!std::exchange(gate.introduced, true)) {
+      report.set_kind(gate.kind->name);
+      if (gate.group.has_value()) report.set_group(*gate.group);
+    }
+    if (census && gate.has_concurrency) report.set_running(gate.running);
+    if (!census) report.set_returned(pending.returned);
+    report.set_unused(pending.unused);
+    report.set_unused_due_ns(pending.unused_due_ns);
+    report.set_satisfied(pending.satisfied);
+    report.set_wanted(pending.wanted);
+    returns |= pending.returned > 0;
+    if (gate.groups > 0) continue;
+    report.set_closed(true);
+    alarms_.erase({gate.alarm_ns, gate.id});
+    --gate.kind->references;
+    gates_.erase(report.gate());
+  }
+  return census || returns;
+}
+
+}  // namespace gyre

@@ -1,0 +1,183 @@
+// The lender's books: what kernels say that they hold and want. lender_grants.cc acts on them.
+#include "services/engine/flow/lender.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace gyre {
+namespace {
+
+constexpr absl::Duration kPublishEvery = absl::Milliseconds(250);
+constexpr absl::Duration kMaxLead = absl::Milliseconds(500);
+
+}  // namespace
+
+Lender::Lender(Context& context, const FlowRows& rows, const Rules& rules,
+               absl::AnyInvocable<void(Dispatches)> send)
+    : context_(context),
+      rules_(rules),
+      send_(std::move(send)),
+      limits_(context, rows),
+      timer_(context.loop),
+      publisher_(context.loop) {
+  timer_.Unref();
+  publisher_.Unref();
+  ForgetUsers();
+}
+
+void Lender::SetLimit(const std::string& name, const v1::Limit* spec) {
+  for (Census& census : censuses_) {
+    for (auto& [gate, account] : census.accounts) Close(account);
+  }
+  limits_.Set(name, spec);
+  ForgetUsers();
+}
+
+void Lender::ForgetUsers() {
+  censuses_.clear();
+  by_session_.clear();
+  covers_.fill({});
+  covered_ = 0;
+  agenda_.clear();
+  full_.clear();
+  limits_.ForEachBucket([this](Bucket& bucket) {
+    bucket.agenda_time.reset();
+    Plan(bucket);
+  });
+  limits_.Publish();
+  if (limits_.empty()) return publisher_.Stop();
+  publisher_.StartInterval(kPublishEvery, [this] { limits_.Publish(); });
+}
+
+void Lender::Take(const internal::Exchange& exchange, bool current) {
+  if (exchange.tick() != 0) {
+    EndSession(exchange.session());
+    if (current) BeginCensus(exchange);
+  }
+  const auto found = by_session_.find(exchange.session());
+  if (found == by_session_.end()) return;
+  Census& census = *found->second;
+  census.lead = std::clamp(absl::Nanoseconds(exchange.lead_ns()), absl::ZeroDuration(), kMaxLead);
+  lead_ = absl::ZeroDuration();
+  for (const auto& [session, each] : by_session_) lead_ = std::max(lead_, each->lead);
+  for (const internal::GateReport& report : exchange.gates()) Take(census, report);
+  EraseIfSuperseded(census);
+}
+
+void Lender::BeginCensus(const internal::Exchange& exchange) {
+  Census& census = censuses_.emplace_back();
+  census.session = exchange.session();
+  by_session_[census.session] = &census;
+  const bool was_covered = covered_ == kPartitionCount;
+  for (const Partition partition : exchange.partitions()) {
+    Cover& cover = covers_[partition % kPartitionCount];
+    // It may have been on its way since before another kernel took the partition.
+    if (cover.tick >= exchange.tick()) continue;
+    ++census.partitions;
+    if (Census* earlier = std::exchange(cover, {exchange.tick(), &census}).census) {
+      --earlier->partitions;
+      EraseIfSuperseded(*earlier);
+    } else {
+      ++covered_;
+    }
+  }
+  if (was_covered || covered_ < kPartitionCount) return;
+  limits_.ForEachBucket([this](Bucket& bucket) { Plan(bucket); });
+}
+
+void Lender::EndSession(uint64_t session) {
+  const auto ended = by_session_.extract(session);
+  if (!ended) return;
+  Census& census = *ended.mapped();
+  census.session = 0;
+  for (auto& [gate, account] : census.accounts) {
+    StopWaiting(account);
+    account.wanted = 0;
+    for (Bucket* bucket : account.buckets) bucket->keepers.erase(&account);
+  }
+}
+
+void Lender::EraseIfSuperseded(Census& census) {
+  if (census.partitions > 0) return;
+  by_session_.erase(census.session);
+  for (auto& [gate, account] : census.accounts) Close(account);
+  censuses_.remove_if([&census](const Census& each) { return &each == &census; });
+}
+
+void Lender::Take(Census& census, const internal::GateReport& report) {
+  const auto known = census.accounts.find(report.gate());
+  Account& account = known != census.accounts.end() ? known->second : Open(census, report);
+  AddHeld(account, int64_t{report.running()} - std::min(report.returned(), account.held));
+  account.recalled += report.running();
+  account.recalled -= std::min(account.recalled, report.returned());
+  if (report.unused() > 0) {
+    for (Bucket* bucket : account.buckets) {
+      bucket->meter.Refund(bucket->limit.rate, report.unused(),
+                           absl::Nanoseconds(report.unused_due_ns()) + account.test_offset,
+                           limits_.Now());
+      limits_.MarkChanged(*bucket);
+      Plan(*bucket);
+    }
+  }
+  if (report.closed()) {
+    Close(account);
+    census.accounts.erase(report.gate());
+    return;
+  }
+  if (report.satisfied()) account.wanted = 0;
+  if (account.wanted == 0) {
+    StopWaiting(account);
+    account.moves = 0;
+    account.told_of = nullptr;
+  }
+  account.wanted += report.wanted();
+  if (account.wanted == 0 || account.buckets.empty()) return;
+  if (account.group.has_value()) account.weight = rules_.WeightOf(*account.group);
+  if (account.waits_at == nullptr) {
+    Bucket* blocker = BlockerOf(account, nullptr);
+    Wait(account, blocker != nullptr ? *blocker : *account.buckets.front());
+  } else if (report.returned() > 0) {
+    Wait(account, *account.waits_at);
+  }
+}
+
+Account& Lender::Open(Census& census, const internal::GateReport& report) {
+  Account& account = census.accounts[report.gate()];
+  account.census = &census;
+  account.gate = report.gate();
+  account.number = ++numbers_;
+  if (report.has_group()) account.group = report.group();
+  account.buckets = limits_.BucketsFor(report.kind(), account.group);
+  for (Bucket* bucket : account.buckets) {
+    ++bucket->accounts;
+    account.rates += bucket->limit.rate.exists() ? 1 : 0;
+    account.has_concurrency |= bucket->limit.spec.has_concurrency();
+    Plan(*bucket);
+  }
+  return account;
+}
+
+void Lender::Close(Account& account) {
+  StopWaiting(account);
+  AddHeld(account, -int64_t{account.held});
+  with_news_.erase(&account);
+  for (Bucket* bucket : account.buckets) {
+    --bucket->accounts;
+    Plan(*bucket);
+  }
+}
+
+void Lender::AddHeld(Account& account, int64_t permits) {
+  if (permits == 0 || !account.has_concurrency) return;
+  account.held += permits;
+  for (Bucket* bucket : account.buckets) {
+    if (!bucket->limit.spec.has_concurrency()) continue;
+    bucket->in_use += permits;
+    bucket->limit.in_use += permits;
+    if (account.held == 0) bucket->keepers.erase(&account);
+    if (permits > 0 && account.rates == 0) bucket->keepers.insert(&account);
+    Plan(*bucket);
+  }
+}
+
+}  // namespace gyre

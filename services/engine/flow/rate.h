@@ -1,0 +1,67 @@
+// When the permits of a rate fall due. It is the generic cell rate algorithm. Times are by the
+// coordinator's clock.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "absl/time/time.h"
+#include "gyre/v1/flow.pb.h"
+#include "services/protocol/times.h"
+
+namespace gyre {
+
+// A permit is void unless it is used this soon after it is due.
+inline constexpr absl::Duration kPermitLife = absl::Milliseconds(20);
+
+struct RateTerms {
+  RateTerms() = default;
+  // Permits are spaced a little wider than the rate, so that lateness cannot add up to an extra
+  // start in any span of a second or more.
+  explicit RateTerms(const v1::Limit& limit) : burst(std::max(limit.burst(), 1U)) {
+    if (limit.rate().starts() == 0) return;
+    interval =
+        std::max(ToDuration(limit.rate().period()) / limit.rate().starts(), absl::Nanoseconds(1));
+    interval += std::min(kPermitLife, interval * absl::FDivDuration(kPermitLife, absl::Seconds(1)));
+    refill = interval * burst;
+  }
+
+  bool exists() const { return interval != absl::ZeroDuration(); }
+
+  absl::Duration interval;
+  int64_t burst = 1;
+  absl::Duration refill;  // Of the whole burst.
+};
+
+class RateMeter {
+ public:
+  explicit RateMeter(absl::Duration full_at) : full_at_(full_at) {}
+
+  // When it will have its whole burst again.
+  absl::Duration full_at() const { return full_at_; }
+  absl::Duration Next(const RateTerms& terms) const {
+    return full_at_ - terms.refill + terms.interval;
+  }
+
+  // `due` is no earlier than Next.
+  void Take(const RateTerms& terms, absl::Duration due) {
+    full_at_ = std::max(full_at_, due) + terms.interval;
+    last_due_ = std::max(last_due_, due);
+  }
+
+  // Had they not been taken, whatever has built up since might have overflowed. That stays lost.
+  void Refund(const RateTerms& terms, int64_t permits, absl::Duration first_due,
+              absl::Duration now) {
+    full_at_ -= std::max(terms.interval * permits - (std::max(now, last_due_) - first_due),
+                         absl::ZeroDuration());
+  }
+
+  // For when the terms have changed, or the clock.
+  void FillBy(absl::Duration time) { full_at_ = std::min(full_at_, time); }
+
+ private:
+  absl::Duration full_at_;
+  absl::Duration last_due_ = -absl::InfiniteDuration();
+};
+
+}  // namespace gyre
