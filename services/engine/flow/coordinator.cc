@@ -117,8 +117,8 @@ void Coordinator::AddSnooze(const v1::Hold& snooze, const Asker& asker) {
 
 void Coordinator::Follow(uint64_t version, Asker asker) {
   if (!asker.replier->connected()) return;
-  // Ticks that were never committed can come again, so the address is mixed in with one.
-  const uint64_t id = context_.NextTick() << 8 ^ (asker.number * 0x9e3779b97f4a7c15 >> 8 | 1);
+  // Another coordinator may have used the same tick, but not for the same request.
+  const uint64_t id = context_.NextTick() ^ (asker.number << 56);
   sessions_[id].asker = std::move(asker);
   internal::Dispatch dispatch;
   dispatch.set_session(id);

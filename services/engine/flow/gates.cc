@@ -110,6 +110,8 @@ void Gates::Ask(Gate& gate, const GroupQueue& queue) {
 }
 
 void Gates::OnStarted(const GroupQueue& queue, size_t jobs) {
+  // Then its limit has just been removed.
+  if (counting_) return;
   Gate& gate = *queue.group->gate;
   DropPermits(gate, jobs);
   gate.running += jobs;

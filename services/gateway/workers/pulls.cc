@@ -21,7 +21,7 @@ struct Pull {
   bool isolated = false;
   // At its kernel, for a job. Otherwise its answer is due.
   bool waiting = false;
-  bool has_floor = false;
+  int floor = INT_MIN;
   bool recalled = false;
   bool overdue = false;
   const int64_t started_ns;
@@ -280,7 +280,7 @@ void Pulls::Start(Seat& seat, const std::shared_ptr<Source>& source, int slots, 
   // With a floor it could wait while the source had jobs, and the others had run out.
   const std::optional<int> floor = pull.isolated ? std::nullopt : FloorFor(*source, seat);
   pull.waiting = want == Want::kAny && !floor.has_value();
-  pull.has_floor = floor.has_value();
+  pull.floor = floor.value_or(INT_MIN);
   seat.pulls.push_back(&pull);
   seat.promised_slots += slots;
   source->pulling_isolated |= pull.isolated;
@@ -353,7 +353,9 @@ void Pulls::OnAnswer(uint64_t ticket, Reply& reply) {
   const bool is_news = source->jobs || supply.jobs() || source->share != 0 || supply.share() != 0 ||
                        source->isolated || supply.isolated() || pull->overdue;
   if (reply.head.has_supply() && is_news) offers_.SetSupply(*source, supply);
-  if (reply.leased.empty() && !pull->recalled && !pull->has_floor) {
+  // Its urgent jobs may just have gone to others.
+  const bool is_explained = supply.jobs() && supply.priority() < pull->floor;
+  if (reply.leased.empty() && !pull->recalled && !is_explained) {
     source->pause.Start(kPauseAfterFalseAlarm, [this, &kind = source->kind] { Wake(kind); });
   }
 }
