@@ -101,8 +101,10 @@ void Coordinator::OnRow(const internal::FlowRow& row) {
 
 void Coordinator::List(const v1::ListFlowRequest& request, const Asker& asker) {
   context_.committer.PassFence();
+  absl::StatusOr<v1::ListFlowResponse> page = settings_.List(request.page_token());
+  if (!page.ok()) return context_.Refuse(asker, page.status());
   internal::Reply reply;
-  *reply.mutable_flow() = settings_.List(request.page_token());
+  *reply.mutable_flow() = *std::move(page);
   if (!reply.flow().limits().empty()) lender_.limits().Publish();
   for (v1::LimitStatus& status : *reply.mutable_flow()->mutable_limits()) {
     lender_.limits().Describe(status);

@@ -131,11 +131,16 @@ void SettingsTable::AddSnooze(const v1::Hold& snooze) {
   std::ignore = Put(key, longer);
 }
 
-v1::ListFlowResponse SettingsTable::List(const std::string& page_token) {
+absl::StatusOr<v1::ListFlowResponse> SettingsTable::List(const std::string& page_token) {
   EndSnoozes();
   v1::ListFlowResponse page;
   std::string from;
-  absl::WebSafeBase64Unescape(page_token, &from);
+  const bool decoded = absl::WebSafeBase64Unescape(page_token, &from);
+  const FlowRowType first = TypeOfFlowKey(from);
+  if (!page_token.empty() &&
+      (!decoded || first < FlowRowType::kLimit || first > FlowRowType::kGroup)) {
+    return absl::InvalidArgumentError("the page token is not one of gyre's");
+  }
   size_t bytes = 0;
   for (auto row = rows_.lower_bound(from); row != rows_.end(); ++row) {
     const auto& [key, value] = *row;

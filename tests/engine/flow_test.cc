@@ -1,0 +1,267 @@
+// Flow control, where it meets the store, several kernels and large numbers.
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "kernel/sleep.h"
+#include "tests/engine/cluster.h"
+
+namespace gyre {
+namespace {
+
+using ::testing::HasSubstr;
+
+v1::JobSpec InGroup(const std::string& kind, const std::string& group) {
+  v1::JobSpec job = Spec(kind);
+  job.set_group(group);
+  return job;
+}
+
+v1::Limit LimitOn(const std::string& name, const std::vector<std::string>& kinds) {
+  v1::Limit limit;
+  limit.set_name(name);
+  limit.mutable_kinds()->Add(kinds.begin(), kinds.end());
+  return limit;
+}
+
+void SetRate(v1::Limit& limit, uint64_t starts, absl::Duration period) {
+  limit.mutable_rate()->set_starts(starts);
+  SetDuration(*limit.mutable_rate()->mutable_period(), period);
+}
+
+class FlowTest : public testing::Test {
+ protected:
+  FlowTest() { cluster_.settings.lease_grace = absl::Hours(1); }
+
+  // Each job counts as running for a millisecond.
+  void Serve(const std::vector<std::string>& kinds) {
+    for (const std::string& kind : kinds) {
+      cluster_.handlers.push_back({kind, [this](Job& job) { return Run(job); }});
+    }
+  }
+  Task<Result> Run(Job& job) {
+    const std::string kind(job.kind());
+    ++running_[kind];
+    most_ab_ = std::max(most_ab_, running_["a"] + running_["b"]);
+    most_bc_ = std::max(most_bc_, running_["b"] + running_["c"]);
+    co_await Sleep(absl::Milliseconds(1));
+    --running_[kind];
+    ++done_[kind];
+    co_return std::string(job.payload());
+  }
+
+  void Change(const internal::FlowChange& change) {
+    internal::Request request;
+    *request.mutable_change_flow() = change;
+    EXPECT_EQ(cluster_.Ask(request).report().message(), "");
+  }
+  void Set(const v1::Limit& limit) {
+    internal::FlowChange change;
+    *change.mutable_set_limit() = limit;
+    Change(change);
+  }
+  void Submit(const v1::JobSpec& job, size_t copies) {
+    Client client(cluster_.router());
+    client.Submit(job, copies);
+    cluster_.RunUntil([&] { return client.idle(); });
+  }
+  std::vector<Leased> Pull(const std::string& kind, uint32_t slots) {
+    Client client(cluster_.router());
+    internal::Request request;
+    request.mutable_pull()->set_kind(kind);
+    request.mutable_pull()->set_slots(slots);
+    request.mutable_pull()->set_ticket(1);
+    client.SendTo(cluster_.incarnations().front(), request);
+    cluster_.RunUntil([&] { return client.idle(); });
+    return client.leased;
+  }
+  v1::WhyResponse Why(const std::string& id) {
+    internal::Request request;
+    request.set_why(ParseJobId(id).value());
+    return cluster_.Ask(request).why();
+  }
+
+  std::map<std::string, int> running_;
+  std::map<std::string, int> done_;
+  int most_ab_ = 0;
+  int most_bc_ = 0;
+  Cluster cluster_;
+};
+
+TEST_F(FlowTest, ANewOwnerFindsEveryGroupOnDisk) {
+  // More than one lookup finds, some in runs and some alone, with names that are each other's
+  // start.
+  constexpr size_t kGroups = 2500;
+  cluster_.Start();
+  std::multiset<std::string> submitted;
+  {
+    Client client(cluster_.router());
+    for (size_t index = 0; index < kGroups; ++index) {
+      const std::string group = absl::StrCat(index % 3 == 0 ? "a/" : "é", index);
+      client.Submit(InGroup("mail", group), 1 + index % 2);
+      for (size_t copy = 0; copy <= index % 2; ++copy) submitted.insert(group);
+    }
+    cluster_.RunUntil([&] { return client.idle(); });
+  }
+  cluster_.Restart();
+  std::multiset<std::string> leased;
+  while (leased.size() < submitted.size()) {
+    for (const Leased& each : Pull("mail", 256)) leased.emplace(each.spec.group());
+  }
+  EXPECT_EQ(leased, submitted);
+}
+
+TEST_F(FlowTest, AnUrgentGroupOnDiskGoesBeforeALessUrgentJob) {
+  cluster_.Start();
+  cluster_.Submit(Spec("mail"));
+  v1::JobSpec urgent = InGroup("mail", "acme");
+  urgent.set_priority(5);
+  cluster_.Submit(urgent);
+  cluster_.Restart();
+  EXPECT_EQ(Pull("mail", 1).at(0).spec.group(), "acme");
+}
+
+TEST_F(FlowTest, AGroupCannotTakeAllOfTheSlotsThatComeFreeAtOnce) {
+  cluster_.Start();
+  Submit(InGroup("mail", "first"), 500);
+  Submit(InGroup("mail", "second"), 500);
+  std::map<std::string, int> slots;
+  for (const Leased& each : Pull("mail", 100)) ++slots[std::string(each.spec.group())];
+  EXPECT_EQ(slots, (std::map<std::string, int>{{"first", 50}, {"second", 50}}));
+}
+
+TEST_F(FlowTest, AJobDeepInABacklogOnDiskExpiresAndFreesItsKey) {
+  cluster_.settings.cache_bytes = 0;
+  cluster_.Start();
+  Submit(Spec("mail"), 2000);
+  v1::JobSpec job = Spec("mail", "k");
+  SetDuration(*job.mutable_expire_after(), absl::Hours(1));
+  const std::string expiring = cluster_.Submit(job).id();
+  const std::string behind = cluster_.Submit(Spec("mail", "k")).id();
+  job.clear_key();
+  Submit(job, 300);
+  cluster_.Restart();
+  EXPECT_EQ(cluster_.Get(behind).status(), v1::JOB_STATUS_BLOCKED);
+
+  cluster_.clock_offset = absl::Hours(1);
+  cluster_.RunUntil([&] { return cluster_.Sum("mail", &KindStats::failed) == 301; });
+  EXPECT_THAT(cluster_.Get(expiring).error(), HasSubstr("had not started within 1h"));
+  EXPECT_EQ(cluster_.Get(behind).status(), v1::JOB_STATUS_QUEUED);
+  EXPECT_EQ(cluster_.Sum("mail", &KindStats::queued), 2001);
+}
+
+TEST_F(FlowTest, ADebouncedJobOnDiskIsMergedIntoUntilItStarts) {
+  cluster_.settings.cache_bytes = 0;
+  cluster_.Start();
+  v1::JobSpec job = Spec("index", "k", "first");
+  job.mutable_debounce()->set_key("document");
+  SetDuration(*job.mutable_debounce()->mutable_window(), absl::Hours(1));
+  const std::string id = cluster_.Submit(job).id();
+  cluster_.clock_offset = absl::Hours(1);
+  cluster_.RunUntil([&] { return cluster_.Sum("index", &KindStats::queued) == 1; });
+  const std::string behind = cluster_.Submit(Spec("index", "k", "behind")).id();
+  cluster_.Restart();
+
+  job.set_payload("second");
+  EXPECT_EQ(cluster_.Submit(job).id(), id);
+  EXPECT_EQ(cluster_.Get(behind).status(), v1::JOB_STATUS_QUEUED);
+  cluster_.Cancel(behind);
+  cluster_.clock_offset = absl::Hours(2);
+  cluster_.Restart();
+  EXPECT_EQ(Pull("index", 1).at(0).spec.payload(), "second");
+  cluster_.Restart();
+  EXPECT_NE(cluster_.Submit(job).id(), id);
+}
+
+TEST_F(FlowTest, AKindUnderTwoBusyLimitsGetsItsTurns) {
+  Serve({"a", "b", "c"});
+  cluster_.Start();
+  cluster_.Start();
+  for (v1::Limit limit : {LimitOn("ab", {"a", "b"}), LimitOn("bc", {"b", "c"})}) {
+    limit.set_concurrency(1);
+    Set(limit);
+  }
+  // These two outlast the test.
+  Submit(Spec("a"), 100'000);
+  Submit(Spec("c"), 100'000);
+  Submit(Spec("b"), 4);
+  cluster_.RunUntil([&] { return done_["b"] == 4; });
+  EXPECT_EQ(most_ab_, 1);
+  EXPECT_EQ(most_bc_, 1);
+  EXPECT_LT(std::max(done_["a"], done_["c"]), 100'000);
+}
+
+TEST_F(FlowTest, WhatASlowRateHasUsedOutlivesItsCoordinator) {
+  Serve({"a"});
+  cluster_.Start();
+  v1::Limit limit = LimitOn("daily", {"a"});
+  limit.set_each_group(true);
+  SetRate(limit, 1, absl::Hours(24));
+  limit.set_burst(3);
+  Set(limit);
+  Submit(InGroup("a", "used"), 3);
+  cluster_.RunUntil([&] { return done_["a"] == 3; });
+
+  cluster_.Restart();
+  const std::string held = cluster_.Submit(InGroup("a", "used")).id();
+  cluster_.Wait(cluster_.Submit(InGroup("a", "other")).id());
+  cluster_.RunUntil([&] { return Why(held).has_until(); });
+  EXPECT_EQ(Why(held).limit(), "daily");
+  EXPECT_EQ(done_["a"], 4);
+
+  // To set it again, as each deployment might, gives nothing back; to loosen it does.
+  limit.add_kinds("b");
+  Set(limit);
+  cluster_.RunUntil([&] { return Why(held).has_until(); });
+  SetRate(limit, 100, absl::Seconds(1));
+  Set(limit);
+  EXPECT_EQ(cluster_.Wait(held).status(), v1::JOB_STATUS_SUCCEEDED);
+}
+
+TEST_F(FlowTest, AThousandLimitsAndTenThousandPausesReachAKernelThatJoins) {
+  Serve({"a"});
+  cluster_.Start();
+  const auto group = [](int index) { return absl::StrCat(index, std::string(100, '.')); };
+  for (int first = 0; first < 11'000; first += 1000) {
+    Client client(cluster_.router());
+    for (int index = first; index < first + 1000; ++index) {
+      internal::Request request;
+      if (first == 0) {
+        v1::Limit& limit = *request.mutable_change_flow()->mutable_set_limit() =
+            LimitOn(absl::StrCat("limit", index), {"a"});
+        limit.set_group(group(index));
+        SetRate(limit, 1, absl::Hours(1));
+      } else {
+        request.mutable_change_flow()->mutable_pause()->set_group(group(index));
+      }
+      client.Send(request);
+    }
+    cluster_.RunUntil([&] { return client.idle(); });
+    for (const auto& replies : client.replies) ASSERT_TRUE(replies.back().has_flow_changed());
+  }
+  cluster_.Start();
+  Submit(InGroup("a", group(10'999)), 10);
+  Submit(InGroup("a", group(999)), 10);
+  Submit(InGroup("a", "free"), 10);
+  cluster_.RunUntil([&] { return done_["a"] >= 11; });
+  EXPECT_EQ(cluster_.Sum("a", &KindStats::queued), 19);
+
+  int listed = 0;
+  internal::Request list;
+  list.mutable_list_flow();
+  do {
+    const v1::ListFlowResponse page = cluster_.Ask(list).flow();
+    listed += page.limits_size() + page.holds_size();
+    list.mutable_list_flow()->set_page_token(page.next_page_token());
+  } while (!list.list_flow().page_token().empty());
+  EXPECT_EQ(listed, 11'000);
+}
+
+}  // namespace
+}  // namespace gyre
