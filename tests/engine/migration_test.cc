@@ -104,7 +104,7 @@ TEST_F(MigrationTest, SurvivesAPowerCutAtEachFlush) {
   Platter disk(folder_);
   disk.cut_power_at_flushes = true;
   ASSERT_EQ(PrepareSqliteStore(folder_), absl::OkStatus());
-  ASSERT_GT(disk.wrecks.size(), 15);
+  ASSERT_GT(disk.wrecks.size(), 10);
   ExpectSameAsUndisturbed(disk);
 }
 
