@@ -31,7 +31,7 @@ class Refused(Error):
 
 
 class NotFound(Refused):
-    """There is no such job, or it has expired."""
+    """There is no such job or limit, or the finished job is no longer kept."""
 
 
 class Overloaded(Refused):

@@ -134,8 +134,10 @@ def check_spec(spec: JobSpec) -> None:
     if not isinstance(spec, JobSpec):
         raise TypeError(f"expected a gyre.JobSpec, not {type(spec).__name__}")
     # Protobuf would take a key of None as no key, and the job would silently lose its order.
-    for name in ("kind", "key", "idempotency_key", "group"):
-        check_text(getattr(spec, name), name)
+    check_text(spec.kind, "kind")
+    check_text(spec.key, "key")
+    check_text(spec.idempotency_key, "idempotency_key")
+    check_text(spec.group, "group")
 
 
 def spec_message(spec: JobSpec) -> Message:

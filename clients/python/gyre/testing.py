@@ -16,10 +16,12 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import TypeAlias
 
 import pytest
 
 from ._client import Client
+from ._errors import Refused
 from ._proto import pb
 from ._trials import Impatient, Killing
 from ._values import JobInfo, time_of, to_limit
@@ -31,6 +33,9 @@ _POLL_SECONDS = 0.01
 _START_SECONDS = 120.0
 # Or a job that finished early in a long advance would have expired before the test looked at it.
 _DEFAULTS = {"--kernels": "1", "--keep": "365d", "--keep-failed": "365d"}
+
+# The kinds and groups whose queued jobs are held back, each with the time when that ends, if any.
+_Held: TypeAlias = dict[tuple[str, str], datetime | None]
 
 
 class Server:
@@ -81,7 +86,7 @@ class Server:
         return self._move(timedelta())
 
     def advance(self, by: float | timedelta, timeout: float | timedelta | None = 60.0) -> None:
-        """Lets that much time pass. It stops at each timer on the way, and settles there."""
+        """Lets that much time pass. It settles at each timer, snooze and permit on the way."""
         left = timedelta(seconds=to_limit(by, "by"))
         due = self._settle(timeout)
         end = self.now() + left
@@ -107,26 +112,41 @@ class Server:
         while True:
             now = self.now()
             jobs = {job.id: job for job in self.client.list() if job.finished is None}
-            moving = next((job for job in jobs.values() if self._moves(job, now, jobs)), None)
+            held: _Held = {}
+            moving = next((job for job in jobs.values() if self._moves(job, now, jobs, held)), None)
             # A list is not of one instant, so it takes two that agree.
             if moving is None and jobs == before:
-                return min(filter(None, (job.next_attempt for job in jobs.values())), default=None)
+                times = [*held.values(), *(job.next_attempt for job in jobs.values())]
+                return min(filter(None, times), default=None)
             if time.monotonic() > deadline:
                 raise TimeoutError(f"the jobs have not settled: {moving or 'they keep changing'}")
             before = None if moving else jobs
             time.sleep(_POLL_SECONDS)
 
-    def _moves(self, job: JobInfo, now: datetime, unfinished: dict[str, JobInfo]) -> bool:
+    def _moves(
+        self, job: JobInfo, now: datetime, unfinished: dict[str, JobInfo], held: _Held
+    ) -> bool:
         if job.status == "running" or (job.next_attempt and job.next_attempt <= now):
             return True
         if job.status == "queued":
-            return not job.unserved or job.kind in self._served
+            served = not job.unserved or job.kind in self._served
+            return served and not self._is_held(job, now, held)
         # News may be on its way to or from another job.
         return job.status == "waiting" and any(
             entry.type == "signal" or (entry.type == "child" and entry.job not in unfinished)
             for entry in self.client.history(job)
             if entry.status == "pending"
         )
+
+    def _is_held(self, job: JobInfo, now: datetime, held: _Held) -> bool:
+        """Adds to `held`. A limit on concurrency does not count, since its jobs are running."""
+        if (job.kind, job.group) not in held:
+            with contextlib.suppress(Refused):  # The job has gone, or the server is an old one.
+                why = self.client.why(job)
+                timed = why.job.status == "queued" and why.until and why.until > now
+                if timed or why.reason == "paused":
+                    held[job.kind, job.group] = why.until
+        return (job.kind, job.group) in held
 
 
 @pytest.fixture
