@@ -13,7 +13,7 @@ from python_support import client_of, failure_of, result_of, start_python
 
 PACKAGE = Path("clients/python").absolute()
 ROOMS = Path("examples/rooms").absolute()
-WORKER, SUBMITTER, MANY, ORDER = re.findall(
+WORKER, SUBMITTER, MANY, FLOW, ORDER = re.findall(
     r"^```python\n(.*?)^```", Path("docs/python.md").read_text(), re.MULTILINE | re.DOTALL
 )
 
@@ -54,6 +54,11 @@ def test_the_manual_runs_as_written(shared_server):
     ]
     worker.signal(signal.SIGTERM)
     assert worker.finish().stderr == ""
+
+
+def test_the_manuals_flow_control(shared_server):
+    run = start_python(shared_server, "-c", "import gyre; client = gyre.Client()\n" + FLOW).finish()
+    assert run.text.split() == re.findall(r"# (.*)", FLOW)
 
 
 def test_the_manuals_async_handler(shared_server):

@@ -143,7 +143,7 @@ def test_each_change_works_or_stops_as_check_said_and_a_rollback_mends_it(site):
 
 def test_check_tells_code_that_fails_from_code_that_it_cannot_follow(site):
     race = "await job.first('go', 'stop')"
-    old = {"fails": OLD, "unknown": OLD, "choices": [race], "beyond": [A, WAIT]}
+    old = {"fails": OLD, "unknown": OLD, "choices": [race], "beyond": [A, WAIT], "dozes": OLD}
     jobs = waiting_jobs(site, old)
     site.lab.client.submit("plain")
     site.write(
@@ -152,6 +152,7 @@ def test_check_tells_code_that_fails_from_code_that_it_cannot_follow(site):
             "unknown": [f"len({step('x', 'added=True')})", *OLD],
             "choices": ["await job.first('go')"],
             "beyond": [A, WAIT, "note('beyond !')"],
+            "dozes": ["raise gyre.Snooze(1)"],
             "plain": ["note('plain !')"],
         }
     )
@@ -161,9 +162,10 @@ def test_check_tells_code_that_fails_from_code_that_it_cannot_follow(site):
         [jobs["fails"].id, "fails", "fails"],
         [jobs["unknown"].id, "unknown", "unknown"],
         [jobs["choices"].id, "choices", "mismatch"],
+        [jobs["dozes"].id, "dozes", "unknown"],
     ]
     assert "ValueError" in lines[0][3] and 'step "x"' in lines[1][3]
-    assert checked.stderr == "4 checked, 2 would break, 1 unknown\n"
+    assert checked.stderr == "5 checked, 2 would break, 2 unknown\n"
     assert (site.ran("beyond"), site.ran("plain")) == ("a", "")
 
 

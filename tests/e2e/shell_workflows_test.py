@@ -167,6 +167,30 @@ def test_a_passing_failure_is_not_shown_to_the_script(shop):
     assert shop.ran() == ["a", "b", "b", "c"]
 
 
+def test_a_snooze_is_not_shown_to_the_script_and_wins_over_a_retry_time(shop):
+    (shop / "a.status").write_text("1")
+    asking = 'echo 1h job >"$GYRE_SNOOZE_FILE"; echo 0 >"$GYRE_RETRY_AFTER_FILE"'
+    shop.start(f"{asking}; step a --max-attempts 1 || step undo")
+    job = shop.reach("retrying")
+    assert job["next_attempt"][:13] > job["created"][:13]
+    (shop / "a.status").unlink()
+    shop.server.run("retry", shop.id)
+    assert shop.end() == "a"
+    assert shop.ran() == ["a", "a"]
+
+
+def test_a_step_that_asks_badly_for_a_snooze_has_failed(shop):
+    (shop / "a.status").write_text("1")
+    shop.start('echo 1h all >"$GYRE_SNOOZE_FILE"; step a --max-attempts 1')
+    error = shop.end("failed")
+    assert "a says so" in error and "is not a scope" in error
+
+
+def test_a_permanent_error_that_is_let_through_wins_over_a_snooze(shop):
+    shop.start('echo 1h >"$GYRE_SNOOZE_FILE"; gyre receive never --timeout 1ms')
+    assert "never" in shop.end("failed")
+
+
 def test_a_killed_step_is_not_skipped(shop):
     shop.start("gyre step a -- sh -c 'kill -KILL $PPID'; step b", "--max-attempts", 1)
     assert "was killed" in shop.end("failed")

@@ -101,9 +101,10 @@ def test_payloads_and_keys_are_only_data(shop):
     assert not (shop.gyre.folder / "owned").exists()
 
 
-def test_a_key_with_a_nul_byte_fails_its_job_alone(shop):
+@pytest.mark.parametrize("field", ["key", "group"])
+def test_a_nul_byte_in_a_variable_fails_its_job_alone(shop, field):
     shop.shell("cat")
-    job = shop.run(key="a\0b", max_attempts=5)
+    job = shop.run(**{field: "a\0b"}, max_attempts=5)
     assert (job.status, job.attempt) == ("failed", 1) and "NUL" in job.error
     assert shop.run(bytes(MIB)).result == bytes(MIB)
 
@@ -115,6 +116,9 @@ def test_a_key_with_a_nul_byte_fails_its_job_alone(shop):
         ("echo oh >&2; kill -SEGV $$", "oh\nthe command ended with signal 11 (SIGSEGV)"),
         (r"printf 'bad \377 byte\n' >&2; exit 1", r"bad \xff byte"),
         ("echo soon >$GYRE_RETRY_AFTER_FILE; exit 1", 'GYRE_RETRY_AFTER_FILE: "soon"'),
+        ("echo 30 >$GYRE_SNOOZE_FILE; exit 1", 'GYRE_SNOOZE_FILE: "30" is not a duration'),
+        ("echo 1s kind x >$GYRE_SNOOZE_FILE; exit 1", 'GYRE_SNOOZE_FILE: "kind x" is not a scope'),
+        ("echo 1h >$GYRE_SNOOZE_FILE; echo never >&2; exit 65", "never"),
         ("yes", f"the result is over the limit of {MIB} bytes"),
         (f"head -c {MIB + 1} /dev/zero >$GYRE_STATE_FILE", "GYRE_STATE_FILE is over the limit"),
         ("rm $GYRE_STATE_FILE; mkfifo $GYRE_STATE_FILE", "not a regular file"),

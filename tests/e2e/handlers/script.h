@@ -2,11 +2,17 @@
 //
 // A payload is a list of steps, one a line: a verb, and perhaps an argument.
 //
-//   say TEXT, id, key, attempt, state, metadata NAME, zeros COUNT   add that to the result
+//   say TEXT, id, key, group, attempt, state, metadata NAME, zeros COUNT   add that to the result
 //   append TEXT, clear     change the state
 //   emit TEXT              adds an event
 //   send KEY STEPS         adds a follow-up, whose steps are separated by semicolons
 //   call KEY STEPS         the same as a call, whose answer is added to the result
+//   spawn KEY STEPS        the same as a child, except in a command
+//   with kind KIND, with group GROUP, with debounce SECONDS, with expiry SECONDS
+//                          go for the later follow-ups, calls and children
+//   step NAME STEPS        takes those steps inside a workflow's step, which has one try
+//   receive NAME           adds a signal's payload to the result
+//   snooze SECONDS SCOPE FILE   snoozes, unless the file exists
 //   fail-before N          fails the attempts before the Nth
 //   retry-after SECONDS    fails the first attempt
 //   permanent TEXT         fails the job
@@ -23,6 +29,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
+#include <map>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -52,12 +59,41 @@ inline gyre::Task<> AwaitFile(std::string path) {
   }
 }
 
+inline gyre::Result SnoozeUnlessExists(const std::string& argument) {
+  const std::vector<std::string> words = absl::StrSplit(argument, absl::MaxSplits(' ', 2));
+  if (access(words.at(2).c_str(), F_OK) == 0) return "";
+  const absl::Duration delay = absl::Seconds(std::stod(words[0]));
+  if (words[1] == "job") return gyre::Snooze(delay);
+  return gyre::Snooze(delay,
+                      words[1] == "group" ? gyre::SnoozeScope::kGroup : gyre::SnoozeScope::kKind);
+}
+
+// `other` borrows from `options`.
+inline void Apply(const std::map<std::string, std::string>& options, gyre::NewJob& other) {
+  for (const auto& [name, value] : options) {
+    if (name == "kind") other.kind = value;
+    if (name == "group") other.group = value;
+    if (name == "expiry") other.expire_after = absl::Seconds(std::stod(value));
+    if (name == "debounce") {
+      const absl::Duration window = absl::Seconds(std::stod(value));
+      other.debounce = {.key = "d", .window = window, .max_wait = 1.5 * window};
+    }
+  }
+}
+
+inline gyre::Task<gyre::Result> SpawnAndJoin(gyre::Job& job, gyre::NewJob other) {
+  const absl::StatusOr<gyre::ChildJob> child = co_await job.Spawn(other);
+  if (!child.ok()) co_return child.status();
+  co_return co_await job.Join(*child);
+}
+
 // The steps that do not wait. Gives what to add to the result.
 inline gyre::Result Step(gyre::Job& job, const std::string& verb, const std::string& argument,
                          std::string& state) {
   if (verb == "say") return argument;
   if (verb == "id") return job.id();
   if (verb == "key") return std::string(job.key());
+  if (verb == "group") return std::string(job.group());
   if (verb == "attempt") return std::to_string(job.attempt());
   if (verb == "state") return state;
   if (verb == "metadata") return std::string(job.metadata(argument).value_or("none"));
@@ -71,6 +107,7 @@ inline gyre::Result Step(gyre::Job& job, const std::string& verb, const std::str
   if (verb == "retry-after" && job.attempt() == 1) {
     return gyre::RetryAfter(absl::Seconds(std::stod(argument)), "not yet");
   }
+  if (verb == "snooze") return SnoozeUnlessExists(argument);
   if (verb == "permanent") return gyre::Permanent(argument);
   if (verb == "mark") std::ofstream(argument, std::ios::app) << job.attempt() << '\n';
   if (verb == "die") std::abort();
@@ -80,18 +117,24 @@ inline gyre::Result Step(gyre::Job& job, const std::string& verb, const std::str
   return "";
 }
 
-inline gyre::Task<gyre::Result> Handle(gyre::Job& job) {
+inline gyre::Task<gyre::Result> Run(gyre::Job& job, std::string text) {
+  std::map<std::string, std::string> options;
   std::string result;
   std::string state(job.state());
-  const std::vector<std::string> steps = absl::StrSplit(std::string(job.payload()), '\n');
+  const std::vector<std::string> steps = absl::StrSplit(text, '\n');
   for (const std::string& step : steps) {
     const auto [verb, argument] = FirstWordAndRest(step);
     const auto [key, its_steps] = FirstWordAndRest(argument);
     const std::string payload = absl::StrReplaceAll(its_steps, {{";", "\n"}});
-    const gyre::NewJob other = {.kind = job.kind(), .key = key, .payload = payload};
+    if (verb == "with") options[key] = its_steps;
+    gyre::NewJob other = {.kind = job.kind(), .key = key, .payload = payload};
+    Apply(options, other);
     gyre::Result said = Step(job, verb, argument, state);
     if (verb == "send") job.Send(other);
     if (verb == "call") said = co_await job.Call(other);
+    if (verb == "spawn") said = co_await SpawnAndJoin(job, other);
+    if (verb == "step") said = co_await job.Step(key, Run(job, payload), {.max_attempts = 1});
+    if (verb == "receive") said = co_await job.Receive(argument);
     if (verb == "await") co_await AwaitFile(argument);
     if (verb == "block") {
       const auto block = [path = argument] { BlockUntilExists(path); };
@@ -101,6 +144,10 @@ inline gyre::Task<gyre::Result> Handle(gyre::Job& job) {
     result += *said;
   }
   co_return result;
+}
+
+inline gyre::Task<gyre::Result> Handle(gyre::Job& job) {
+  return Run(job, std::string(job.payload()));
 }
 
 }  // namespace script

@@ -11,14 +11,26 @@ worker = gyre.Worker(concurrency=4, drain=1)
 @worker.handler("script")
 @worker.handler("patient")
 def handle(job):
-    result, state = b"", job.state
-    for step in job.payload.decode().split("\n"):
+    return run(job, job.payload.decode())
+
+
+def option(name, value):
+    """A JobSpec's argument, by its name."""
+    if name == "debounce":
+        return {name: gyre.Debounce("d", float(value), max_wait=1.5 * float(value))}
+    return {"expire_after": float(value)} if name == "expiry" else {name: value}
+
+
+def run(job, text):
+    result, state, options = b"", job.state, {"kind": job.kind}
+    for step in text.split("\n"):
         verb, _, argument = step.partition(" ")
         key, _, steps = argument.partition(" ")
+        payload = steps.replace(";", "\n")
         match verb:
             case "say":
                 result += argument.encode()
-            case "id" | "key" | "attempt":
+            case "id" | "key" | "group" | "attempt":
                 result += str(getattr(job, verb)).encode()
             case "state":
                 result += state
@@ -33,9 +45,21 @@ def handle(job):
             case "emit":
                 job.emit(argument)
             case "send":
-                job.send(job.kind, steps.replace(";", "\n"), key=key)
+                job.send(payload=payload, key=key, **options)
             case "call":
-                result += job.call(job.kind, steps.replace(";", "\n"), key=key)
+                result += job.call(payload=payload, key=key, **options)
+            case "spawn":
+                result += job.spawn(payload=payload, key=key, **options).result()
+            case "with":
+                options |= option(key, steps)
+            case "step":
+                result += job.step(key, run, job, payload, max_attempts=1)
+            case "receive":
+                result += job.receive(argument)
+            case "snooze":
+                seconds, scope, path = argument.split(" ", 2)
+                if not os.path.exists(path):
+                    raise gyre.Snooze(float(seconds), scope=scope)
             case "fail-before" if job.attempt < int(argument):
                 raise RuntimeError(f"attempt {job.attempt} is too early")
             case "retry-after" if job.attempt == 1:

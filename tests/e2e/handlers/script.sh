@@ -7,6 +7,26 @@ fail() {
   exit "$1"
 }
 
+kind=$1
+# What `with` has given, for a job's line and for `gyre submit`.
+fields=
+flags=(--group "$GYRE_GROUP")
+
+with() {
+  case $1 in
+    kind) kind=$2 ;;
+    group)
+      fields+=",\"group\":\"$2\""
+      flags[1]=$2
+      ;;
+    debounce) fields+=",\"debounce\":\"d\",\"window\":\"$2s\",\"max_wait\":\"$(($2 * 3 / 2))s\"" ;;
+    expiry)
+      fields+=",\"expire_after\":\"$2s\""
+      flags+=(--expire-after "$2s")
+      ;;
+  esac
+}
+
 calls=0
 while read -r verb argument || [[ -n $verb ]]; do
   key=${argument%% *}
@@ -15,6 +35,7 @@ while read -r verb argument || [[ -n $verb ]]; do
     say) printf %s "$argument" ;;
     id) printf %s "$GYRE_JOB_ID" ;;
     key) printf %s "$GYRE_KEY" ;;
+    group) printf %s "$GYRE_GROUP" ;;
     attempt) printf %s "$GYRE_ATTEMPT" ;;
     state) cat "$GYRE_STATE_FILE" ;;
     metadata)
@@ -26,12 +47,22 @@ while read -r verb argument || [[ -n $verb ]]; do
     clear) : >"$GYRE_STATE_FILE" ;;
     emit) echo "$argument" >>"$GYRE_EVENTS_FILE" ;;
     send)
-      printf '{"kind":"%s","key":"%s","payload":"%s"}\n' "$1" "$key" "${steps//;/\\n}" \
+      printf '{"kind":"%s","key":"%s","payload":"%s"%s}\n' "$kind" "$key" "${steps//;/\\n}" "$fields" \
         >>"$GYRE_FOLLOW_UPS_FILE"
       ;;
     call)
-      "$SCRIPT_GYRE" submit "$1" "${steps//;/$'\n'}" --key "$key" --wait \
+      "$SCRIPT_GYRE" submit "$kind" "${steps//;/$'\n'}" --key "$key" "${flags[@]}" --wait \
         --idempotency-key "$GYRE_JOB_ID-$((calls++))" </dev/null || exit $(($? == 1 ? 65 : 1))
+      ;;
+    with) with "$key" "$steps" ;;
+    step) "$SCRIPT_GYRE" step "$key" --max-attempts 1 -- "$0" "$1" <<<"${steps//;/$'\n'}" ;;
+    receive) "$SCRIPT_GYRE" receive "$argument" </dev/null ;;
+    snooze)
+      read -r seconds scope path <<<"$argument"
+      if [[ ! -e $path ]]; then
+        echo "${seconds}s ${scope#job}" >"$GYRE_SNOOZE_FILE"
+        exit 1
+      fi
       ;;
     fail-before) ((GYRE_ATTEMPT >= argument)) || fail 1 "attempt $GYRE_ATTEMPT is too early" ;;
     retry-after)
