@@ -14,9 +14,10 @@ using Program = std::vector<std::string>;
 
 constexpr char kWorkFooter[] =
     R"(After the flags comes -- COMMAND [ARGS...]. It is run once for each job, with no shell. It gets
-the payload on stdin, and GYRE_JOB_ID, GYRE_KEY, GYRE_ATTEMPT, GYRE_METADATA and
+the payload on stdin, and GYRE_JOB_ID, GYRE_KEY, GYRE_GROUP, GYRE_ATTEMPT, GYRE_METADATA and
 GYRE_STATE_FILE in its environment. Its stdout is the result. Exit status 0 succeeds, 65
-fails for good and any other is retried; the end of its stderr is the error.
+fails for good and any other is retried; the end of its stderr is the error. To snooze instead of
+failing, which costs no attempt, first write "30s", "30s group" or "30s kind" to GYRE_SNOOZE_FILE.
 
 Example:
   gyre work shout --concurrency 4 -- tr a-z A-Z)";
@@ -25,7 +26,8 @@ constexpr char kStepFooter[] =
     R"(After the flags comes -- COMMAND [ARGS...]. Its stdout is recorded and printed; in a later attempt
 it is printed without running the command. GYRE_STEP_ID is the same in every try. If the command
 exits with 65, or uses up --max-attempts, the step has failed for good. After any other failure
-the script is ended, and its next attempt tries the step again.
+the script is ended, and its next attempt tries the step again. A failure after writing to
+GYRE_SNOOZE_FILE is a snooze, and costs the step no try.
 
 Exit status: 0 done; 65 the step has failed for good; 113 the job is being cancelled.
 
