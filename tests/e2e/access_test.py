@@ -14,6 +14,10 @@ from secured import new_authority, new_token, openssl, token_file
 
 HEALTH = {"/grpc.health.v1.Health/Check", "/grpc.health.v1.Health/Watch"}
 FOR_ADMINS = {f"/gyre.v1.Admin/{name}" for name in ("Scale", "Reload", "Backup", "AdvanceClock")}
+FOR_ADMINS |= {
+    f"/gyre.v1.Flow/{name}"
+    for name in ("SetLimit", "RemoveLimit", "SetGroup", "SetKind", "Pause", "Resume")
+}
 OPEN_ROUTES = re.compile(r"/(|metrics|healthz|readyz|openapi\.json|dashboard/\w+\.(js|css|svg))")
 SCALE = "/gyre.v1.Admin/Scale"
 # An empty request is not valid for every method, but only one that was let in can be told so.
@@ -110,6 +114,7 @@ def test_only_an_admin_may_do_everything(fortress, methods):
     denied = dict.fromkeys(FOR_ADMINS, "PERMISSION_DENIED")
     assert refusals(fortress.client, fortress.server, methods) == denied
     assert fortress.client.call(fortress.server, "/gyre.v1.Admin/Added") == "PERMISSION_DENIED"
+    assert fortress.client.call(fortress.server, "/gyre.v1.Flow/Added") == "PERMISSION_DENIED"
     assert refusals(fortress.admin, fortress.server, methods) == {}
 
 

@@ -28,7 +28,7 @@ def test_every_route_is_described_and_every_description_is_true(gyre):
     api = Api(server)
     everything = {"kind": "nobody", "key": "k", "payload": {"a": 1}, "idempotency_key": "i"}
     everything |= {"delay": "1h", "priority": 3, "max_attempts": "unlimited", "timeout": "1s"}
-    everything |= {"metadata": {"trace": "t"}}
+    everything |= {"metadata": {"trace": "t"}, "group": "g"}
     api.validate(everything, {"$ref": "#/components/schemas/JobSpec"})
     job = api.submit(202, **everything)
     path = f"/v1/jobs/{job['id']}"
@@ -41,7 +41,8 @@ def test_every_route_is_described_and_every_description_is_true(gyre):
     assert len(api.get("/v1/jobs")["jobs"]) == 2
     assert api.get(actor("counter", "k"))["state"] == ""
     assert next(api.watch(actor("counter", "k") + "/events"))[0] == "state"
-    server.run("schedule", "add", "yearly", "@yearly", "echo", "hi", "--key", "k")
+    skipping = ("--overlap", "skip", "--group", "g", "--expire-after", "1h")
+    server.run("schedule", "add", "yearly", "@yearly", "echo", "hi", "--key", "k", *skipping)
     assert api.get("/v1/schedules")["schedules"][0]["payload"] == "hi"
     api.submit(200, kind="spin", key="slow", payload="500ms", wait="5m")
     wait_until(lambda: "slow" in [stall["key"] for stall in api.get("/v1/stalls")["stalls"]])
@@ -52,12 +53,21 @@ def test_every_route_is_described_and_every_description_is_true(gyre):
     assert len(api.get(f"{workflow}/history")["entries"]) == 2
     assert len(api.get(f"{workflow}/tree")["jobs"]) == 1
     assert api.call("POST", f"{workflow}/rewind", to="reserve")["status"] == "queued"
+    assert api.get(f"{workflow}/why")["reason"] == "no_worker"
+    api.call("PUT", "/v1/limits/few", '{"kinds":["order"],"concurrency":1}')
+    api.call("PUT", "/v1/groups/acme", '{"weight":2}')
+    api.call("PUT", "/v1/kinds/order", '{"timeout":"1s"}')
+    api.call("PATCH", "/v1/kinds/order", '{"backoff":"1s"}')
+    api.call("POST", "/v1/pause", "{}")
+    assert all(api.get("/v1/flow").values())
+    api.call("POST", "/v1/resume", "{}")
+    api.call("DELETE", "/v1/limits/few")
 
     paths = api.description["paths"]
     assert api.used == {each["operationId"] for path in paths.values() for each in path.values()}
     assert set(re.findall(r'/v1/[^,"]*', server.get("/absent")[1])) == set(paths)
     for path, methods in paths.items():
-        allowed = api.open("DELETE", path).headers["Allow"].lower().split(", ")
+        allowed = api.open("OPTIONS", path).headers["Allow"].lower().split(", ")
         assert set(allowed) - {"head"} == set(methods)
 
 

@@ -17,6 +17,7 @@ def grpcurl(server, *args, request=None):
 def test_services_are_listed(shared_server):
     listed = set(grpcurl(shared_server, "list").decode().split())
     assert {"gyre.v1.Jobs", "gyre.v1.Actors", "gyre.v1.Admin", "grpc.health.v1.Health"} <= listed
+    assert b"rpc SetLimit" in grpcurl(shared_server, "describe", "gyre.v1.Flow")
     assert b"rpc SubmitStream" in grpcurl(shared_server, "describe")
     assert not [name for name in listed if "internal" in name]
 
