@@ -50,6 +50,7 @@ Picker::Pick Picker::Next(Kind& kind, const Want& want) {
         !turns.ready()[1].empty() && want.allowed(urgency + kWorkflowOffset)};
     while (GroupQueue* queue =
                turns.First(allowed, turns.ready_count() > 1 ? context_.NowNs() : 0)) {
+      if (urgency == kIsolatedPriority) queue = &FirstToFit(*queue, want);
       if (const std::optional<Pick> pick = From(*queue, want)) {
         if (pick->job != nullptr || pick->loading || pick->keep) return *pick;
         allowed[queue->workflows] = false;
@@ -60,6 +61,15 @@ Picker::Pick Picker::Next(Kind& kind, const Want& want) {
     }
   }
   return {};
+}
+
+// A kernel is cleared for one job, whose queue goes to the back if it then waits for a permit.
+GroupQueue& Picker::FirstToFit(GroupQueue& first, const Want& want) {
+  for (const auto& [key, queue] : *first.order) {
+    const LiveJob* job = jobs_.loader().FirstQueued(*queue);
+    if (job != nullptr && want.fits(*job)) return *queue;
+  }
+  return first;
 }
 
 std::optional<Picker::Pick> Picker::From(GroupQueue& queue, const Want& want) {

@@ -53,6 +53,8 @@ class Picker {
   }
 
  private:
+  // Of the queues of isolated jobs from `first` on. It is `first` if none fits.
+  GroupQueue& FirstToFit(GroupQueue& first, const Want& want);
   // Empty if it has dealt with the queue's first job, or with the queue, and the next is to be
   // tried.
   std::optional<Pick> From(GroupQueue& queue, const Want& want);
