@@ -132,6 +132,7 @@ def test_each_list_is_whole_over_several_pages(server):
         ("PATCH /v1/kinds/a", '{"timeout":null}', "must be a string"),
         ("PATCH /v1/kinds/a", '{"max_crashes":0}', "from 1 to 100"),
         ("PATCH /v1/kinds/gyre.a", "{}", "reserved"),
+        ("GET /v1/flow?page_token=x", None, "token"),
         # None of these may be taken for a pause of everything.
         ("POST /v1/pause", None, "{} for all jobs"),
         ("POST /v1/pause?kind=a", "{}", 'no parameter "kind"'),
