@@ -74,10 +74,11 @@ struct HeadLookup {
 };
 
 // Some of the queues whose names are `prefix`, which ends in a slash, and then a group from `from`
-// on. Their jobs may be of any partitions.
+// on. A long one may prove to have no job in these partitions.
 struct GroupsLookup {
   std::string prefix;
   std::string from;
+  PartitionSet partitions;
 };
 
 using Lookup = std::variant<NoLookup, JobLookup, ActorLookup, QueueLookup, ListLookup,
@@ -116,8 +117,10 @@ struct Found {
   // Whether there may be rows after those.
   bool more_history = false;
   JobId head = 0;  // 0 if there is none.
-  // In order, each with the order of its queue's first sort key. Empty after the last.
-  std::vector<std::pair<std::string, uint64_t>> groups;
+  // In order, each with a sort key that none of its jobs stands before.
+  std::vector<std::pair<std::string, SortKey>> groups;
+  // The group to go on from, unless there are no more.
+  std::optional<std::string> next_group;
 };
 
 }  // namespace gyre

@@ -197,6 +197,41 @@ TEST_F(FlowTest, AKindUnderTwoBusyLimitsGetsItsTurns) {
   EXPECT_LT(std::max(done_["a"], done_["c"]), 100'000);
 }
 
+TEST_F(FlowTest, AGroupWithAConcurrencyOfItsOwnGetsItsShareOfARate) {
+  std::map<std::string, int> started;
+  cluster_.handlers.push_back({"a", [&started](Job& job) -> Task<Result> {
+                                 ++started[std::string(job.group())];
+                                 if (job.group() == "slow") co_await Sleep(absl::Hours(1));
+                                 co_return "";
+                               }});
+  cluster_.Start();
+  v1::Limit all = LimitOn("all", {"a"});
+  SetRate(all, 200, absl::Seconds(1));
+  Set(all);
+  v1::Limit own = LimitOn("own", {"a"});
+  own.set_group("slow");
+  own.set_concurrency(10);
+  Set(own);
+  Submit(InGroup("a", "quick"), 100'000);
+  Submit(InGroup("a", "slow"), 20);
+  cluster_.RunUntil([&] { return started["slow"] == 10; });
+  const int before = started["quick"];
+  cluster_.RunUntil([&] { return started["quick"] > before + 20; });
+  EXPECT_EQ(started["slow"], 10);
+}
+
+TEST_F(FlowTest, NewGroupsWithoutEndDoNotShutOutAnOldOne) {
+  cluster_.Start();
+  Submit(InGroup("mail", "old"), 10);
+  EXPECT_EQ(Pull("mail", 1).at(0).spec.group(), "old");
+  int waited = 0;
+  for (; waited < 100; ++waited) {
+    cluster_.Submit(InGroup("mail", absl::StrCat("new", waited)));
+    if (Pull("mail", 1).at(0).spec.group() == "old") break;
+  }
+  EXPECT_EQ(waited, 31);
+}
+
 TEST_F(FlowTest, WhatASlowRateHasUsedOutlivesItsCoordinator) {
   Serve({"a"});
   cluster_.Start();

@@ -29,7 +29,8 @@ void PrefetchBehindFirst(const JobQueue& queue) {
 
 // Whether the slots are all needed for gates that wait for an answer.
 bool MustKeep(const Kind& kind, const Picker::Want& want) {
-  return kind.starved_gates_asking + std::min(kind.new_gates_asking, 1U) >= want.kept + want.slots;
+  return kind.limited &&
+         kind.starved_gates_asking + std::min(kind.new_gates_asking, 1U) >= want.kept + want.slots;
 }
 
 }  // namespace
@@ -60,7 +61,8 @@ Picker::Pick Picker::Next(Kind& kind, const Want& want) {
       }
     }
   }
-  return {};
+  // Even a pull that does not wait, such as that of a worker which was emptied for an isolated job.
+  return {.keep = MustKeep(kind, want)};
 }
 
 // A kernel is cleared for one job, whose queue goes to the back if it then waits for a permit.

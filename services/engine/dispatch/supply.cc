@@ -21,7 +21,8 @@ Supply::Supply(Kind& kind, bool workflows, int64_t now_ns) {
       news_.jobs = true;
       news_.priority = urgency;
       news_.grouped = turns.groups().size() > 1;
-      news_.has_newcomer = !first->group->had_turn;
+      // One that was found on disk may prove to have no job in this kernel's partitions.
+      news_.has_newcomer = !first->group->had_turn && !first->jobs.empty();
       service_ = turns.ChargeAt(*first->group, now_ns);
     }
   }

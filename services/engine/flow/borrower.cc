@@ -82,6 +82,8 @@ void Borrower::TakeRules(const internal::Dispatch& dispatch) {
   for (const internal::FlowRow& row : dispatch.rules()) arriving_rules_[row.key()] = row.value();
   if (dispatch.more_rules()) return;
   jobs_.rules().Replace(dispatch.version(), std::exchange(arriving_rules_, {}));
+  // A census that was taken while they were arriving counts for nothing.
+  gates_.Recount();
 }
 
 void Borrower::Report() {

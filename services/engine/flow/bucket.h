@@ -21,7 +21,8 @@ struct Account;
 struct Census;
 struct LiveLimit;
 
-// The account with the fewest permits for its weight goes first, and then the one that came first.
+// Under a concurrency, the account with the fewest permits for its weight goes first. Under a rate
+// alone, each gets turns in proportion to its weight. Of equals, the one that came first does.
 using WaitKey = std::pair<double, uint64_t>;
 
 // Orders accounts in a way that a simulation can repeat.
@@ -41,6 +42,7 @@ struct Bucket {
   uint64_t in_use = 0;
   uint32_t accounts = 0;
   absl::btree_map<WaitKey, Account*> waiters;
+  double served = 0;  // The place of the last of them that had its turn.
   // The accounts that use its permits again until they are recalled.
   absl::btree_set<Account*, ByNumber> keepers;
   // An account that keeps missing the moments when this and another bucket both have room.
@@ -54,6 +56,8 @@ struct Bucket {
 struct LiveLimit {
   v1::Limit spec;
   RateTerms rate;
+  // A census counts what is running under it if it is of this generation, or a later one.
+  uint64_t generation = 1;
   // Where the meters of new buckets start.
   absl::Duration first_full_at = -absl::InfiniteDuration();
   absl::node_hash_map<std::string, Bucket> buckets;

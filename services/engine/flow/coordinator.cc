@@ -79,6 +79,12 @@ void Coordinator::AnswerConfirmed() {
       each.changed.add_warnings(absl::StrCat("no job or worker of the kind ", kind,
                                              " has been seen; is the name right?"));
     }
+    if (!each.confirmed.all()) {
+      each.changed.add_warnings(
+          "the change is stored, but a kernel that is blocked or out of reach has not confirmed "
+          "it, "
+          "and goes on as before until it hears of it; see `gyre status`");
+    }
     internal::Reply reply;
     *reply.mutable_flow_changed() = std::move(each.changed);
     context_.Tell(each.asker, std::move(reply));

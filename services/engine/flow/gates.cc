@@ -68,6 +68,7 @@ Gate* Gates::Of(Group& group) {
     group.gate = by_name_[{&kind, std::move(name)}] = &gate;
   }
   ++group.gate->groups;
+  group.has_concurrency = group.gate->has_concurrency;
   return group.gate;
 }
 
@@ -203,7 +204,7 @@ void Gates::Unpark(Gate& gate, size_t queues) {
   if (!gate.has_parked()) return;
   for (TurnOrder& parked : gate.parked) {
     for (size_t left = queues; left > 0 && !parked.empty(); --left) {
-      GroupQueue& queue = *parked.begin()->second;
+      GroupQueue& queue = parked.begin()->second->group->turns->FirstIn(parked);
       queue.group->turns->Enter(queue, context_.NowNs());
     }
   }
@@ -330,6 +331,7 @@ void Gates::Count() {
     jobs_.ready().Wake(kind);
     for_each_group(kind, [this](Group& group) {
       group.gate = nullptr;
+      group.has_concurrency = false;
       Gate* gate = group.running > 0 ? Of(group) : nullptr;
       if (gate == nullptr) return;
       gate->running += group.running;

@@ -22,28 +22,38 @@ Lender::Lender(Context& context, const FlowRows& rows, const Rules& rules,
       publisher_(context.loop) {
   timer_.Unref();
   publisher_.Unref();
-  ForgetUsers();
+  limits_.ForEachBucket([this](Bucket& bucket) { Plan(bucket); });
+  StartPublishing();
 }
 
 void Lender::SetLimit(const std::string& name, const v1::Limit* spec) {
-  for (Census& census : censuses_) {
-    for (auto& [gate, account] : census.accounts) Close(account);
-  }
+  while (!by_session_.empty()) EndSession(by_session_.begin()->first);
+  if (LiveLimit* old = limits_.Find(name)) ForgetUsers(*old);
   limits_.Set(name, spec);
-  ForgetUsers();
+  ++generation_;
+  if (LiveLimit* limit = limits_.Find(name)) {
+    limit->generation = generation_;
+    for (auto& [group, bucket] : limit->buckets) Plan(bucket);
+  }
+  StartPublishing();
 }
 
-void Lender::ForgetUsers() {
-  censuses_.clear();
-  by_session_.clear();
-  covers_.fill({});
-  covered_ = 0;
-  agenda_.clear();
-  full_.clear();
-  limits_.ForEachBucket([this](Bucket& bucket) {
-    bucket.agenda_time.reset();
-    Plan(bucket);
-  });
+void Lender::ForgetUsers(LiveLimit& limit) {
+  for (Census& census : censuses_) {
+    for (auto& [gate, account] : census.accounts) {
+      std::erase_if(account.buckets, [&](const Bucket* each) { return &each->limit == &limit; });
+    }
+  }
+  limit.in_use = 0;
+  for (auto& [group, bucket] : limit.buckets) {
+    bucket.in_use = bucket.accounts = 0;
+    full_.erase(bucket.number);
+    if (const auto time = std::exchange(bucket.agenda_time, {}))
+      agenda_.erase({*time, bucket.number});
+  }
+}
+
+void Lender::StartPublishing() {
   limits_.Publish();
   if (limits_.empty()) return publisher_.Stop();
   publisher_.StartInterval(kPublishEvery, [this] { limits_.Publish(); });
@@ -68,21 +78,21 @@ void Lender::BeginCensus(const internal::Exchange& exchange) {
   Census& census = censuses_.emplace_back();
   census.session = exchange.session();
   by_session_[census.session] = &census;
-  const bool was_covered = covered_ == kPartitionCount;
   for (const Partition partition : exchange.partitions()) {
     Cover& cover = covers_[partition % kPartitionCount];
     // It may have been on its way since before another kernel took the partition.
     if (cover.tick >= exchange.tick()) continue;
     ++census.partitions;
-    if (Census* earlier = std::exchange(cover, {exchange.tick(), &census}).census) {
+    if (Census* earlier = std::exchange(cover, {exchange.tick(), generation_, &census}).census) {
       --earlier->partitions;
       EraseIfSuperseded(*earlier);
-    } else {
-      ++covered_;
     }
   }
-  if (was_covered || covered_ < kPartitionCount) return;
-  limits_.ForEachBucket([this](Bucket& bucket) { Plan(bucket); });
+  const uint64_t covered = std::ranges::min(covers_, {}, &Cover::generation).generation;
+  if (std::exchange(covered_generation_, covered) == covered) return;
+  limits_.ForEachBucket([this](Bucket& bucket) {
+    if (!bucket.waiters.empty()) Plan(bucket);
+  });
 }
 
 void Lender::EndSession(uint64_t session) {

@@ -25,7 +25,8 @@ class Lender {
   Lender(Context& context, const FlowRows& rows, const Rules& rules,
          absl::AnyInvocable<void(Dispatches)> send);
 
-  // With null, it removes the limit. Every kernel must then take a census.
+  // With null, it removes the limit. Every kernel must then take a census. Until it has, what
+  // it held goes on counting toward the other limits.
   void SetLimit(const std::string& name, const v1::Limit* spec);
   // `current` is whether its kernel had all of the limits.
   void Take(const internal::Exchange& exchange, bool current);
@@ -38,11 +39,12 @@ class Lender {
  private:
   struct Cover {
     uint64_t tick = 0;
+    uint64_t generation = 0;
     Census* census = nullptr;
   };
 
-  // No account is open.
-  void ForgetUsers();
+  void ForgetUsers(LiveLimit& limit);
+  void StartPublishing();
   void BeginCensus(const internal::Exchange& exchange);
   void EraseIfSuperseded(Census& census);
   void Take(Census& census, const internal::GateReport& report);
@@ -50,6 +52,8 @@ class Lender {
   void Close(Account& account);
   void AddHeld(Account& account, int64_t permits);
 
+  // Until all partitions have been in a census since it was set, nobody knows what is running.
+  bool IsCounted(const LiveLimit& limit) const { return limit.generation <= covered_generation_; }
   bool IsFull(const Bucket& bucket, const Account& account) const;
   // The bucket that would keep the account longest; null if it may have a permit now.
   Bucket* BlockerOf(const Account& account, const Bucket* at) const;
@@ -62,6 +66,7 @@ class Lender {
 
   void Serve();
   void ServeFirst(Bucket& bucket);
+  bool MayReserve(const Bucket& bucket, const Bucket& blocker, const Account& account) const;
   void Grant(Account& account, const Bucket& at);
   void Recall(Bucket& bucket);
   internal::GateNews& NewsFor(Account& account);
@@ -77,8 +82,8 @@ class Lender {
   std::list<Census> censuses_;
   std::map<uint64_t, Census*> by_session_;
   std::array<Cover, kPartitionCount> covers_;
-  // Until all partitions have been in a census, nobody knows what is running.
-  size_t covered_ = 0;
+  uint64_t generation_ = 1;          // It grows with each change of a limit.
+  uint64_t covered_generation_ = 0;  // The least of the covers'.
   uint64_t numbers_ = 0;
   absl::Duration lead_;  // The longest of the kernels'.
   // When each bucket has room for its first waiter, or can be forgotten.

@@ -17,7 +17,7 @@ constexpr size_t kTurnsAtOnce = 8192;
 
 // After this many moves an account takes any room that it finds, and after one more it keeps some.
 constexpr uint32_t kMovesToJumpLines = 2;
-// A rate is kept for an account only while that waits for another which is this near.
+// A concurrency is kept for an account that waits for a rate only if that is this near.
 constexpr absl::Duration kMaxReservation = absl::Seconds(1);
 
 absl::Duration NextOf(const Bucket& bucket) {
@@ -37,7 +37,7 @@ bool Lender::IsFull(const Bucket& bucket, const Account& account) const {
   const bool reserved = bucket.reserved_for != nullptr && bucket.reserved_for != &account;
   if (reserved && bucket.limit.rate.exists()) return true;
   if (!bucket.limit.spec.has_concurrency()) return false;
-  return covered_ < kPartitionCount ||
+  return !IsCounted(bucket.limit) ||
          bucket.in_use + (reserved ? 1 : 0) >= bucket.limit.spec.concurrency();
 }
 
@@ -60,8 +60,10 @@ Bucket* Lender::BlockerOf(const Account& account, const Bucket* at) const {
 void Lender::Wait(Account& account, Bucket& bucket, bool first) {
   LeaveLine(account);
   account.waits_at = &bucket;
-  account.wait_key = {first ? -1.0 : static_cast<double>(account.held) / account.weight,
-                      ++numbers_};
+  const double place = bucket.limit.spec.has_concurrency()
+                           ? static_cast<double>(account.held) / account.weight
+                           : bucket.served + 1.0 / account.weight;
+  account.wait_key = {first ? -1.0 : place, ++numbers_};
   bucket.waiters.emplace(account.wait_key, &account);
   ++bucket.limit.waiters;
   Plan(bucket);
@@ -129,6 +131,7 @@ void Lender::Serve() {
 
 void Lender::ServeFirst(Bucket& bucket) {
   Account& account = *bucket.waiters.begin()->second;
+  bucket.served = std::max(bucket.served, account.wait_key.first);
   LeaveLine(account);
   Bucket* blocker = BlockerOf(account, &bucket);
   if (blocker == nullptr) {
@@ -138,17 +141,29 @@ void Lender::ServeFirst(Bucket& bucket) {
     return Wait(account, blocker != nullptr ? *blocker : bucket);
   }
   Unreserve(account);
-  // Nobody keeps room while it waits where room is kept, so no two wait for each other.
-  const bool is_near = !IsFull(*blocker, account) && NextOf(*blocker) < Horizon() + kMaxReservation;
-  const bool reserves = ++account.moves > kMovesToJumpLines && bucket.reserved_for == nullptr &&
-                        blocker->reserved_for == nullptr &&
-                        (is_near || (!bucket.limit.rate.exists() && IsFull(*blocker, account)));
+  const bool reserves =
+      ++account.moves > kMovesToJumpLines && MayReserve(bucket, *blocker, account);
   if (reserves) {
     account.reserved = &bucket;
     bucket.reserved_for = &account;
     Plan(bucket);
   }
   Wait(account, *blocker, /*first=*/reserves);
+}
+
+bool Lender::MayReserve(const Bucket& bucket, const Bucket& blocker, const Account& account) const {
+  // Nobody keeps room while it waits where room is kept, so no two wait for each other.
+  if (bucket.reserved_for != nullptr || blocker.reserved_for != nullptr) return false;
+  // A group that its own limit holds must not hold up the others.
+  const auto is_of_group = [](const Bucket& each) {
+    return each.limit.spec.scope_case() != v1::Limit::SCOPE_NOT_SET;
+  };
+  if (is_of_group(blocker) && !is_of_group(bucket)) return false;
+  const RateTerms& rate = bucket.limit.rate;
+  if (IsFull(blocker, account)) return !rate.exists();
+  // What a rate cannot lend meanwhile is lost, so that must be less than a permit.
+  return rate.exists() ? rate.interval >= blocker.limit.rate.interval
+                       : NextOf(blocker) < Horizon() + kMaxReservation;
 }
 
 void Lender::Grant(Account& account, const Bucket& at) {
@@ -191,7 +206,7 @@ void Lender::Grant(Account& account, const Bucket& at) {
 
 // It evens out what the first waiter and each keeper hold. Where it cannot, they take turns.
 void Lender::Recall(Bucket& bucket) {
-  if (bucket.waiters.empty() || covered_ < kPartitionCount) return;
+  if (bucket.waiters.empty() || !IsCounted(bucket.limit)) return;
   const Account& waiter = *bucket.waiters.begin()->second;
   if (!IsFull(bucket, waiter)) return;
   for (Account* keeper : bucket.keepers) {

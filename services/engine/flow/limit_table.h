@@ -29,7 +29,11 @@ class LimitTable {
   }
 
   bool empty() const { return limits_.empty(); }
-  // With null, it removes the limit. No bucket may have an account.
+  LiveLimit* Find(const std::string& name) {
+    const auto found = limits_.find(name);
+    return found != limits_.end() ? &found->second : nullptr;
+  }
+  // With null, it removes the limit. None of its buckets may have an account.
   void Set(const std::string& name, const v1::Limit* spec);
   // It makes those that are missing.
   std::vector<Bucket*> BucketsFor(const std::string& kind, std::optional<std::string_view> group);

@@ -289,10 +289,15 @@ void Lifecycle::Merge(LiveJob& job, const Spec& later) {
   if (const v1::Debounce first = job.spec().debounce(); first.has_max_wait()) {
     due_us = std::min(due_us, job.created_us() + Micros(ToDuration(first.max_wait())));
   }
-  const bool frees_key = due_us > now_us && job.actor != nullptr && HoldsKey(job.status);
+  // An earlier job of the same batch may have just given it its key. If the job behind it is not in
+  // memory yet, it keeps that while it waits.
+  const bool keeps_key = !CanFinish(job);
+  const bool frees_key =
+      due_us > now_us && job.actor != nullptr && HoldsKey(job.status) && !keeps_key;
   jobs_.SetPayload(job, std::string(later.payload()));
-  due_us > now_us ? jobs_.Move(job, v1::JOB_STATUS_SCHEDULED, due_us)
-                  : jobs_.Move(job, job.status, job.progress().sort_key());
+  due_us > now_us
+      ? jobs_.Move(job, keeps_key ? v1::JOB_STATUS_RETRYING : v1::JOB_STATUS_SCHEDULED, due_us)
+      : jobs_.Move(job, job.status, job.progress().sort_key());
   job.starts_after = job.changed_at;
   if (frees_key) PassKeyOn(*job.actor, now_us);
 }

@@ -50,18 +50,18 @@ class Lifecycle {
   // longer apply.
   static void MarkStarted(LiveJob& job);
 
-  // Each of these six needs CanFinish. A suspension is for Workflows.
+  // Each of these five needs CanFinish. A suspension is for Workflows.
   void Conclude(LiveJob& job, Outcome outcome);
   absl::Status Cancel(LiveJob& job);
   // For a job of the timed queue.
   void FallDue(LiveJob& job);
   // For a job that has not started by its deadline.
   void FailOverdue(LiveJob& job);
-  // Gives a job that has not started the payload of a submission with the same debounce key.
-  void Merge(LiveJob& job, const Spec& later);
   // Has an unfinished job's handler told that it is cancelled, as soon as may be.
   void AskToEnd(LiveJob& job);
 
+  // Gives a job that has not started the payload of a submission with the same debounce key.
+  void Merge(LiveJob& job, const Spec& later);
   // Ends the job's run. With a `due_us` of 0 it is queued again at once.
   void Suspend(LiveJob& job, internal::Wakeup wakeup, uint64_t due_us);
   // Ends the job's run at no cost to it, and queues it again.

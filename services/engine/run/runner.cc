@@ -162,11 +162,11 @@ bool Runner::Fits(const LiveJob& job) {
 bool Runner::KeepsPace(const LiveJob& job) {
   // Jobs that go on running earn a larger step, so that thousands of them soon run again.
   const Kind& kind = *job.kind;
-  return kind.recording < std::max(kRecordedPerCommit, kind.running / 2) || !MustRecord(job);
+  return kind.recording < std::max(kRecordedPerCommit, kind.running / 2) || !MayHaveKilled(job);
 }
 
-bool Runner::MustRecord(const LiveJob& job) {
-  return job.progress().has_blame() || AwaitsFirstStart(job) ||
+bool Runner::MayHaveKilled(const LiveJob& job) {
+  return job.progress().has_blame() ||
          (job.kind->attempts_to_record > 0 && TickOf(job.id()) <= job.partition->abandoned_at_tick);
 }
 
@@ -192,7 +192,7 @@ void Runner::Rewrite(LiveJob& job) {
 }
 
 void Runner::Start(LiveJob& job) {
-  if (!MustRecord(job)) {
+  if (!MayHaveKilled(job) && !AwaitsFirstStart(job)) {
     jobs_.MarkRunning(job);
     job.run = std::make_unique<LocalRun>(*this, job);
     return Launch(job);

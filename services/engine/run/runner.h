@@ -59,7 +59,7 @@ class Runner {
     std::unique_ptr<Occupancy::Place> place;
   };
 
-  static bool MustRecord(const LiveJob& job);
+  static bool MayHaveKilled(const LiveJob& job);
   void Launch(LiveJob& job);
   void Rewrite(LiveJob& job);
   void OnOccupancyChanged();

@@ -59,33 +59,36 @@ void ReadyQueues::OnHold(const v1::Selection& selection) {
 
 void ReadyQueues::Discover(Kind& kind, int priority) {
   if (!undiscovered_.emplace(&kind, priority).second) return;
-  ++kind.references;
+  // Once for the single jobs, and once for the runs.
+  kind.references += 2;
+  kind.discovering += 2;
   context_.engine.mailbox().Post([this, &kind, priority] {
     undiscovered_.erase({&kind, priority});
     const std::string prefix = GroupsPrefix(kind.name, priority);
-    Discover(kind, priority, {prefix});
-    Discover(kind, priority, {RunQueue(prefix)});
-    --kind.references;
+    Discover(kind, priority, {prefix, "", active_}, /*has_found=*/false);
+    Discover(kind, priority, {RunQueue(prefix), "", active_}, /*has_found=*/false);
   });
-  // Until the first of them have been found, a less urgent job must not be taken for the next.
-  ++kind.discovering;
 }
 
-void ReadyQueues::Discover(Kind& kind, int priority, GroupsLookup lookup) {
-  ++kind.references;
-  context_.store.Find(lookup, [this, &kind, priority, lookup](absl::StatusOr<Found> found) {
+void ReadyQueues::Discover(Kind& kind, int priority, GroupsLookup lookup, bool has_found) {
+  auto then = [this, &kind, priority, lookup, has_found](absl::StatusOr<Found> found) mutable {
     if (!found.ok()) return context_.store.Fail(found.status());
-    --kind.references;
-    if (lookup.from.empty() && lookup.prefix.starts_with(kRunQueuePrefix)) --kind.discovering;
-    Wake(kind);
-    if (found->groups.empty()) return;
-    for (const auto& [group, first_order] : found->groups) {
+    for (const auto& [group, first] : found->groups) {
       GroupQueue& queue = QueueOf(kind, priority, group);
-      queue.floor = std::min(queue.floor, SortKey{first_order, 0});
+      queue.floor = std::min(queue.floor, first);
       OnChanged(queue);
     }
-    Discover(kind, priority, {lookup.prefix, found->groups.back().first + '\0'});
-  });
+    const bool finds = !found->groups.empty() || !found->next_group.has_value();
+    if (finds && !has_found) --kind.discovering;
+    Wake(kind);
+    if (!found->next_group.has_value()) {
+      --kind.references;
+      return;
+    }
+    lookup.from = *std::move(found->next_group);
+    Discover(kind, priority, std::move(lookup), has_found || finds);
+  };
+  context_.store.Find(std::move(lookup), std::move(then));
 }
 
 }  // namespace gyre

@@ -2,7 +2,9 @@
 // snoozed.
 #pragma once
 
+#include <set>
 #include <string_view>
+#include <utility>
 
 #include "absl/functional/any_invocable.h"
 #include "services/engine/state/kind_table.h"
@@ -22,15 +24,21 @@ class ReadyQueues {
     absl::AnyInvocable<void(Gate&, size_t jobs)> on_ended;
   };
 
-  ReadyQueues(Context& context, KindTable& kinds, Rules& rules, Observer observer)
-      : context_(context), kinds_(kinds), rules_(rules), observer_(std::move(observer)) {}
+  ReadyQueues(Context& context, KindTable& kinds, Rules& rules, const PartitionSet& active,
+              Observer observer)
+      : context_(context),
+        kinds_(kinds),
+        rules_(rules),
+        active_(active),
+        observer_(std::move(observer)) {}
 
   // `priority` is as in store/queues.h.
   GroupQueue& QueueOf(Kind& kind, int priority, std::string_view group);
   // It may have become empty, or ceased to be, or its first job may have been read.
   void OnChanged(GroupQueue& queue);
   void Wake(Kind& kind) { observer_.on_queued(kind); }
-  // Finds the groups that have jobs of this priority on disk.
+  // Finds the groups that have jobs of this priority on disk. Until it has found some, none of the
+  // kind's jobs starts, since a less urgent one would be taken for the next.
   void Discover(Kind& kind, int priority);
 
   // These two bring what they are given up to date with the rules.
@@ -57,11 +65,12 @@ class ReadyQueues {
   void Follow(Kind& kind);
   void Follow(Group& group);
   void Place(GroupQueue& queue);
-  void Discover(Kind& kind, int priority, GroupsLookup lookup);
+  void Discover(Kind& kind, int priority, GroupsLookup lookup, bool has_found);
 
   Context& context_;
   KindTable& kinds_;
   Rules& rules_;
+  const PartitionSet& active_;
   Observer observer_;
   // By kind and priority, those that are to be looked for. A claim brings many partitions at once.
   std::set<std::pair<Kind*, int>> undiscovered_;

@@ -9,6 +9,8 @@ namespace {
 // How long a group with no work keeps a debt. Without that, one that submits a slow job at a time
 // would always be new.
 constexpr int64_t kKeepDebtNs = 10'000'000'000;
+// Or a steady stream of new groups would shut out the others for good.
+constexpr uint32_t kMaxFirstTurnsInARow = 32;
 
 double Seconds(int64_t ns) { return static_cast<double>(ns) * 1e-9; }
 
@@ -54,10 +56,18 @@ void Turns::Charge(Group& group, int64_t now_ns) {
   group.charged_ns = now_ns;
 }
 
+GroupQueue& Turns::FirstIn(const TurnOrder& order) const {
+  const auto& [key, first] = *order.begin();
+  if (key.had_turn || first_turns_in_a_row_ < kMaxFirstTurnsInARow) return *first;
+  const auto other = order.lower_bound({key.negated_urgency, /*had_turn=*/true});
+  const bool exists = other != order.end() && other->first.negated_urgency == key.negated_urgency;
+  return exists ? *other->second : *first;
+}
+
 GroupQueue* Turns::First(std::array<bool, 2> allowed, int64_t now_ns) {
   while (true) {
-    GroupQueue* plain = allowed[0] && !ready_[0].empty() ? ready_[0].begin()->second : nullptr;
-    GroupQueue* first = allowed[1] && !ready_[1].empty() ? ready_[1].begin()->second : plain;
+    GroupQueue* plain = allowed[0] && !ready_[0].empty() ? &FirstIn(ready_[0]) : nullptr;
+    GroupQueue* first = allowed[1] && !ready_[1].empty() ? &FirstIn(ready_[1]) : plain;
     // Within a group the workflows go first, since they have begun.
     if (plain != nullptr && plain->group != first->group && plain->key < first->key) first = plain;
     if (first == nullptr || ready_count() == 1) return first;
@@ -116,7 +126,9 @@ void Turns::Leave(GroupQueue& queue) {
 void Turns::OnStarted(Group& group, size_t jobs, int64_t now_ns) {
   Charge(group, now_ns);
   front_ = std::max(front_, group.service);
-  group.had_turn = true;
+  // Those that nobody waits behind do not count.
+  const bool is_first = !std::exchange(group.had_turn, true) && waiting_ > 0;
+  first_turns_in_a_row_ = is_first ? std::min(first_turns_in_a_row_ + 1, kMaxFirstTurnsInARow) : 0;
   group.running += jobs;
   group.deposit += static_cast<double>(jobs) * run_time_.seconds();
   Reorder(group);

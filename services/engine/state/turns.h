@@ -67,6 +67,7 @@ struct Group {
   uint64_t rules_seen = 0;
   // Null unless limits apply to it and have been looked at. See flow/gates.h.
   Gate* gate = nullptr;
+  bool has_concurrency = false;  // As its gate.
 };
 
 // How long a kind's jobs have lately taken. Those that are still running count too.
@@ -112,6 +113,8 @@ class Turns {
   size_t ready_count() const { return ready_[0].size() + ready_[1].size(); }
   // The ready queue whose turn it is, among those that are allowed; null if there is none.
   GroupQueue* First(std::array<bool, 2> allowed, int64_t now_ns);
+  // The same in one order, which is not empty, and without a look at the time.
+  GroupQueue& FirstIn(const TurnOrder& order) const;
   // What the group would have been charged by then.
   double ChargeAt(const Group& group, int64_t now_ns) const;
 
@@ -144,6 +147,7 @@ class Turns {
   int64_t since_ns_ = 0;
   double front_since_ = 0;
   uint64_t sequence_ = 0;
+  uint32_t first_turns_in_a_row_ = 0;
 };
 
 }  // namespace gyre

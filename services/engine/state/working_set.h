@@ -97,7 +97,7 @@ class WorkingSet {
                {.on_limits = std::move(observer_.on_limits),
                 .on_kind = [this](const auto& name, auto* set) { kinds_.SetSettings(name, set); },
                 .on_hold = [this](const v1::Selection& jobs) { ready_.OnHold(jobs); }}};
-  ReadyQueues ready_{context_, kinds_, rules_, std::move(observer_.ready)};
+  ReadyQueues ready_{context_, kinds_, rules_, active_, std::move(observer_.ready)};
   Cache cache_{context_, partitions_};
   Histories histories_{context_, cache_};
   Loader loader_{context_, *this};

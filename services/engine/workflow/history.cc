@@ -28,11 +28,12 @@ History::Record DecodeEntry(JobId job, uint32_t position, std::string_view encod
 
 }  // namespace
 
-bool IsOpen(const v1::Entry& entry) {
-  return !HasEnded(entry) &&
-         (entry.type() == v1::ENTRY_TYPE_CHILD || entry.type() == v1::ENTRY_TYPE_CALL ||
-          entry.type() == v1::ENTRY_TYPE_SIGNAL);
+bool EndsWithNews(v1::EntryType type) {
+  return type == v1::ENTRY_TYPE_CHILD || type == v1::ENTRY_TYPE_CALL ||
+         type == v1::ENTRY_TYPE_SIGNAL;
 }
+
+bool IsOpen(const v1::Entry& entry) { return !HasEnded(entry) && EndsWithNews(entry.type()); }
 
 v1::HistoryState StateOf(const internal::Workflow& workflow) {
   v1::HistoryState state;

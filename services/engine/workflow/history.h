@@ -38,7 +38,8 @@ struct WorkflowTools {
 };
 
 inline bool HasEnded(const v1::Entry& entry) { return entry.status() != v1::ENTRY_STATUS_PENDING; }
-// Whether it waits for news from another job.
+// Whether entries of this type end with news from another job, and whether this one waits for that.
+bool EndsWithNews(v1::EntryType type);
 bool IsOpen(const v1::Entry& entry);
 inline bool IsFull(const internal::Workflow& workflow) {
   return workflow.entries() >= kMaxEntries || workflow.bytes() >= kMaxHistoryBytes;
@@ -70,6 +71,8 @@ class History : public WorkflowTools {
   LiveJob& job() const { return *job_; }
   const internal::Workflow& workflow() const { return job_->progress().workflow(); }
   internal::Workflow& mutable_workflow() { return *job_->progress().mutable_workflow(); }
+  // It has been asked to end, and its handler has not been told.
+  bool MustBeTold() const { return workflow().cancelling() && workflow().cancelled_at().empty(); }
   // Null unless the job has an attempt which has used its history.
   Follower* follower() const;
   // For a request with a `run`. With `calls`, it can match those.

@@ -129,15 +129,13 @@ void AddChild(History& history, const v1::NewEntry& wanted, Record& record) {
   history.Renew();
   BeginChild(history, record, std::move(job));
   // It was on its way when the job was asked to end.
-  const internal::Workflow& workflow = history.workflow();
-  if (workflow.cancelling() && workflow.cancelled_at().empty() && !wanted.detached()) {
+  if (history.MustBeTold() && !wanted.detached()) {
     CancelChild(history, record, internal::CANCEL_ASK, /*with_parent=*/true);
   }
 }
 
 void AddCancel(History& history, Record& record) {
-  Require(history.workflow().cancelling() && history.workflow().cancelled_at().empty(),
-          "the job has not been asked to end, or has been told already");
+  Require(history.MustBeTold(), "the job has not been asked to end, or has been told already");
   v1::Entry& entry = *record.mutable_entry();
   entry.set_status(v1::ENTRY_STATUS_SUCCEEDED);
   *entry.mutable_finished() = entry.started();
@@ -179,9 +177,7 @@ void CheckRoom(const History& history, v1::EntryType type) {
         "the history is at its limit of 100,000 entries or 256 MiB; a job that goes on for ever "
         "must restart now and then")};
   }
-  const bool opens =
-      type == v1::ENTRY_TYPE_CHILD || type == v1::ENTRY_TYPE_CALL || type == v1::ENTRY_TYPE_SIGNAL;
-  if (opens && workflow.open() >= kMaxOpenEntries) {
+  if (EndsWithNews(type) && workflow.open() >= kMaxOpenEntries) {
     throw Refusal{absl::ResourceExhaustedError(absl::StrCat(
         "the job is at its limit of ", kMaxOpenEntries, " children and calls in progress"))};
   }

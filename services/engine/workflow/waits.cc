@@ -23,10 +23,6 @@ constexpr size_t kAnswerBytes = size_t{512} << 10;
 
 uint64_t MicrosOf(const google::protobuf::Timestamp& time) { return Micros(ToDuration(time)); }
 
-bool MustBeTold(const History& history) {
-  return history.workflow().cancelling() && history.workflow().cancelled_at().empty();
-}
-
 // What a wait has come to.
 struct Look {
   std::vector<v1::Entry> ended;  // As many as fit in an answer.
@@ -164,10 +160,10 @@ Task<v1::OperationResult> AnswerWait(History& history, const v1::Wait& wait, boo
   co_await history.Follow(/*calls=*/false);
   Context& context = history.context;
   // It would keep a permit from others.
-  linger = linger && history.job().group->gate == nullptr;
+  linger = linger && !history.job().group->has_concurrency;
   const int64_t until_ns = context.NowNs() + (linger ? absl::ToInt64Nanoseconds(kLinger) : 0);
   v1::OperationResult result;
-  while (!MustBeTold(history)) {
+  while (!history.MustBeTold()) {
     size_t named = 0;
     Look look = co_await LookAt(history, wait, named);
     if (look.pending.empty()) {
@@ -228,12 +224,12 @@ Task<> Suspend(History& history, const v1::Suspension& suspension) {
   WakeupBuilder wakeup;
   bool over = suspension.waits().empty();
   for (const v1::Wait& wait : suspension.waits()) {
-    if (over || MustBeTold(history)) break;
+    if (over || history.MustBeTold()) break;
     const Look look = co_await LookAt(history, wait, named);
     over = look.pending.empty();
     AddWait(look, wakeup);
   }
-  if (over || MustBeTold(history)) co_return history.lifecycle.Suspend(history.job(), {}, 0);
+  if (over || history.MustBeTold()) co_return history.lifecycle.Suspend(history.job(), {}, 0);
   history.lifecycle.Suspend(history.job(), wakeup.Build(), wakeup.due_us());
 }
 

@@ -37,6 +37,9 @@ struct Source {
   int64_t service_us = 0;  // The most that it has said.
   // How much running time its groups have had beyond those of other sources, for their weights.
   int64_t ahead_us = 0;
+  // It has had jobs and slots, and given none, as when its store is behind. It then only takes its
+  // turn, however needy it is, or it would keep all slots from the others.
+  bool stalled = false;
   // While it is active, nothing is asked of the source.
   Timer pause;
 

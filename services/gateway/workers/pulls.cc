@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -42,9 +43,6 @@ constexpr absl::Duration kReviewEvery = absl::Milliseconds(100);
 constexpr absl::Duration kPatience = absl::Milliseconds(750);
 // For a source that gave nothing, so that it is not asked in a spin.
 constexpr absl::Duration kPauseAfterFalseAlarm = absl::Milliseconds(2);
-
-// Sources whose groups have had running times as near as this take turns.
-constexpr int64_t kAlikeUs = 250'000;
 
 constexpr uint64_t kRecallTag = 1;
 
@@ -177,50 +175,26 @@ bool Pulls::FeedIsolated(Seat& seat) {
   return empty_it;
 }
 
-std::vector<std::shared_ptr<Source>> Pulls::Neediest(const ServedKind& kind,
-                                                     const Seat& seat) const {
-  const auto need_of = [&](const Source& source) {
-    const int priority = TakesSuspect(seat, source) ? INT_MAX : source.priority;
-    return std::pair(priority, kind.grouped > 0 && source.has_newcomer);
-  };
-  std::vector<std::shared_ptr<Source>> neediest;
-  int64_t least_ahead_us = 0;
+Sources Pulls::Stocked(const ServedKind& kind, const Seat& seat) const {
+  Sources stocked;
   for (const auto& [member, source] : kind.sources) {
-    if (!HasJobsFor(*source, seat)) continue;
-    if (!neediest.empty() && need_of(*source) < need_of(*neediest.front())) continue;
-    if (!neediest.empty() && need_of(*source) > need_of(*neediest.front())) neediest.clear();
-    if (neediest.empty() || source->ahead_us < least_ahead_us) least_ahead_us = source->ahead_us;
-    neediest.push_back(source);
+    if (HasJobsFor(*source, seat)) stocked.push_back(source);
   }
-  std::erase_if(neediest, [&](const std::shared_ptr<Source>& source) {
-    return kind.grouped > 0 && !source->has_newcomer &&
-           source->ahead_us > least_ahead_us + kAlikeUs;
-  });
-  // The one whose turn it is comes first.
-  std::ranges::rotate(neediest,
-                      std::ranges::upper_bound(neediest, kind.last_pulled, {}, &Source::member));
-  return neediest;
-}
-
-std::optional<int> Pulls::FloorFor(const Source& source, const Seat& seat) const {
-  std::optional<int> floor;
-  if (!source.has_less_urgent) return floor;
-  for (const auto& [member, other] : source.kind.sources) {
-    if (other.get() == &source || !other->jobs || !HasJobsFor(*other, seat)) continue;
-    floor = std::max(floor.value_or(other->priority), other->priority);
-  }
-  return floor;
+  std::ranges::rotate(stocked,
+                      std::ranges::upper_bound(stocked, kind.last_pulled, {}, &Source::member));
+  return stocked;
 }
 
 void Pulls::PullFromStocked(Seat& seat) {
   if (seat.free_slots() <= 0) return;
   // Kinds take turns, and within each its sources do.
-  std::vector<std::pair<size_t, std::vector<std::shared_ptr<Source>>>> kinds;
+  std::vector<std::pair<size_t, Sources>> kinds;
   size_t stocked = 0;
   for (size_t count = 0; count < seat.kinds.size(); ++count) {
     const size_t index = (seat.next_kind + count) % seat.kinds.size();
     if (seat.kinds[index]->stocked == 0) continue;
-    std::vector<std::shared_ptr<Source>> sources = Neediest(*seat.kinds[index], seat);
+    Sources sources = Stocked(*seat.kinds[index], seat);
+    KeepNeediest(sources, [&seat](const Source& source) { return TakesSuspect(seat, source); });
     stocked += sources.size();
     if (!sources.empty()) kinds.emplace_back(index, std::move(sources));
   }
@@ -278,7 +252,9 @@ void Pulls::Start(Seat& seat, const std::shared_ptr<Source>& source, int slots, 
   pull.suspects = want == Want::kSuspects;
   pull.isolated = want == Want::kIsolated;
   // With a floor it could wait while the source had jobs, and the others had run out.
-  const std::optional<int> floor = pull.isolated ? std::nullopt : FloorFor(*source, seat);
+  const std::optional<int> floor = pull.isolated || !source->has_less_urgent
+                                       ? std::nullopt
+                                       : FloorFor(*source, Stocked(source->kind, seat));
   pull.waiting = want == Want::kAny && !floor.has_value();
   pull.floor = floor.value_or(INT_MIN);
   seat.pulls.push_back(&pull);
@@ -353,6 +329,10 @@ void Pulls::OnAnswer(uint64_t ticket, Reply& reply) {
   const bool is_news = source->jobs || supply.jobs() || source->share != 0 || supply.share() != 0 ||
                        source->isolated || supply.isolated() || pull->overdue;
   if (reply.head.has_supply() && is_news) offers_.SetSupply(*source, supply);
+  const bool is_stale = broker_.loop().NowNs() - pull->started_ns >= kStaleNs;
+  if (!reply.leased.empty() || !supply.jobs() || is_stale) {
+    source->stalled = reply.leased.empty() && supply.jobs();
+  }
   // Its urgent jobs may just have gone to others.
   const bool is_explained = supply.jobs() && supply.priority() < pull->floor;
   if (reply.leased.empty() && !pull->recalled && !is_explained) {

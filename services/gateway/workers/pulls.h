@@ -9,12 +9,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "services/blame/occupancy.h"
+#include "services/gateway/workers/neediest.h"
 #include "services/gateway/workers/offers.h"
 
 namespace gyre {
@@ -74,10 +74,8 @@ class Pulls final : private Runnable {
   // Returns whether the seat is kept for an isolated job, and so must get no other.
   bool FeedIsolated(Seat& seat);
   void PullFromStocked(Seat& seat);
-  // The sources whose jobs should get the seat's next slots, if it is their kind's turn.
-  std::vector<std::shared_ptr<Source>> Neediest(const ServedKind& kind, const Seat& seat) const;
-  // The priority below which the source's jobs must wait for those of another.
-  std::optional<int> FloorFor(const Source& source, const Seat& seat) const;
+  // The sources that have jobs for the seat, starting with the one whose turn it is.
+  Sources Stocked(const ServedKind& kind, const Seat& seat) const;
   void WaitAtIdle(Seat& seat);
   bool CanAsk(const Source& source) const;
   bool HasJobsFor(const Source& source, const Seat& seat) const;

@@ -14,7 +14,7 @@ namespace {
 
 // In one lookup.
 constexpr size_t kMaxBlocksScanned = 256;
-constexpr size_t kMaxGroupsScanned = 1024;
+constexpr size_t kMaxGroupRowsScanned = 1024;
 
 constexpr size_t kMaxBlockBytesKept = size_t{8} << 20;
 
@@ -299,11 +299,19 @@ Found Reader::ReadGroups(const GroupsLookup& lookup) {
   Found found;
   std::string end = lookup.prefix;
   ++end.back();
-  tables_.ScanQueueNames(lookup.prefix + lookup.from, end, kMaxGroupsScanned,
-                         [&](std::string_view name, uint64_t first_order) {
-                           found.groups.emplace_back(name.substr(end.size()), first_order);
-                           bytes_ += name.size();
-                         });
+  size_t rows = 0;
+  const auto visit = [&](std::string_view name, SortKey sort_key) {
+    const std::string_view group = name.substr(end.size());
+    bytes_ += name.size();
+    // The rest of the last queue is passed over, however long it is.
+    const bool is_last = ++rows == kMaxGroupRowsScanned;
+    if (is_last) found.next_group.emplace(group).push_back('\0');
+    if (!is_last && !lookup.partitions[PartitionOf(sort_key.job)]) return;
+    if (found.groups.empty() || found.groups.back().first != group) {
+      found.groups.emplace_back(group, sort_key);
+    }
+  };
+  tables_.ScanQueues(lookup.prefix + lookup.from, end, kMaxGroupRowsScanned, visit);
   return found;
 }
 

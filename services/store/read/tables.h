@@ -44,7 +44,7 @@ class Tables {
   using JobVisitor = absl::FunctionRef<bool(const JobRow&)>;
   using BlockVisitor = absl::FunctionRef<bool(uint64_t, JobId)>;
   using ScheduleVisitor = absl::FunctionRef<bool(std::string_view, std::string_view)>;
-  using QueueVisitor = absl::FunctionRef<void(std::string_view name, uint64_t first_order)>;
+  using QueueVisitor = absl::FunctionRef<void(std::string_view name, SortKey)>;
   using RowVisitor = absl::FunctionRef<void(std::string_view key, std::string_view value)>;
 
   virtual ~Tables() = default;
@@ -69,9 +69,9 @@ class Tables {
   // In order. The visitor is likely to want about `expected` of them.
   virtual void ScanQueue(const std::string& name, SortKey from, size_t expected,
                          SortKeyVisitor visit) = 0;
-  // The first `limit` queues whose names are in [from, to), by name.
-  virtual void ScanQueueNames(const std::string& from, const std::string& to, size_t limit,
-                              QueueVisitor visit) = 0;
+  // The first `limit` rows of the queues whose names are in [from, to), by name and in order.
+  virtual void ScanQueues(const std::string& from, const std::string& to, size_t limit,
+                          QueueVisitor visit) = 0;
   // By id. With `ended`, only the failed and the cancelled.
   virtual void ScanJobs(JobId from, bool ended, JobVisitor visit) = 0;
   // The id and the first job of each archive block that starts in [earliest, latest] and reaches

@@ -131,19 +131,12 @@ void Snapshot::ScanQueue(const std::string& name, SortKey from, size_t expected,
        PlaceOf(from), name);
 }
 
-void Snapshot::ScanQueueNames(const std::string& from, const std::string& to, size_t limit,
-                              QueueVisitor visit) {
-  // It leaps from each queue to the next, however long they are.
-  Rows rows = Begun().Query(R"sql(
-      WITH RECURSIVE firsts AS (
-        (SELECT line, place FROM jobs WHERE line >= $1 AND line < $2 ORDER BY line, place LIMIT 1)
-        UNION ALL
-        SELECT later.* FROM firsts, LATERAL (
-          SELECT line, place FROM jobs WHERE line > firsts.line AND line < $2
-          ORDER BY line, place LIMIT 1) AS later)
-      SELECT line, place FROM firsts LIMIT $3)sql",
-                            from, to, limit);
-  while (rows.Next()) visit(rows.Bytes(0), SortKeyAt(rows.Bytes(1)).order);
+void Snapshot::ScanQueues(const std::string& from, const std::string& to, size_t limit,
+                          QueueVisitor visit) {
+  Rows rows = Begun().Query(
+      "SELECT line, place FROM jobs WHERE line >= $1 AND line < $2 ORDER BY line, place LIMIT $3",
+      from, to, limit);
+  while (rows.Next()) visit(rows.Bytes(0), SortKeyAt(rows.Bytes(1)));
 }
 
 void Snapshot::ScanFlow(const std::string& to, RowVisitor visit) {

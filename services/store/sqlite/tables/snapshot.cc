@@ -96,18 +96,13 @@ void Snapshot::ScanQueue(const std::string& name, SortKey from, size_t, SortKeyV
   }
 }
 
-void Snapshot::ScanQueueNames(const std::string& from, const std::string& to, size_t limit,
-                              QueueVisitor visit) {
-  for (std::string next = from; limit > 0; --limit) {
-    const std::string least = std::move(next);
-    Rows rows = database_.Query(
-        "SELECT line, rank FROM jobs INDEXED BY jobs_by_line WHERE line >= ? AND line < ? "
-        "ORDER BY line, rank LIMIT 1",
-        least, to);
-    if (!rows.Next()) return;
-    visit(rows.Bytes(0), rows.Integer(1));
-    next.assign(rows.Bytes(0)).push_back('\0');
-  }
+void Snapshot::ScanQueues(const std::string& from, const std::string& to, size_t limit,
+                          QueueVisitor visit) {
+  Rows rows = database_.Query(
+      "SELECT line, rank, id FROM jobs INDEXED BY jobs_by_line WHERE line >= ? AND line < ? "
+      "ORDER BY line, rank, id LIMIT ?",
+      from, to, limit);
+  while (rows.Next()) visit(rows.Bytes(0), {rows.Integer(1), rows.Integer(2)});
 }
 
 void Snapshot::ScanFlow(const std::string& to, RowVisitor visit) {

@@ -22,8 +22,8 @@ class Snapshot final : public Tables {
   std::optional<Block> LastBlock(JobId earliest, JobId latest, JobId reaching) override;
   void ScanQueue(const std::string& name, SortKey from, size_t expected,
                  SortKeyVisitor visit) override;
-  void ScanQueueNames(const std::string& from, const std::string& to, size_t limit,
-                      QueueVisitor visit) override;
+  void ScanQueues(const std::string& from, const std::string& to, size_t limit,
+                  QueueVisitor visit) override;
   void ScanJobs(JobId from, bool ended, JobVisitor visit) override;
   void ScanBlocks(JobId earliest, JobId latest, JobId reaching, BlockVisitor visit) override;
   void ScanSchedules(const std::string& from, ScheduleVisitor visit) override;
