@@ -50,9 +50,10 @@ class Committer {
   void WhenDurable(Callback callback);
   // Adds to the counter then, ahead of the callbacks. A commit must be open.
   void CountWhenDurable(Stat& counter, size_t amount = 1);
-  // Whether a commit is durable, and all who waited for it have been told.
-  bool Announced(uint64_t position) const {
-    return position <= durable_ && (waiters_.empty() || waiters_.front().position > position);
+  // The last commit that is durable, and whose waiters have all been told.
+  uint64_t announced() const {
+    const uint64_t untold = waiters_.empty() ? UINT64_MAX : waiters_.front().position;
+    return std::min(durable_, std::max<uint64_t>(untold, 1) - 1);
   }
   // Calls `callback` once a commit that has not been announced is.
   void WhenAnnounced(uint64_t position, Callback callback);

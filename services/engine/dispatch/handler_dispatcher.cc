@@ -14,6 +14,7 @@ constexpr int kMaxYields = 8;
 void HandlerDispatcher::Run() {
   if (turns_.empty() || !picker_.HasRoom(*this)) return;
   // A handler may block the loop, so replies and commits that are on their way go first.
+  if (yields_ == 0) announced_ = context_.committer.announced();
   if (!context_.engine.host().AnyHasMail() || ++yields_ > kMaxYields) {
     const Busy busy(context_.engine.host(), ServiceId::kHandlers);
     yields_ = 0;
@@ -30,11 +31,13 @@ void HandlerDispatcher::StartOne(Kind& kind) {
   const size_t slots = concurrency - std::min(kind.running - kind.calling, concurrency);
   LiveJob* job = picker_.Next(kind, {allowed, fits, slots}).job;
   if (job == nullptr || !Runner::KeepsPace(*job)) return;
-  if (context_.committer.Announced(job->starts_after)) {
+  if (job->starts_after <= announced_) {
     picker_.RecordWait(*job);
     picker_.OnStarted(static_cast<GroupQueue&>(*job->queue), 1);
     return runner_.Start(*job);
   }
+  // Its submitter's reply has had only some of the yields.
+  if (job->starts_after <= context_.committer.announced()) return Wake(kind);
   if (std::exchange(kind.awaits_commit, true)) return;
   context_.committer.WhenAnnounced(job->starts_after, [this, &kind] {
     kind.awaits_commit = false;

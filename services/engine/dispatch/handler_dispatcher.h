@@ -29,6 +29,7 @@ class HandlerDispatcher final : private Runnable {
   Runner& runner_;
   internal::List<Kind> turns_;
   int yields_ = 0;
+  uint64_t announced_ = 0;  // As of the first of those.
 };
 
 }  // namespace gyre
