@@ -11,9 +11,11 @@ import subprocess
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import count
 from pathlib import Path
 from statistics import median
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -25,6 +27,10 @@ class Sample:
     costs: Mapping[str, float] = field(default_factory=dict)
 
 
+Figure = float | Sample
+T = TypeVar("T")
+
+
 @dataclass(frozen=True)
 class Row:
     """One thing to measure. A row with neither target is reported and not checked."""
@@ -32,7 +38,7 @@ class Row:
     name: str
     unit: str
     # Each takes one sample. The first is the subject; the others, if any, are its peers.
-    sides: Mapping[str, Callable[[], float | Sample]]
+    sides: Mapping[str, Callable[[], Figure]]
     lower_is_better: bool = False
     # The subject must be this many times as good as each peer but the bystanders.
     min_ratio: float | None = None
@@ -60,6 +66,17 @@ def program(*command: str | Path | int) -> Callable[[], float]:
     """A side that runs a fresh process, which prints one number."""
     arguments = [str(argument) for argument in command]
     return lambda: float(subprocess.check_output(arguments, text=True))
+
+
+def shared(take: Callable[[], T]) -> Callable[[Callable[[T], Figure]], Callable[[], Figure]]:
+    """Makes sides that each pick a figure from the same samples."""
+    sample = cache(lambda _: take())
+
+    def side(pick: Callable[[T], Figure]) -> Callable[[], Figure]:
+        rounds = count()
+        return lambda: pick(sample(next(rounds)))
+
+    return side
 
 
 def take_samples(row: Row, rounds: int) -> dict[str, list[Sample]]:

@@ -13,6 +13,7 @@ from meter import Meter
 from server import database, scratch_folder, serve_in
 
 DRIVERS = measure.ROOT / "bazel-bin/tools/bench/jobs"
+PLUGIN = "tools/bench/jobs/tally.so"
 REDIS = "redis-server --bind 127.0.0.1 --appendonly yes --appendfsync always --save '' --port"
 BEANSTALKD = "beanstalkd -l 127.0.0.1 -b . -f 0 -p"
 
@@ -58,17 +59,18 @@ def gyre(
     work: Sequence[str] = (),
     postgres: bool = False,
     driver: str = "gyre_driver",
+    binary: str = "gyre",
 ) -> Iterator[Queue]:
-    """`built` is a bazel-bin, and `work` the options of the driver."""
+    """`built` is a bazel-bin, whose plugin is loaded if it has one. `work` is for the driver."""
     with Queue() as queue:
         address = f"127.0.0.1:{queue.port}"
         store = queue.add_database() if postgres else ""
 
         @contextmanager
         def launch() -> Iterator[int]:
-            words = [*flags, "--plugin", str(built / "tools/bench/jobs/tally.so")]
+            words = [*flags, f"--plugin={built / PLUGIN}"] if (built / PLUGIN).exists() else flags
             with serve_in(
-                built / "gyre",
+                built / binary,
                 queue.folder,
                 *words,
                 store=store,

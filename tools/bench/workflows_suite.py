@@ -4,16 +4,15 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import count
 from operator import attrgetter, itemgetter
 from pathlib import Path
 
 import measure
 import queues
-from measure import Row, fail
+from measure import Row, fail, shared
 from server import Server, scratch_folder, serve_in
 from sides import Start, rate_of, read, side_by_side
 
@@ -31,17 +30,6 @@ def probe(server: Server, *words: str | int) -> Pair:
     command = [str(word) for word in (queues.DRIVERS / "workflow_probe", server.address, *words)]
     first, second = map(float, subprocess.check_output(command).split())
     return first, second
-
-
-def shared(take: Callable[[], Pair]) -> Callable[[Callable[[Pair], float]], Callable[[], float]]:
-    """Makes sides that each pick a figure from the same samples."""
-    sample = cache(lambda _: take())
-
-    def side(pick: Callable[[Pair], float]) -> Callable[[], float]:
-        rounds = count()
-        return lambda: pick(sample(next(rounds)))
-
-    return side
 
 
 def await_waiting(server: Server, workflows: int) -> None:

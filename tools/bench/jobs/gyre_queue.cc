@@ -160,6 +160,9 @@ class GyreQueue final : public Queue {
       if (options_.keys > 0) {
         *(compact_ ? table->add_keys() : job->mutable_key()) =
             tallies_.KeyOf(places_.emplace_back(tallies_.Next(random_())));
+      } else if (options_.worker_keys > 0) {
+        absl::StrAppend(compact_ ? table->add_keys() : job->mutable_key(), "key",
+                        random_() % options_.worker_keys);
       }
       if (options_.idempotent) {
         absl::StrAppend(compact_ ? table->add_idempotency_keys() : job->mutable_idempotency_key(),

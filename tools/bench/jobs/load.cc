@@ -28,6 +28,8 @@ Options ReadOptions(int argc, char** argv) {
   app.add_flag("--backlog", options.backlog, "Submit them all first, and time only the workers");
   app.add_option("--kind", options.kind, "gyre: wait for another worker to echo the payloads");
   app.add_option("--keys", options.keys, "gyre: send jobs to this many actors of the plugin");
+  app.add_option("--worker-keys", options.worker_keys,
+                 "gyre: give its workers' jobs this many keys");
   app.add_flag("--idempotent", options.idempotent, "gyre: give each job an idempotency key");
   app.add_option("--keep", options.keep, "Redis: trim the stream to about this many entries");
   app.add_option("--park", options.park, "Workflows: wait for a signal; list the ids in this file");

@@ -26,6 +26,7 @@ struct Options {
   // Each of these concerns one driver.
   std::string kind;
   uint64_t keys = 0;
+  uint64_t worker_keys = 0;
   bool idempotent = false;
   uint64_t keep = 0;
   std::string park;

@@ -1,0 +1,268 @@
+"""What groups and limits cost, and how exact they are. Suite says how each row is measured.
+
+BEFORE_GYRE names a binary to compare with, in place of a build of the commit BEFORE. The plugin's
+row then needs that binary's own tools/bench/jobs/tally.so beside it, and is left out otherwise.
+"""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from pathlib import Path
+
+import measure
+import queues
+from measure import Row, Sample, fail, shared
+from meter import Meter
+from server import Server, database, scratch_folder, serve_in
+from sides import read, side_by_side
+
+# The last commit without flow control.
+BEFORE = "5b22324"
+PROBES = ["groups_probe", "newcomer_probe", "rate_probe", "shares_probe"]
+PROGRAMS = ["gyre_driver", "tally.so", "flush_counter.so"]
+KIND = "work"
+KEYS = 10_000
+NEWCOMERS = 200
+RATES = 10, 1000, 20_000
+JOBS_OF_A_GROUP = 10
+PATIENCE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Drained:
+    rate: Sample
+    peak_mib: float
+
+
+def binary_before() -> Path:
+    if named := os.environ.get("BEFORE_GYRE"):
+        return Path(named).absolute()
+    folder = subprocess.check_output([measure.ROOT / "tools/build/release", BEFORE], text=True)
+    return Path(folder.strip()) / "gyre"
+
+
+def probe_words(name: str, *args: str | int) -> list[str]:
+    """flow/NAME.cc says what the arguments are, and the figures that it prints."""
+    return [str(word) for word in (measure.ROOT / "bazel-bin/tools/bench/flow" / name, *args)]
+
+
+def probe(name: str, *args: str | int) -> list[float]:
+    return [float(word) for word in subprocess.check_output(probe_words(name, *args)).split()]
+
+
+def set_limit(server: Server, *flags: str) -> None:
+    words = [str(server.gyre), "limit", "set", "bench", f"--kind={KIND}", *flags]
+    # It warns that no job of the kind has been seen.
+    done = subprocess.run([*words, f"--server={server.address}"], capture_output=True, text=True)
+    if done.returncode != 0:
+        fail(done.stderr)
+
+
+def await_even_shares(nodes: list[Server]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        shares = [kernel["partitions"] for node in nodes for kernel in node.status()["kernels"]]
+        if sum(shares) == 256 and max(shares) - min(shares) <= 1:
+            return
+        if time.monotonic() > deadline:
+            fail(f"The kernels own {shares} partitions.")
+        time.sleep(0.1)
+
+
+@dataclass(frozen=True)
+class Suite:
+    gyre: Path
+    # Of a sample of CPU time. Those of shares and limits are a few times as long.
+    seconds: int
+    # As in the jobs suite.
+    keep: int
+    backlog: int
+    groups: int
+
+    def on_four_kernels(self, name: str, *args: str | int) -> list[float]:
+        with scratch_folder() as folder, serve_in(self.gyre, folder, "--kernels=4") as server:
+            await_even_shares([server])
+            return probe(name, server.address, *args)
+
+    @contextmanager
+    def three_nodes(self) -> Iterator[list[Server]]:
+        with ExitStack() as stack:
+            serve = partial(serve_in, self.gyre, store=stack.enter_context(database()).url)
+            folders = [stack.enter_context(scratch_folder()) for _ in range(3)]
+            nodes = [stack.enter_context(serve(folder, "--kernels=1")) for folder in folders]
+            await_even_shares(nodes)
+            yield nodes
+
+    def unused(self) -> Iterator[Row]:
+        """Jobs with no group and no limit, now and before there was flow control.
+
+        The load and the driver are those of the jobs suite. The figure is the CPU time of all the
+        server's processes for each job, with the checkpoints and expiry that it puts off.
+        """
+
+        @contextmanager
+        def serve(binary: Path | None, work: list[str]) -> Iterator[queues.Queue]:
+            # Only a row that is run should wait for the old commit to be built.
+            binary = binary or binary_before()
+            flags = [f"--keep-max={self.keep}"]
+            with queues.gyre(binary.parent, flags, work, binary=binary.name) as queue:
+                yield queue
+
+        loads = {"a worker": [], "a worker, with keys": [f"--worker-keys={KEYS}"]}
+        named = os.environ.get("BEFORE_GYRE")
+        if not named or (Path(named).parent / queues.PLUGIN).exists():
+            loads["a plugin"] = [f"--keys={KEYS}"]
+        for name, work in loads.items():
+            with side_by_side(
+                self.keep,
+                [f"--seconds={self.seconds}"],
+                now=partial(serve, self.gyre, work),
+                before=partial(serve, None, work),
+            ) as sides:
+                cpu = read(sides, lambda figures: figures.server_cpu_us)
+                # 5% more time is a ratio of 1 / 1.05.
+                yield Row(f"no groups or limits: {name}", "µs of CPU", cpu, True, min_ratio=0.953)
+
+    def newcomer(self) -> Iterator[Row]:
+        """One group's backlog lies on four kernels, and fills the 16 slots of the only worker.
+
+        A new group submits one job, which goes to a kernel by a hash. As soon as that is
+        acknowledged, the worker finishes one job. The wait is from then until the new job arrives.
+        If the slot goes to the backlog, the new job was passed over, and the worker frees more
+        slots until it comes. All slots go back to the backlog before the next new group.
+        """
+        side = shared(partial(self.on_four_kernels, "newcomer_probe", self.backlog, NEWCOMERS))
+        for place, (name, unit, limit) in enumerate(
+            [
+                ("median wait", "ms", None),
+                (f"longest wait of {NEWCOMERS}", "ms", 50),
+                ("passed over", f"of {NEWCOMERS}", 0),
+            ]
+        ):
+            name = f"a new tenant behind {self.backlog:,}: {name}"
+            yield Row(name, unit, {"gyre": side(itemgetter(place))}, True, limit=limit, rounds=1)
+
+    def shares(self) -> Iterator[Row]:
+        """Two groups have backlogs on all of four kernels, and share one worker with 16 slots.
+
+        The worker keeps a job of one for 10 ms, and of the other for 1 s. A job's slot time is from
+        its arrival there until its outcome is sent, and the first 2 s are left out. The shares are
+        of the time that slots were held. A slot is empty for a flush between jobs, so that time is
+        given too.
+        """
+        side = shared(partial(self.on_four_kernels, "shares_probe", 10 * self.seconds))
+        row = partial(Row, unit="% of the slots' time", rounds=1)
+        # The two shares make 100, so neither can be over 55 unless the other is under 45.
+        quick = side(lambda held: 100 * held[0] / sum(held))
+        yield row("two tenants: jobs of 10 ms", sides={"gyre": quick}, limit=45)
+        slow = side(lambda held: 100 * held[1] / sum(held))
+        yield row("two tenants: jobs of 1 s", sides={"gyre": slow}, limit=45)
+        yield row("two tenants: slots held by either", sides={"gyre": side(sum)})
+
+    def limited(self) -> Iterator[Row]:
+        """Three nodes of one kernel each, on PostgreSQL, drain a backlog under a rate.
+
+        The burst is the default of 1. Each node has a worker that finishes jobs at once. The jobs
+        are spread over all kernels, or else have idempotency keys that send them all to one
+        partition, which is not the coordinator's.
+
+        The limit is on leases, whose numbers are their times in microseconds. So the most leases in
+        any one second may be rate + 1. The same count by arrival at the workers is not checked: a
+        job arrives a flush after its lease, and a slow flush brings two batches closer together.
+        The share used is from the first lease to the last.
+        """
+
+        def drain(rate: int, layout: str) -> list[float]:
+            with self.three_nodes() as nodes:
+                set_limit(nodes[0], f"--rate={rate}/s")
+                addresses = (node.address for node in nodes)
+                return probe("rate_probe", rate * 4 * self.seconds, layout, *addresses)
+
+        def rows_of(rate: int, layout: str) -> Iterator[Row]:
+            side = shared(partial(drain, rate, layout))
+            name = f"a limit of {rate:,}/s, {layout.replace('-', ' ')}"
+            most = partial(Row, unit="most in a second", lower_is_better=True, rounds=1)
+            yield most(f"{name}: leases", sides={"gyre": side(itemgetter(0))}, limit=rate + 1)
+            yield most(f"{name}: arrivals", sides={"gyre": side(itemgetter(1))})
+            used = side(lambda figures: 100 * figures[2] / rate)
+            yield Row(f"{name}: used", "%", {"gyre": used}, limit=95, rounds=1)
+
+        for layout in "spread", "one-partition":
+            for rate in RATES:
+                yield from rows_of(rate, layout)
+
+    def drain_groups(self, backlog: str) -> Drained:
+        with scratch_folder() as folder:
+            meter = Meter(folder)
+            with serve_in(self.gyre, folder, "--kernels=2", env=meter.env) as server:
+                meter.pids.append(server.pid)
+                if backlog != "one":
+                    set_limit(server, "--each-group", "--rate=1/d", f"--burst={JOBS_OF_A_GROUP}")
+                words = probe_words("groups_probe", server.address, self.groups, JOBS_OF_A_GROUP)
+                pipe = subprocess.PIPE
+                subprocess.run([*words, "held"], input=b"go\n", stdout=pipe, check=True)
+                with subprocess.Popen([*words, backlog], stdin=pipe, stdout=pipe) as driver:
+                    assert driver.stdout
+                    driver.stdout.readline()
+                    start = meter.read_when_idle()
+                    report, _ = driver.communicate(b"go\n")
+                if driver.returncode != 0:
+                    raise subprocess.CalledProcessError(driver.returncode, words)
+                end, idle = meter.read(), meter.read_when_idle()
+                peak_mib = server.peak_mib()
+        jobs, seconds, submit_us = map(float, report.split())
+        costs = {
+            "µs of the server's CPU": 1e6 * (idle.cpu_seconds - start.cpu_seconds) / jobs,
+            "flushes": (idle.flushes - start.flushes) / jobs,
+            "µs to submit it, untimed": submit_us,
+        }
+        put_off = idle.cpu_seconds - end.cpu_seconds
+        return Drained(Sample(jobs / (seconds + put_off), costs), peak_mib)
+
+    def many_groups(self) -> Iterator[Row]:
+        """Each group has 10 jobs queued, on two kernels, and a limit holds every other group.
+
+        The limit gives each group a burst of 10 and then one job a day. Half of the groups have
+        used up their bursts beforehand, and the run fails if one of their jobs starts. The others
+        have not, so their jobs run, and each takes a permit. Held and free groups are submitted in
+        turn, in one of two orders: each group's jobs together, or in rounds of one job from each.
+
+        The other side has as many runnable jobs in one group, with no limit, after the same earlier
+        jobs. Four workers of 1,000 slots connect once the backlog is in and the server is idle.
+        The time is from then until the last outcome is durable, plus the CPU time that the server
+        spends afterwards. The memory is the sum of the peaks of its processes, filling included.
+        """
+        for backlog, order, rounds in ("together", "group by group", 3), ("rounds", "in rounds", 1):
+            many = shared(partial(self.drain_groups, backlog))
+            one = shared(partial(self.drain_groups, "one"))
+            name = f"{self.groups:,} groups, submitted {order}"
+            rates = {"many": many(lambda run: run.rate), "one group": one(lambda run: run.rate)}
+            yield Row(f"{name}: rate", "jobs/s", rates, min_ratio=0.7, rounds=rounds)
+            memory = {"many": many(lambda run: run.peak_mib)}
+            yield Row(f"{name}: memory", "MiB", memory, True, limit=500, rounds=rounds)
+
+
+def rows(quick: bool) -> Iterator[Row]:
+    built = measure.build(
+        "//:gyre",
+        *(f"//tools/bench/jobs:{name}" for name in PROGRAMS),
+        *(f"//tools/bench/flow:{name}" for name in PROBES),
+    )
+    suite = (
+        Suite(built / "gyre", seconds=1, keep=30_000, backlog=50_000, groups=5000)
+        if quick
+        else Suite(built / "gyre", seconds=2, keep=300_000, backlog=1_000_000, groups=100_000)
+    )
+    for group in suite.unused, suite.newcomer, suite.shares, suite.limited, suite.many_groups:
+        yield from group()
+
+
+# The store of a million jobs must not be left behind.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+measure.main(rows)
