@@ -20,11 +20,14 @@ Gate::Permit PermitForNow(int64_t now_ns) {
   return {now_ns, now_ns + absl::ToInt64Nanoseconds(kPermitLife), 0};
 }
 
-// It stops counting at `most`, which it also gives if some are on disk.
+// A rate's permit that finds no job is lost to all kernels, so this never counts another gate's
+// jobs. It stops at `most`, which it also gives if some are on disk.
 size_t CountJobs(const Gate& gate, const GroupQueue& queue, size_t most) {
-  if (!gate.group.has_value()) return std::min<size_t>(gate.kind->stats->queued.Get(), most);
+  if (!gate.kind->grouped) return std::min<size_t>(gate.kind->stats->queued.Get(), most);
   if (queue.Unknown() != kEndOfQueue) return most;
-  size_t jobs = 0;
+  // Each other queue that is parked has at least one.
+  size_t jobs = gate.parked[0].size() + gate.parked[1].size();
+  if (queue.order == &gate.parked[queue.workflows]) --jobs;
   for (auto job = queue.jobs.begin(); job != queue.jobs.end() && jobs < most; ++job) {
     jobs += job->second->count();
   }
@@ -96,14 +99,14 @@ void Gates::Park(GroupQueue& queue, size_t slots) {
   if (gate.stock() == 0 && gate.asked == 0) {
     SetAsking(gate, gate.starved ? Gate::Asking::kStarved : Gate::Asking::kNew);
   }
-  Ask(gate, queue);
+  Ask(gate, queue, /*leaving=*/0);
   SetAlarm(gate);
 }
 
-void Gates::Ask(Gate& gate, const GroupQueue& queue) {
+void Gates::Ask(Gate& gate, const GroupQueue& queue, size_t leaving) {
   const size_t coming = gate.stock() + gate.asked;
   if (2 * coming > gate.appetite) return;
-  const size_t desired = CountJobs(gate, queue, gate.appetite);
+  const size_t desired = CountJobs(gate, queue, gate.appetite + leaving) - leaving;
   if (desired == 0 || 2 * coming > desired) return;
   gate.asked += desired - coming;
   gate.report.wanted += desired - coming;
@@ -119,8 +122,8 @@ void Gates::OnStarted(const GroupQueue& queue, size_t jobs) {
   gate.used_since_asking = true;
   gate.starved = false;
   if (gate.has_rate) {
-    // The next ones must be here before they are due.
-    Ask(gate, queue);
+    // The next ones must be here before they are due. A handler's job has yet to leave its queue.
+    Ask(gate, queue, /*leaving=*/gate.kind->handler != nullptr ? jobs : 0);
     if (unflushed_since_ns_ == 0) {
       unflushed_since_ns_ = context_.NowNs();
       context_.committer.WhenDurable([this] { unflushed_since_ns_ = 0; });

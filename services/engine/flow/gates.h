@@ -112,7 +112,8 @@ class Gates {
 
  private:
   void Count();
-  void Ask(Gate& gate, const GroupQueue& queue);
+  // `leaving` of the queue's jobs have had their permits.
+  void Ask(Gate& gate, const GroupQueue& queue, size_t leaving);
   void SetAsking(Gate& gate, Gate::Asking asking);
   void Satisfy(Gate& gate);
   // Takes the first permits out of its stock, unused.
