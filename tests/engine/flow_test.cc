@@ -220,6 +220,28 @@ TEST_F(FlowTest, AGroupWithAConcurrencyOfItsOwnGetsItsShareOfARate) {
   EXPECT_EQ(started["slow"], 10);
 }
 
+TEST_F(FlowTest, FarMoreLimitedGroupsThanSlotsAllGetThroughTheirBursts) {
+  constexpr int kGroups = 20'000;
+  cluster_.Start();
+  v1::Limit limit = LimitOn("daily", {"mail"});
+  limit.set_each_group(true);
+  SetRate(limit, 1, absl::Hours(24));
+  Set(limit);
+  {
+    Client client(cluster_.router());
+    for (int group = 0; group < kGroups; ++group) {
+      client.Submit(InGroup("mail", std::to_string(group)), 2);
+    }
+    cluster_.RunUntil([&] { return client.idle(); });
+  }
+  std::set<std::string> groups;
+  while (groups.size() < kGroups) {
+    for (const Leased& each : Pull("mail", 256)) {
+      ASSERT_TRUE(groups.emplace(each.spec.group()).second);
+    }
+  }
+}
+
 TEST_F(FlowTest, NewGroupsWithoutEndDoNotShutOutAnOldOne) {
   cluster_.Start();
   Submit(InGroup("mail", "old"), 10);

@@ -14,6 +14,8 @@ constexpr size_t kMaxOutboxBytes = size_t{64} << 20;
 constexpr size_t kMaxPassedOver = 2048;
 // Quick jobs start together, for about this much running time, which spares reads and commits.
 constexpr double kTurnSeconds = 0.25;
+// More could get permits faster than there are slots for them.
+constexpr uint32_t kMaxNewGatesAsking = 256;
 constexpr size_t kQueuesReadAhead = 128;
 
 // For the three jobs after the first, each as far as the last call has made known.
@@ -106,6 +108,7 @@ std::optional<Picker::Pick> Picker::From(GroupQueue& queue, const Want& want) {
   if (turn > 0 && gate != nullptr) return Pick{job, turn};
   if ((gate == nullptr || gate->starved) && MustKeep(kind, want)) return Pick{.keep = true};
   if (gate == nullptr) return Pick{job, turn};
+  if (kind.new_gates_asking >= kMaxNewGatesAsking && !gate->holds()) return Pick{.keep = true};
   gates_.Park(queue, want.slots);
   return {};
 }

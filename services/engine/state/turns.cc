@@ -81,9 +81,11 @@ GroupQueue* Turns::First(std::array<bool, 2> allowed, int64_t now_ns) {
 
 void Turns::Put(GroupQueue& queue, TurnOrder& order) {
   const Group& group = *queue.group;
+  // One that waits for a permit keeps its place, or that would be void before its turn came again.
+  const bool keeps_place = queue.order != nullptr && queue.order != &order;
   if (queue.order != nullptr) queue.order->erase(queue.key);
   queue.key = {-urgency_, group.had_turn, group.service + group.deposit / group.weight,
-               ++sequence_};
+               keeps_place ? queue.key.sequence : ++sequence_};
   // A gate has queues of other urgencies too, but none with this one's.
   order.emplace(queue.key, &queue);
   queue.order = &order;
