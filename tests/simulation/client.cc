@@ -9,7 +9,7 @@ namespace gyre::simulation {
 
 void Client::Step() {
   if (!stream_.has_value() || !stream_->kernel_lives() || aborted_ || world_.Fault(400)) Connect();
-  if (!stream_.has_value() || world_.calm) return;
+  if (!stream_.has_value() || world_.calm || world_.lull) return;
   // Its kind's backlog must never be full.
   const auto unfinished =
       std::ranges::count_if(actor_.jobs, [](const SentJob& job) { return !job.outcome; });
@@ -77,6 +77,7 @@ void Client::Submit(Nature nature) {
   v1::JobSpec& spec = actor_.jobs.emplace_back().spec;
   spec.set_kind(actor_.kind);
   spec.set_key(actor_.key);
+  spec.set_group(cluster_.AnyGroup());
   spec.set_payload(absl::StrCat("[", sender_, ".", actor_.jobs.size(),
                                 std::string(1, static_cast<char>(nature)), "]"));
   if (world_.OneIn(2)) spec.set_idempotency_key(spec.payload());

@@ -12,12 +12,13 @@ constexpr absl::Duration kLongestClockStep = absl::Hours(1);
 
 }  // namespace
 
-Cluster::Cluster(Disk& disk, std::vector<Handler> handlers)
+Cluster::Cluster(Disk& disk, std::vector<Handler> handlers, bool has_flow_control)
     : disk_(disk),
       world_(disk.world),
       handlers_(std::move(handlers)),
       clocks_may_stop_(world_.OneIn(2)),
-      has_poison_(world_.OneIn(3)) {
+      has_poison_(world_.OneIn(3)),
+      has_flow_control_(has_flow_control) {
   plan_.set_shared(true);
   plan_.set_grace_ns(10 * kMs);
   plan_.mutable_owners()->Resize(kPartitionsInUse, 0);
@@ -40,6 +41,7 @@ void Cluster::Step() {
   for (const auto& [id, kernel] : kernels_) {
     turning_ = kernel.get();
     kernel->Turn();
+    after_turn(*kernel);
   }
 }
 
@@ -117,6 +119,7 @@ void Cluster::Supervise() {
     if (now_ns < until_ns && (Find(id) != nullptr || !world_.OneIn(20))) return false;
     Trace(absl::StrCat("kernel ", id, " is taken for dead"));
     plan_.add_dead(id);
+    dead_ns_[id] = now_ns;
     return changed = true;
   });
   for (auto& [id, until_ns] : leases_) {
@@ -126,7 +129,7 @@ void Cluster::Supervise() {
       return member.incarnation() == id && member.blocked();
     });
     until_ns = now_ns + kLeaseNs;
-    kernel->lease_until_ns.Set(clocks_may_stop_ ? INT64_MAX : until_ns);
+    kernel->lease_until_ns.Set(clocks_may_stop_ ? kNever : until_ns + kernel->uptime_ns());
   }
   if (changed) Plan();
 }
@@ -144,8 +147,10 @@ void Cluster::Plan() {
     owner =
         leases_.empty() ? 0 : std::next(leases_.begin(), world_.Below(std::ssize(leases_)))->first;
   }
+  internal::Plan plan = plan_;
+  plan.mutable_owners()->Resize(static_cast<int>(owned_partitions()), *plan_.owners().rbegin());
   for (const auto& [id, until_ns] : leases_) {
-    if (Kernel* const kernel = Find(id)) kernel->SendPlan(plan_);
+    if (Kernel* const kernel = Find(id)) kernel->SendPlan(plan);
   }
 }
 

@@ -1,7 +1,9 @@
 // Plays the supervisors and fate: it starts kernels, plans who owns what, and brings on the faults.
 #pragma once
 
-#include <set>
+#include <array>
+#include <functional>
+#include <map>
 #include <vector>
 
 #include "tests/simulation/history.h"
@@ -12,9 +14,11 @@ namespace gyre::simulation {
 // Few, so that they are contended. The workload's keys are chosen to fall into them.
 inline constexpr Partition kPartitionsInUse = 4;
 
+inline constexpr std::array<const char*, 3> kGroups = {"", "acme", "bolt"};
+
 class Cluster {
  public:
-  Cluster(Disk& disk, std::vector<Handler> handlers);
+  Cluster(Disk& disk, std::vector<Handler> handlers, bool has_flow_control);
 
   // Moves the world on by a moment.
   void Step();
@@ -31,6 +35,14 @@ class Cluster {
   Kernel* Find(uint64_t id) const;
   // It may be paused, or taken for dead. Null if there is none.
   Kernel* Any() const;
+  // The one whose loop is running.
+  const Kernel& turning() const { return *turning_; }
+  // By the disk. It may have died since, or have given the partition up.
+  uint64_t OwnerOf(Partition partition) const { return disk_.owners[partition]; }
+  // kNever if it has not been.
+  int64_t TakenForDeadNs(uint64_t id) const {
+    return dead_ns_.contains(id) ? dead_ns_.at(id) : kNever;
+  }
 
   // In some runs a paused kernel's clock stops too, so it wakes trusting its lease. Its commits
   // must still be refused, but it may answer from memory.
@@ -39,6 +51,15 @@ class Cluster {
   bool has_poison() const { return has_poison_; }
   // In the others, jobs that were cancelled soon expire.
   bool has_expiry() const { return !has_poison_; }
+  // The coordinator of flow control waits to hear from the owners of all partitions. So in those
+  // runs the rest go with the last that is in use.
+  Partition owned_partitions() const {
+    return has_flow_control_ ? kPartitionCount : kPartitionsInUse;
+  }
+  // Only runs with flow control have groups.
+  const char* AnyGroup() const { return has_flow_control_ ? world_.OneOf(kGroups) : ""; }
+
+  std::function<void(const Kernel&)> after_turn = [](const Kernel&) {};
 
  private:
   void Disturb();
@@ -50,12 +71,14 @@ class Cluster {
   const std::vector<Handler> handlers_;
   const bool clocks_may_stop_;
   const bool has_poison_;
+  const bool has_flow_control_;
   Kernels kernels_;
   Kernel* turning_ = nullptr;
   uint64_t next_id_ = 1;
   size_t wanted_ = 3;
   // Those that are not known to be dead, and when each will be unless it renews its lease.
   std::map<uint64_t, int64_t> leases_;
+  std::map<uint64_t, int64_t> dead_ns_;
   internal::Plan plan_;
 };
 

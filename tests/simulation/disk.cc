@@ -16,7 +16,11 @@ class SharedBackend final : public Backend {
 
   absl::Status Append(uint64_t position, std::string_view commit, uint64_t checkpointed) override {
     if (Retired() && !disk_.fenced) return absl::OkStatus();
-    return Write([&] { return real_->Append(position, commit, checkpointed); });
+    return Write([&] {
+      absl::Status status = real_->Append(position, commit, checkpointed);
+      if (status.ok()) disk_.on_commit(commit);
+      return status;
+    });
   }
 
   absl::StatusOr<BlockRange> Checkpoint(uint64_t position) override {
@@ -29,7 +33,12 @@ class SharedBackend final : public Backend {
       if (request.is_dead(other)) disk_.retired.insert(other);
       return request.is_dead(other);
     };
-    return Write([&] { return real_->Claim(noted); });
+    return Write([&] {
+      absl::StatusOr<std::vector<PartitionImage>> images = real_->Claim(noted);
+      if (!images.ok()) return images;
+      for (const PartitionImage& image : *images) disk_.owners[image.partition] = incarnation_;
+      return images;
+    });
   }
 
   absl::Status Release(std::span<const Partition> partitions) override {

@@ -4,9 +4,12 @@
 // front of it: once a claim has called an incarnation dead, it can write nothing.
 #pragma once
 
+#include <array>
+#include <functional>
 #include <memory>
 #include <set>
 #include <string>
+#include <string_view>
 
 #include "services/store/backend.h"
 #include "tests/simulation/world.h"
@@ -20,6 +23,10 @@ struct Disk {
   std::string folder;
   bool fenced = true;
   std::set<uint64_t> retired;
+  // By partition, the last incarnation that claimed it.
+  std::array<uint64_t, kPartitionCount> owners{};
+  // Called for each commit that is made, even if its kernel never learns so.
+  std::function<void(std::string_view)> on_commit = [](std::string_view) {};
 };
 
 }  // namespace gyre::simulation

@@ -6,6 +6,7 @@
 // state.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -68,6 +69,9 @@ struct SeenActor {
 inline constexpr const char* kWorkersKind = "task";
 inline constexpr const char* kHandlersKind = "chore";
 inline constexpr const char* kUnservedKind = "unserved";
+
+// The kinds of the jobs in tenants.h. Workers serve the first, and a handler the second.
+inline constexpr std::array<const char*, 2> kTenantKinds = {"mail", "index"};
 
 struct KeylessJob {
   bool finished() const { return refused || IsFinished(status); }

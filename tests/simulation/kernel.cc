@@ -17,9 +17,9 @@ constexpr absl::Duration kIsolation = absl::Milliseconds(50);
 
 class WorldPort final : public Port {
  public:
-  explicit WorldPort(World& world) : world_(world) {}
-  int64_t NowNs() override { return world_.now_ns(); }
-  int64_t CoarseNowNs() override { return world_.now_ns(); }
+  WorldPort(World& world, int64_t uptime_ns) : world_(world), uptime_ns_(uptime_ns) {}
+  int64_t NowNs() override { return world_.now_ns() + uptime_ns_; }
+  int64_t CoarseNowNs() override { return NowNs(); }
   absl::Status Add(int, uint32_t, uint64_t) override { Violation("a descriptor was watched"); }
   absl::Status Modify(int, uint32_t, uint64_t) override { Violation("a descriptor was watched"); }
   void Remove(int) override {}
@@ -28,6 +28,7 @@ class WorldPort final : public Port {
 
  private:
   World& world_;
+  const int64_t uptime_ns_;
 };
 
 // Through its encoding, as between processes.
@@ -109,7 +110,7 @@ Kernel::Kernel(Disk& disk, const Kernels& others, uint64_t id, std::vector<Handl
     : world_(disk.world),
       others_(others),
       id_(id),
-      loop_(std::make_unique<WorldPort>(world_), {}),
+      loop_(std::make_unique<WorldPort>(world_, uptime_ns_), {}),
       router_(host_, static_cast<Transport&>(*this), /*sender=*/id << 32),
       broker_(host_, *router_, kinds_,
               WorkerTerms{
@@ -153,7 +154,9 @@ Settings Kernel::SettingsForEngine(bool expiry) {
                        {kWorkflowKind, policy},
                        {kTallyKind, policy},
                        {kWorkersKind, policy},
-                       {kHandlersKind, policy}},
+                       {kHandlersKind, policy},
+                       {kTenantKinds[0], policy},
+                       {kTenantKinds[1], policy}},
           .keep_failed = expiry ? absl::Milliseconds(50) : absl::Hours(24),
           .lease_grace = absl::Milliseconds(50),
           .stop_grace = absl::Milliseconds(200),

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -30,10 +31,16 @@ class Kernel final : private Transport {
   Router& router() { return *router_; }
   Broker& broker() { return *broker_; }
   const KindStats& StatsFor(std::string_view kind) const { return kinds_.StatsFor(kind); }
+  std::span<const KindStats> listed_kinds() const {
+    return {stats_->kinds.data(), stats_->kind_count};
+  }
 
   // Has `work` run on the loop, after the pipe's delay, unless the kernel has died by then.
   static void Post(World& world, Pipe& pipe, const std::shared_ptr<Inbox>& inbox, Callback work);
   std::shared_ptr<Inbox> inbox() { return loop_.inbox(); }
+
+  // How far its loop's clock is ahead of the world's, as if it were on a machine of its own.
+  int64_t uptime_ns() const { return uptime_ns_; }
 
   void Turn();
   void SendPlan(const internal::Plan& plan);
@@ -44,6 +51,7 @@ class Kernel final : private Transport {
   bool failed = false;
   int64_t paused_until_ns = 0;
   absl::Duration clock_offset;
+  // By its loop's clock.
   Stat lease_until_ns;
 
   // The kernel's ends of its clients' and workers' streams.
@@ -60,6 +68,7 @@ class Kernel final : private Transport {
   World& world_;
   const Kernels& others_;
   const uint64_t id_;
+  const int64_t uptime_ns_ = world_.Below(100'000) * kMs;
   Pipe plans_;
   std::map<std::string, Pipe> threads_;
   std::map<uint64_t, std::shared_ptr<Link>> outgoing_;

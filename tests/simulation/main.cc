@@ -1,5 +1,6 @@
-// simulate FIRST COUNT [--trace] [--no-fence]: runs COUNT seeds, each in a process of its own, and
-// prints a digest of each one's history. It stops at the first that breaks a guarantee.
+// simulate FIRST COUNT [--trace] [--no-fence] [--flow-control]: runs COUNT seeds, each in a process
+// of its own, and prints a digest of each one's history. It stops at the first that breaks a
+// guarantee.
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -50,12 +51,13 @@ int main(int argc, char** argv) {
   uint64_t first = 0;
   uint64_t count = 0;
   if (argc < 3 || !absl::SimpleAtoi(argv[1], &first) || !absl::SimpleAtoi(argv[2], &count)) {
-    std::fputs("usage: simulate FIRST COUNT [--trace] [--no-fence]\n", stderr);
+    std::fputs("usage: simulate FIRST COUNT [--trace] [--no-fence] [--flow-control]\n", stderr);
     return 2;
   }
   const std::set<std::string> flags(argv + 3, argv + argc);
   gyre::tracing = flags.contains("--trace");
-  const bool fenced = !flags.contains("--no-fence");
+  const gyre::simulation::RunOptions options{.fenced = !flags.contains("--no-fence"),
+                                             .flow_control = flags.contains("--flow-control")};
   setlinebuf(stdout);
   for (uint64_t seed = first; seed < first + count; ++seed) {
     // In memory: what a flush does is the power-loss test's business.
@@ -65,7 +67,7 @@ int main(int argc, char** argv) {
     if (child == 0) {
       gyre::simulation::UseRepeatableHeap();
       if (!gyre::PrepareSqliteStore(folder).ok()) _exit(2);
-      gyre::simulation::RunScenario(seed, folder, fenced);
+      gyre::simulation::RunScenario(seed, folder, options);
       absl::PrintF("seed %d passed: %016x\n", seed, gyre::digest);
       _exit(0);
     }

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "services/protocol/records.h"
 #include "services/protocol/reports.h"
 #include "services/routing/locator.h"
+#include "tests/simulation/keys.h"
 
 namespace gyre::simulation {
 namespace {
@@ -14,14 +14,6 @@ namespace {
 constexpr uint64_t kSender = 1000;
 
 bool IsAnswered(const KeylessJob& job) { return job.refused || job.id != 0; }
-
-// One that no other job has, and that puts it in a partition which is in use.
-void GiveIdempotencyKey(v1::JobSpec& spec) {
-  int tries = 0;
-  do {
-    spec.set_idempotency_key(absl::StrCat(spec.payload(), tries++));
-  } while (Fingerprint(spec) % kPartitionCount >= kPartitionsInUse);
-}
 
 }  // namespace
 
@@ -37,7 +29,7 @@ class RunClient::Call {
             [this](absl::StatusOr<Submission> jobs) {
               jobs.ok() ? requester.Submit(*std::move(jobs)) : Abort();
             },
-            kPartitionsInUse) {}
+            client.cluster_.owned_partitions()) {}
 
  private:
   void OnAnswer(const Answer& answer) {
@@ -112,13 +104,14 @@ void RunClient::AddRun() {
   constexpr std::array kKinds = {kWorkersKind, kHandlersKind, kUnservedKind};
   v1::JobSpec spec;
   spec.set_kind(kKinds[world_.Below(kKinds.size())]);
+  spec.set_group(cluster_.AnyGroup());
   const size_t first = jobs_.size();
   const bool awaited = world_.OneIn(2);
   const bool scattered = world_.OneIn(4);
   const int64_t longest = spec.kind() == kUnservedKind ? 2 * kMaxBacklog : 8;
   for (int64_t count = 1 + world_.Below(longest); count > 0; --count) {
     spec.set_payload(absl::StrCat("<", jobs_.size(), ".>"));
-    if (scattered) GiveIdempotencyKey(spec);
+    if (scattered) GiveIdempotencyKey(spec, world_.Below(kPartitionsInUse));
     spec.clear_delay();
     if (world_.OneIn(10)) spec.mutable_delay()->set_nanos(static_cast<int>(world_.Below(50 * kMs)));
     jobs_.push_back({.spec = spec, .awaited = awaited});

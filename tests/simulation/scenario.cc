@@ -1,14 +1,18 @@
 #include "tests/simulation/scenario.h"
 
 #include <list>
+#include <optional>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "kernel/sleep.h"
 #include "services/engine/time/alarms.h"
 #include "services/protocol/records.h"
 #include "tests/simulation/client.h"
+#include "tests/simulation/flow_control.h"
+#include "tests/simulation/job_worker.h"
+#include "tests/simulation/keys.h"
 #include "tests/simulation/run_client.h"
-#include "tests/simulation/worker.h"
 #include "tests/simulation/workflow_client.h"
 #include "tests/simulation/workflow_worker.h"
 
@@ -17,13 +21,8 @@ namespace {
 
 constexpr int64_t kFaultsLastNs = 1000 * kMs;
 constexpr int64_t kPatienceNs = 60'000 * kMs;
-
-std::string KeyInUse(World& world, const std::string& kind) {
-  while (true) {
-    std::string key = absl::StrCat("key", world.Below(int64_t{1} << 40));
-    if (HashActor(kind, key) % kPartitionCount < kPartitionsInUse) return key;
-  }
-}
+// Such a run takes several times as long.
+constexpr uint64_t kFlowControlEvery = 5;
 
 Task<Result> Log(Job& job) {
   job.SetState(std::string(job.state()).append(job.payload()));
@@ -65,31 +64,36 @@ Task<Result> Tally(Job& job, World& world) {
 
 class Scenario {
  public:
-  Scenario(uint64_t seed, const std::string& folder, bool fenced)
+  Scenario(uint64_t seed, const std::string& folder, const RunOptions& options)
       : world_(seed),
-        disk_{world_, folder, fenced},
-        cluster_(disk_, {{"log", Log},
-                         {kTallyKind, [this](Job& job) { return Tally(job, world_); }},
-                         {kHandlersKind, [this](Job& job) { return Chore(job, world_, history_); }},
-                         {"relay", [this](Job& job) { return Relay(job, cluster_, history_); }}}) {
+        disk_{world_, folder, options.fenced},
+        has_flow_control_(options.flow_control ||
+                          seed % kFlowControlEvery == kFlowControlEvery - 1),
+        cluster_(disk_, Handlers(), has_flow_control_) {
     for (const char* kind : {"work", "work", "relay"}) AddActor(kind);
     if (cluster_.has_poison()) {
       for (const char* kind : {"work", "work", "relay", "relay"}) AddActor(kind);
     }
     for (int i = 0; i < 2; ++i) workers_.emplace_back(cluster_, history_);
     for (int i = 0; i < 2; ++i) workflow_workers_.emplace_back(cluster_, workflows_);
+    if (has_flow_control_) {
+      flow_control_.emplace(
+          cluster_, disk_, [this](const auto& condition) { return RunUntil(condition); },
+          [this](const internal::Request& request) { return Ask(request); });
+    }
   }
 
   void Run() {
-    RunFor(cluster_.has_poison() ? kFaultsLastNs / 2 : kFaultsLastNs);
+    const int64_t faults_last_ns = cluster_.has_poison() ? kFaultsLastNs / 2 : kFaultsLastNs;
+    has_flow_control_ ? RunWithLulls(faults_last_ns) : RunFor(faults_last_ns);
     cluster_.CalmDown();
+    if (has_flow_control_) flow_control_->EndPauses();
     if (!RunUntil([this] { return history_.AllFinished(); })) ReportUnfinished();
     if (!RunUntil([this] { return std::ranges::all_of(workflows_, &SeenWorkflow::over); })) {
-      internal::Request get;
-      get.set_get(
-          ParseJobId(std::ranges::find(workflows_, false, &SeenWorkflow::over)->id).value_or(0));
-      Violation("a workflow never finished: " + Ask(get).ShortDebugString());
+      const std::string& id = std::ranges::find(workflows_, false, &SeenWorkflow::over)->id;
+      Violation("a workflow never finished: " + Why(ParseJobId(id).value_or(0)));
     }
+    if (has_flow_control_) flow_control_->Probe();
     if (world_.OneIn(4)) Overrun();
     cluster_.CrashAll();
     RunUntil([this] { return cluster_.Any() != nullptr; });
@@ -100,9 +104,38 @@ class Scenario {
     history_.Check(ask);
     history_.CheckKeyless(ask, cluster_.has_expiry(), cluster_.Any()->StatsFor(kUnservedKind));
     for (const SeenWorkflow& workflow : workflows_) workflow.Check(ask, cluster_.has_expiry());
+    if (has_flow_control_) flow_control_->Check();
   }
 
  private:
+  std::vector<Handler> Handlers() {
+    std::vector<Handler> handlers = {
+        {"log", Log},
+        {kTallyKind, [this](Job& job) { return Tally(job, world_); }},
+        {kHandlersKind, [this](Job& job) { return Chore(job, world_, history_); }},
+        {"relay", [this](Job& job) { return Relay(job, cluster_, history_); }}};
+    if (!has_flow_control_) return handlers;
+    handlers.push_back({kTenantKinds[1], [this](Job& job) { return flow_control_->Serve(job); }});
+    for (Handler& handler : handlers) {
+      handler.handle = [this, handle = handler.handle](Job& job) {
+        return flow_control_->Observe(job, handle(job));
+      };
+    }
+    return handlers;
+  }
+
+  // A new coordinator lends at no rate for a second or so, which is longer than it would last. So
+  // that faults meet rates in use, they come in bouts.
+  void RunWithLulls(int64_t faults_last_ns) {
+    constexpr int kBouts = 4;
+    for (int bout = 0; bout < kBouts; ++bout) {
+      world_.lull = true;
+      RunFor(world_.Below(1500 * kMs));
+      world_.lull = false;
+      RunFor(world_.Below(2 * faults_last_ns / kBouts));
+    }
+  }
+
   void AddActor(const std::string& kind) {
     history_.actors.push_back({kind, KeyInUse(world_, kind), KeyInUse(world_, "log")});
     clients_.emplace_back(cluster_, history_.actors.back(), history_.actors.size());
@@ -134,9 +167,10 @@ class Scenario {
       cluster_.Step();
       for (Client& client : clients_) client.Step();
       run_client_.Step();
-      for (WorkerProcess& worker : workers_) worker.Step();
+      for (JobWorker& worker : workers_) worker.Step();
       workflow_client_.Step();
       for (WorkflowWorker& worker : workflow_workers_) worker.Step();
+      if (has_flow_control_) flow_control_->Step();
     }
     return true;
   }
@@ -146,13 +180,17 @@ class Scenario {
       const auto job = std::ranges::find(
           actor.jobs, false, [](const SentJob& each) { return each.outcome.has_value(); });
       if (job == actor.jobs.end()) continue;
-      internal::Request get;
-      get.set_get(ParseJobId(job->id).value_or(0));
-      Violation(job->spec.payload() + " never finished: " + Ask(get).ShortDebugString());
+      Violation(job->spec.payload() + " never finished: " + Why(ParseJobId(job->id).value_or(0)));
     }
     for (const KeylessJob& job : history_.keyless) {
-      if (!job.finished()) Violation(job.spec.payload() + " never finished");
+      if (!job.finished()) Violation(job.spec.payload() + " never finished: " + Why(job.id));
     }
+  }
+
+  std::string Why(JobId job) {
+    internal::Request why;
+    why.set_why(job);
+    return Ask(why).ShortDebugString();
   }
 
   void RunFor(int64_t time_ns) {
@@ -175,19 +213,21 @@ class Scenario {
   Disk disk_;
   History history_;
   SeenWorkflows workflows_;
+  const bool has_flow_control_;
   Cluster cluster_;
   std::list<Client> clients_;
   RunClient run_client_{cluster_, history_};
-  std::list<WorkerProcess> workers_;
+  std::list<JobWorker> workers_;
   WorkflowClient workflow_client_{cluster_, workflows_,
                                   [this](const char* kind) { return KeyInUse(world_, kind); }};
   std::list<WorkflowWorker> workflow_workers_;
+  std::optional<FlowControl> flow_control_;
 };
 
 }  // namespace
 
-void RunScenario(uint64_t seed, const std::string& folder, bool fenced) {
-  Scenario(seed, folder, fenced).Run();
+void RunScenario(uint64_t seed, const std::string& folder, const RunOptions& options) {
+  Scenario(seed, folder, options).Run();
 }
 
 }  // namespace gyre::simulation

@@ -6,7 +6,13 @@
 
 namespace gyre::simulation {
 
+struct RunOptions {
+  bool fenced = true;
+  // Otherwise only some seeds have it.
+  bool flow_control = false;
+};
+
 // Returns if every guarantee held. `folder` is empty, and is for the store.
-void RunScenario(uint64_t seed, const std::string& folder, bool fenced);
+void RunScenario(uint64_t seed, const std::string& folder, const RunOptions& options);
 
 }  // namespace gyre::simulation

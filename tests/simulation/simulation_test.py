@@ -33,6 +33,8 @@ def test_a_seed_replays_exactly():
         ("without_lease_commit", [], "no client was told of|ran as|superseded"),
         ("without_step_fence", [], "workflow.*(superseded|ended twice)|got the answer"),
         ("without_ending_check", [], "an entry ended twice"),
+        ("with_leaked_permit", ["--flow-control"], "a permit was lost|never finished|was wasted"),
+        ("with_double_grant", ["--flow-control"], "a concurrency was exceeded"),
     ],
 )
 def test_a_safeguard_that_is_taken_out_is_missed(program, flags, verdict):

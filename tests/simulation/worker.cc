@@ -14,6 +14,7 @@ void WorkerProcess::Step() {
   v1::WorkRequest batch;
   for (auto& [lease, attempt] : attempts_) {
     if (attempt.done_ns > now_ns || (attempt.sent && !world_.Fault(20))) continue;
+    if (attempt.awaits != nullptr && !*attempt.awaits) continue;
     if (attempt.kills) return Die();
     attempt.sent = true;
     *batch.add_outcomes() = attempt.outcome;
@@ -38,9 +39,7 @@ void WorkerProcess::Connect() {
         host.broker(), back, [this](const v1::WorkResponse& batch) { Take(batch); }, ended_);
   });
   v1::WorkRequest first;
-  first.set_slots(cluster_.has_poison() ? 4 : 2 + 4 * world_.Below(2));
-  first.mutable_hello()->add_kinds("work");
-  first.mutable_hello()->add_kinds(kWorkersKind);
+  Introduce(first);
   for (auto& [lease, attempt] : attempts_) {
     *first.mutable_hello()->add_held() = attempt.outcome.lease();
     attempt.sent = false;
@@ -65,51 +64,13 @@ void WorkerProcess::Take(const v1::WorkResponse& batch) {
     const auto attempt = attempts_.find({revocation.lease().job(), revocation.lease().number()});
     if (attempt != attempts_.end()) attempt->second.revoked = true;
   }
-  for (const v1::Assignment& assignment : batch.assignments()) Begin(assignment);
-}
-
-void WorkerProcess::Begin(const v1::Assignment& assignment) {
-  const v1::Lease& lease = assignment.lease();
-  Trace(absl::StrCat(assignment.payload(), " is leased as ", lease.number()));
-  uint64_t& last = history_.last_lease[lease.job()];
-  last = std::max(last, lease.number());
-  Attempt& attempt = attempts_[{lease.job(), lease.number()}];
-  attempt.done_ns = world_.now_ns() + world_.Below(world_.Fault(3) ? 60 * kMs : 3 * kMs);
-  *attempt.outcome.mutable_lease() = lease;
-  if (assignment.key().empty()) {
-    history_.Ran(assignment.payload(), lease.job());
-    // Neighbours mostly end together, as a range does.
-    if (keyless_done_ns_ >= world_.now_ns() && !world_.OneIn(4)) attempt.done_ns = keyless_done_ns_;
-    keyless_done_ns_ = attempt.done_ns;
-    attempt.outcome.mutable_success()->set_result(
-        absl::StrCat(lease.number(), ":", assignment.payload()));
-  } else {
-    BeginForActor(assignment, attempt);
+  for (const v1::Assignment& assignment : batch.assignments()) {
+    const v1::Lease& lease = assignment.lease();
+    Trace(absl::StrCat(assignment.payload(), " is leased as ", lease.number()));
+    Attempt& attempt = attempts_[{lease.job(), lease.number()}];
+    *attempt.outcome.mutable_lease() = lease;
+    Begin(assignment, attempt);
   }
-  if (world_.Fault(8)) attempt.outcome.mutable_failure()->set_error("not this time");
-}
-
-void WorkerProcess::BeginForActor(const v1::Assignment& assignment, Attempt& attempt) {
-  SeenActor& actor = history_.ActorOf(assignment.kind(), assignment.key());
-  actor.states_seen.insert(assignment.state());
-
-  if (world_.now_ns() < actor.busy_until_ns) {
-    Violation("guarantee 2: " + assignment.payload() + " began beside an attempt that overran");
-  }
-
-  const Nature nature = NatureOf(assignment.payload());
-  attempt.kills = IsPoison(nature);
-  if (nature == Nature::kSlow) attempt.done_ns += kSlowNs;
-  if (nature == Nature::kOverrunning && assignment.attempt() == 1) {
-    actor.busy_until_ns = attempt.done_ns += kSlowNs;
-  }
-  v1::Success& success = *attempt.outcome.mutable_success();
-  success.set_state(assignment.state() + assignment.payload());
-  success.set_result(absl::StrCat(assignment.lease().number(), ":", success.state()));
-  v1::JobSpec& follow_up = *success.add_follow_ups();
-  follow_up.set_kind("log");
-  follow_up.set_key(actor.log_key);
-  follow_up.set_payload(assignment.payload());
 }
 
 }  // namespace gyre::simulation

@@ -42,6 +42,7 @@ struct SeenWorkflow {
 
   std::string name;
   std::string key;
+  std::string group;
   std::string tally_key;
   std::vector<Move> script;
   // Before it follows its script, it takes a step and restarts.

@@ -57,6 +57,7 @@ void WorkflowClient::AddWorkflow() {
   SeenWorkflow& workflow = workflows_.emplace_back();
   workflow.name = absl::StrCat("workflow", workflows_.size());
   workflow.key = new_key_(kWorkflowKind);
+  workflow.group = cluster_.AnyGroup();
   workflow.tally_key = new_key_(kTallyKind);
   workflow.restarts = world_.OneIn(4);
   for (int64_t count = 2 + world_.Below(8); count > 0; --count) {
@@ -84,6 +85,7 @@ void WorkflowClient::Submit(SeenWorkflow& workflow) {
   v1::JobSpec& job = *request.mutable_submit()->mutable_job();
   job.set_kind(kWorkflowKind);
   job.set_key(workflow.key);
+  job.set_group(workflow.group);
   job.set_payload(workflow.name);
   job.set_idempotency_key(workflow.name);
   Ask(workflow, request, [&workflow](const internal::Reply& reply) {

@@ -8,14 +8,18 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "kernel/runnable.h"
 
 namespace gyre::simulation {
 
 inline constexpr int64_t kMs = 1'000'000;
+inline constexpr int64_t kNever = INT64_MAX;
 
 // Adds to the run's digest, and is printed with --trace.
 void Trace(const std::string& line);
+// A time or a duration, for people to read.
+inline std::string InMs(int64_t time_ns) { return absl::StrCat(time_ns / 1e6, " ms"); }
 // Ends the run.
 [[noreturn]] void Violation(const std::string& what);
 
@@ -27,10 +31,16 @@ class World {
 
   // No new fault begins once the world is calm.
   bool calm = false;
+  // Nor during a lull, after which they come back.
+  bool lull = false;
 
   int64_t Below(int64_t limit) { return static_cast<int64_t>(random_() >> 1) % limit; }
   bool OneIn(int64_t odds) { return Below(odds) == 0; }
-  bool Fault(int64_t odds) { return !calm && OneIn(odds); }
+  bool Fault(int64_t odds) { return !calm && !lull && OneIn(odds); }
+  template <typename Range>
+  const auto& OneOf(const Range& range) {
+    return range[Below(std::ssize(range))];
+  }
 
   void After(int64_t delay_ns, Callback event) {
     events_.emplace(now_ns_ + delay_ns, std::move(event));
