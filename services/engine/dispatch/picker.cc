@@ -32,7 +32,7 @@ void PrefetchBehindFirst(const JobQueue& queue) {
 // Whether the slots are all needed for gates that wait for an answer.
 bool MustKeep(const Kind& kind, const Picker::Want& want) {
   return kind.limited &&
-         kind.starved_gates_asking + std::min(kind.new_gates_asking, 1U) >= want.kept + want.slots;
+         kind.kept_slots + std::min(kind.new_gates_asking, 1U) >= want.kept + want.slots;
 }
 
 }  // namespace

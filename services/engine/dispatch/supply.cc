@@ -27,7 +27,7 @@ Supply::Supply(Kind& kind, bool workflows, int64_t now_ns) {
     }
   }
   // Or the slots that are kept for them would be recalled.
-  if (kind.starved_gates_asking > 0 || kind.discovering > 0) news_.jobs = true;
+  if (kind.kept_slots > 0 || kind.discovering > 0) news_.jobs = true;
 }
 
 void Supply::AddSuspect(const JobQueue& queue) {

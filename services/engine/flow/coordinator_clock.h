@@ -36,10 +36,10 @@ class CoordinatorClock {
 
   // By this kernel's clock, when a permit is certainly due, and until when it is certainly good.
   int64_t From(int64_t due_ns) const { return due_ns + most_; }
-  int64_t Until(int64_t due_ns) const {
+  int64_t Until(int64_t due_ns, int64_t life_ns = kLifeNs) const {
     // A coordinator that is always far away would otherwise leave no time between the two.
-    const int64_t distance_ns = samples_ < kSamplesToTrust ? 0 : round_trip_ns_ - kLifeNs / 2;
-    return due_ns + least_ + kLifeNs + std::max<int64_t>(distance_ns, 0);
+    const int64_t distance_ns = samples_ < kSamplesToTrust ? 0 : round_trip_ns_ - life_ns / 2;
+    return due_ns + least_ + life_ns + std::max<int64_t>(distance_ns, 0);
   }
   // How long before they are due permits must be made, to be here in time.
   int64_t lead_ns() const { return std::max<int64_t>(lead_ns_ - kLifeNs / 4, 0); }

@@ -1,6 +1,7 @@
 #include "services/engine/flow/gates.h"
 
 #include <algorithm>
+#include <span>
 
 namespace gyre {
 namespace {
@@ -40,6 +41,8 @@ void DropPermits(Gate& gate, size_t permits) {
   gate.permits.erase(gate.permits.begin(),
                      gate.permits.begin() + static_cast<ptrdiff_t>(gate.first_permit));
   gate.first_permit = 0;
+  // There may be very many such gates.
+  if (gate.permits.empty() && gate.has_rate && gate.group.has_value()) gate.permits.shrink_to_fit();
 }
 
 }  // namespace
@@ -68,6 +71,12 @@ Gate* Gates::Of(Group& group) {
     gate.group = name;
     gate.has_rate = std::ranges::any_of(limits, &v1::Limit::has_rate);
     gate.has_concurrency = std::ranges::any_of(limits, &v1::Limit::has_concurrency);
+    absl::Duration life = kMaxPermitLife;
+    for (const v1::Limit* limit : limits) {
+      // One that waits for a slot must not keep others from running for long.
+      life = std::min(life, limit->has_concurrency() ? kPermitLife : RateTerms(*limit).life);
+    }
+    gate.life_ns = static_cast<int32_t>(absl::ToInt64Nanoseconds(life));
     group.gate = by_name_[{&kind, std::move(name)}] = &gate;
   }
   ++group.gate->groups;
@@ -96,10 +105,9 @@ void Gates::Park(GroupQueue& queue, size_t slots) {
   if (gate.stock() == 0 && std::exchange(gate.used_since_asking, false)) {
     gate.appetite = std::min(2 * gate.appetite, kMaxAppetite);
   }
-  if (gate.stock() == 0 && gate.asked == 0) {
-    SetAsking(gate, gate.starved ? Gate::Asking::kStarved : Gate::Asking::kNew);
-  }
+  const bool is_fresh = gate.stock() == 0 && gate.asked == 0;
   Ask(gate, queue, /*leaving=*/0);
+  if (is_fresh) SetAsking(gate, gate.starved ? Gate::Asking::kStarved : Gate::Asking::kNew);
   SetAlarm(gate);
 }
 
@@ -162,14 +170,14 @@ void Gates::Release(Group& group) {
 }
 
 void Gates::SetAsking(Gate& gate, Gate::Asking asking) {
-  const auto count = [&gate](int change) {
-    if (gate.asking == Gate::Asking::kNew) gate.kind->new_gates_asking += change;
-    if (gate.asking == Gate::Asking::kStarved) gate.kind->starved_gates_asking += change;
-  };
   if (asking == gate.asking) return;
-  count(-1);
-  gate.asking = asking;
-  count(1);
+  Kind& kind = *gate.kind;
+  if (std::exchange(gate.asking, asking) == Gate::Asking::kNew) --kind.new_gates_asking;
+  if (asking == Gate::Asking::kNew) ++kind.new_gates_asking;
+  kind.kept_slots -= std::exchange(gate.kept_slots, 0);
+  if (asking == Gate::Asking::kStarved)
+    gate.kept_slots = gate.stock() > 0 ? gate.stock() : gate.asked;
+  kind.kept_slots += gate.kept_slots;
   gate.asking_until_ns = context_.NowNs() + kKeepSlotNs;
   if (asking == Gate::Asking::kNo) jobs_.ready().Wake(*gate.kind);
 }
@@ -275,18 +283,21 @@ void Gates::Take(const internal::GateNews& news, const CoordinatorClock& clock) 
   Gate& gate = *found->second;
   const int64_t now_ns = context_.NowNs();
   int64_t due_ns = 0;
+  if (gate.permits.empty()) gate.permits.reserve(news.permits());
   for (uint32_t index = 0; index < news.permits(); ++index) {
     if (!gate.has_rate) {
       gate.permits.push_back(PermitForNow(now_ns));
     } else if (std::cmp_less(index, news.due_ns_size())) {
       due_ns += news.due_ns(static_cast<int>(index));
-      gate.permits.push_back({clock.From(due_ns), clock.Until(due_ns), due_ns});
+      gate.permits.push_back({clock.From(due_ns), clock.Until(due_ns, gate.life_ns), due_ns});
     }
   }
   if (gate.has_rate && news.permits() > 0) {
     // After a refund, a permit can be due before one that came earlier.
-    const auto stock = gate.permits.begin() + static_cast<ptrdiff_t>(gate.first_permit);
-    std::ranges::stable_sort(stock, gate.permits.end(), {}, &Gate::Permit::until_ns);
+    const std::span stock = std::span(gate.permits).subspan(gate.first_permit);
+    if (!std::ranges::is_sorted(stock, {}, &Gate::Permit::until_ns)) {
+      std::ranges::sort(stock, {}, &Gate::Permit::until_ns);
+    }
   }
   gate.asked -= std::min(gate.asked, news.permits());
   if (news.permits() > 0) gate.turn_began_ns = now_ns;

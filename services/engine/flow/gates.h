@@ -44,6 +44,7 @@ struct Gate : internal::Link {
   std::optional<std::string> group;
   bool has_rate = false;
   bool has_concurrency = false;
+  int32_t life_ns = 0;  // Of a permit.
   uint32_t groups = 0;  // That point to it.
   uint32_t running = 0;
 
@@ -59,6 +60,7 @@ struct Gate : internal::Link {
   // Its last permits were void before a slot was free.
   bool starved = false;
   Asking asking = Asking::kNo;
+  uint32_t kept_slots = 0;  // While it is starved and asking.
   int64_t asking_until_ns = 0;
 
   // As in the GateNews of lending.proto.

@@ -42,7 +42,7 @@ void LimitTable::Load(std::string_view key, const std::string& value) {
   const absl::Duration left = absl::Microseconds(full_at_us) - absl::Microseconds(context_.NowUs());
   bucket.meter = RateMeter(std::max(Now() + left, limit->second.first_full_at));
   // The wall clock may have been set back.
-  bucket.meter.FillBy(Now() + kMaxAdvance + kPermitLife + limit->second.rate.refill);
+  bucket.meter.FillBy(Now() + kMaxAdvance + kMaxPermitLife + limit->second.rate.refill);
   bucket.stored = true;
 }
 

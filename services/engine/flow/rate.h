@@ -11,8 +11,9 @@
 
 namespace gyre {
 
-// A permit is void unless it is used this soon after it is due.
+// A permit is void unless it is used this soon after it is due. That of a slow rate lasts longer.
 inline constexpr absl::Duration kPermitLife = absl::Milliseconds(20);
+inline constexpr absl::Duration kMaxPermitLife = absl::Seconds(1);
 
 struct RateTerms {
   RateTerms() = default;
@@ -22,7 +23,10 @@ struct RateTerms {
     if (limit.rate().starts() == 0) return;
     interval =
         std::max(ToDuration(limit.rate().period()) / limit.rate().starts(), absl::Nanoseconds(1));
-    interval += std::min(kPermitLife, interval * absl::FDivDuration(kPermitLife, absl::Seconds(1)));
+    const absl::Duration margin =
+        std::min(kMaxPermitLife, interval * absl::FDivDuration(kPermitLife, absl::Seconds(1)));
+    life = std::max(kPermitLife, margin);
+    interval += margin;
     refill = interval * burst;
   }
 
@@ -30,6 +34,7 @@ struct RateTerms {
 
   absl::Duration interval;
   int64_t burst = 1;
+  absl::Duration life = kPermitLife;
   absl::Duration refill;  // Of the whole burst.
 };
 

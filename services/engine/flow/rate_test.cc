@@ -38,7 +38,7 @@ std::vector<absl::Duration> Starts(const RateTerms& terms, std::mt19937_64& rand
     std::ranges::sort(held);
     held.erase(held.begin(), held.begin() + static_cast<ptrdiff_t>(unused));
     for (; !held.empty() && random() % 4 != 0; held.pop_front()) {
-      starts.push_back(held.front() + (random() % 2 == 0 ? kPermitLife : absl::ZeroDuration()));
+      starts.push_back(held.front() + (random() % 2 == 0 ? terms.life : absl::ZeroDuration()));
     }
   }
   std::ranges::sort(starts);

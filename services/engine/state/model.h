@@ -51,9 +51,10 @@ struct Kind : internal::Link {
   bool held = false;
   bool limited = false;
   uint64_t rules_seen = 0;
-  // Its gates that wait for a first answer, and those that have had permits and no slot for them.
+  // Its gates that wait for a first answer, and the slots that are kept for those which have had
+  // permits and no slot for them.
   uint32_t new_gates_asking = 0;
-  uint32_t starved_gates_asking = 0;
+  uint32_t kept_slots = 0;
   JobQueue timed;
   int64_t backlog = 0;  // Of unfinished jobs.
   // Attempts in this kernel, and those of them that wait for a call.
