@@ -14,7 +14,6 @@ namespace {
 constexpr int kMaxKindsPerLimit = 100;
 constexpr uint64_t kMaxCount = 1'000'000'000;
 constexpr uint32_t kMaxWeight = 1000;
-constexpr uint32_t kMaxCrashes = 100;
 constexpr absl::Duration kYear = absl::Hours(24 * 366);
 
 absl::Status CheckCount(const char* what, uint64_t count, uint64_t most) {

@@ -22,6 +22,8 @@ inline constexpr int64_t kEndOfYear9999 = 253'402'300'799;
 
 inline constexpr size_t kMaxMetadataBytes = 4096;
 inline constexpr int kMaxPriority = 100;
+// The most that a kind may set.
+inline constexpr uint32_t kMaxCrashes = 100;
 
 struct Limits {
   // Of one job's follow-ups together, encoded, with the metadata that they inherit.

@@ -35,6 +35,7 @@ class FaultyBackend final : public Backend {
     for (const Lookup& lookup : lookups) {
       if (std::holds_alternative<ActorLookup>(lookup)) ++disk_.actors_read;
     }
+    while (disk_.reads_stuck) std::this_thread::yield();
     return real_->Find(lookups, bytes);
   }
   absl::Status Close() override { return real_->Close(); }
@@ -80,7 +81,7 @@ Cluster::Cluster()
 }
 
 Cluster::~Cluster() {
-  disk.stuck = disk.checkpoints_stuck = false;
+  disk.stuck = disk.checkpoints_stuck = disk.reads_stuck = false;
   pool_->WaitUntilIdle();
   Turn();
   kernels_.clear();

@@ -22,6 +22,7 @@ namespace gyre {
 struct Disk {
   std::atomic<bool> stuck = false;
   std::atomic<bool> checkpoints_stuck = false;
+  std::atomic<bool> reads_stuck = false;
   std::atomic<bool> full = false;
   std::atomic<int> appends = 0;  // Begun.
   std::atomic<int> actors_read = 0;

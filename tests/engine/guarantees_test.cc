@@ -335,6 +335,31 @@ TEST_F(EngineTest, ALeaseDoesNotRunOutWhileItsOwnCommitIsStuck) {
   EXPECT_EQ(FormatJobId(client.leased.at(0).lease.first), id);
 }
 
+TEST_F(EngineTest, ALeaseDoesNotRunOutWhileItsOutcomeWaitsForARead) {
+  cluster_.settings.lease_grace = absl::Seconds(1);
+  cluster_.Start();
+  const std::string id = cluster_.Submit(Spec("remote", "k")).id();
+  cluster_.Submit(Spec("remote", "k"));
+  // The job behind it is then on disk.
+  cluster_.Restart();
+  Client client(cluster_.router());
+  internal::Request pull;
+  pull.mutable_pull()->set_kind("remote");
+  pull.mutable_pull()->set_slots(1);
+  client.SendTo(cluster_.incarnations().front(), pull);
+  cluster_.RunUntil([&] { return client.idle(); });
+
+  cluster_.disk.reads_stuck = true;
+  Requester worker(cluster_.router(), cluster_.router(), [](const Answer&) {});
+  worker.Complete(0, {{{.lease = client.leased.at(0).lease}}});
+  const absl::Time well_past_grace = absl::Now() + absl::Milliseconds(1500);
+  cluster_.RunUntil([&] { return absl::Now() > well_past_grace; });
+  EXPECT_FALSE(worker.idle());
+  cluster_.disk.reads_stuck = false;
+  cluster_.RunUntil([&] { return worker.idle(); });
+  EXPECT_EQ(cluster_.Get(id).status(), v1::JOB_STATUS_SUCCEEDED);
+}
+
 TEST_F(EngineTest, AJobIsAcceptedAndLeasedInOneCommitAndItsOutcomeLeasesTheNext) {
   const uint64_t kernel = cluster_.Start();
   Client client(cluster_.router());

@@ -7,6 +7,8 @@ namespace gyre {
 namespace {
 
 constexpr absl::Duration kRoundEvery = absl::Seconds(1);
+// Rounds are rarer where they would otherwise take over 1% of the time.
+constexpr absl::Duration kRestPerGroup = absl::Microseconds(40);
 constexpr size_t kGroupsPerTurn = 2048;
 
 }  // namespace
@@ -64,8 +66,11 @@ void Survey::Publish(Kind& kind, const Findings& findings) {
 void Survey::Add(Kind& kind) {
   ++kind.references;
   waiting_.push_back(&kind);
-  if (timer_.active() || !round_.empty()) return;
-  timer_.Start(kRoundEvery, [this] {
+  if (!timer_.active() && round_.empty()) Rest();
+}
+
+void Survey::Rest() {
+  timer_.Start(std::max(kRoundEvery, kRestPerGroup * std::exchange(looked_at_, 0)), [this] {
     round_.swap(waiting_);
     part_.Later();
   });
@@ -79,6 +84,7 @@ void Survey::Continue() {
     for (auto& [urgency, turns] : kind.turns) {
       for (auto& [name, group] : turns.groups()) groups_.push_back(&group);
     }
+    looked_at_ += std::ssize(groups_);
   }
   for (size_t count = 0; count < kGroupsPerTurn && !groups_.empty(); ++count, groups_.pop_back()) {
     Group& group = *groups_.back();
@@ -99,8 +105,7 @@ void Survey::Finish(Kind& kind) {
   --kind.references;
   if (kind.grouped) Add(kind);
   round_.pop_front();
-  if (!round_.empty() || waiting_.empty()) return;
-  timer_.Restart();
+  if (round_.empty() && !waiting_.empty()) Rest();
 }
 
 }  // namespace gyre

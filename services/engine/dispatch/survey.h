@@ -1,6 +1,6 @@
 // Keeps the figures that say how long a kind's jobs have waited, and forgets groups that have no
-// work. A kind with groups may have very many, so it is gone through once a second, a part at a
-// time.
+// work. A kind with groups may have very many, so it is gone through every second or few, a part at
+// a time.
 #pragma once
 
 #include <deque>
@@ -29,6 +29,7 @@ class Survey {
 
   void Look(Group& group, Findings& findings);
   void Publish(Kind& kind, const Findings& findings);
+  void Rest();
   void Continue();
   void Finish(Kind& kind);
 
@@ -40,6 +41,7 @@ class Survey {
   std::optional<Findings> findings_;
   // Those of its groups that are left. Only this erases one.
   std::vector<Group*> groups_;
+  int64_t looked_at_ = 0;  // Groups, in this round.
   Timer timer_;
   Part part_{context_.engine, [this] { Continue(); }};
 };

@@ -53,7 +53,7 @@ class Leases::LeaseRun final : public Run, public internal::Link {
     watch_->timeout.Start(Left(), [this] {
       if (extended() && Left() > absl::ZeroDuration()) return StartTimeout();
       // If the worker has died, the job loses no attempt, and must not pass for harmless.
-      if (!IsAway()) leases_.lifecycle_.TimeOut(job_);
+      if (!IsAway() && !concluding_) leases_.lifecycle_.TimeOut(job_);
     });
   }
 
@@ -89,6 +89,9 @@ class Leases::LeaseRun final : public Run, public internal::Link {
     evidence.suspects = std::max(evidence.suspects, loss.suspects());
     ++watch_->losses;
   }
+
+  // Its outcome is here, and waits for a read. That may take longer than its grace or its timeout.
+  void AwaitRead() { concluding_ = true; }
 
   void RecordRunTime(size_t jobs) const {
     const int64_t age_ns = absl::ToInt64Nanoseconds(Age());
@@ -160,6 +163,7 @@ class Leases::LeaseRun final : public Run, public internal::Link {
   void GiveUp() {
     WhenDurableUnlessHeld([evidence = Weigh()](LeaseRun& run) {
       run.watch_->grace.Start(kLastChance, [&run, evidence] {
+        if (run.concluding_) return;
         run.ran_out_ = true;
         run.leases_.lifecycle_.Lose(run.job_, evidence);
       });
@@ -184,6 +188,7 @@ class Leases::LeaseRun final : public Run, public internal::Link {
   LiveJob& job_;
   const int64_t began_ns_;
   bool ran_out_ = false;
+  bool concluding_ = false;
   std::unique_ptr<Watch> watch_;  // Null while it is young.
 };
 
@@ -316,11 +321,12 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
       continue;
     }
     const auto& [id, number] = outcomes[index].lease;
-    const LeaseRun* run = Find(id, number);
+    LeaseRun* run = Find(id, number);
     if (run == nullptr) {
       revocations_.Remove(id, number);
       reply.add_ended(index);
     } else if (outcomes[index].other != nullptr && outcomes[index].other->has_suspension()) {
+      run->AwaitRead();
       workflows_.Suspend(run->job(), outcomes[index].other);
     } else if (lifecycle_.CanFinish(run->job())) {
       lifecycle_.Conclude(run->job(), outcomes[index]);
@@ -330,9 +336,11 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
   }
   if (index == outcomes.size()) return context_.Tell(asker, std::move(reply));
   // What the later ones need is read at the same time.
-  for (const Outcome& later : std::span(outcomes).subspan(index + 1)) {
-    if (const LeaseRun* run = Find(later.lease.first, later.lease.second))
+  for (const Outcome& later : std::span(outcomes).subspan(index)) {
+    if (LeaseRun* run = Find(later.lease.first, later.lease.second)) {
+      run->AwaitRead();
       lifecycle_.CanFinish(run->job());
+    }
   }
   context_.store.AfterLookups([this, index, request, asker, reply = std::move(reply)]() mutable {
     CompleteFrom(index, request, asker, std::move(reply));

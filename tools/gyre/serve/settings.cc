@@ -117,8 +117,8 @@ absl::Status ReadSecretPath(Text text, ServeSettings& settings) {
 
 absl::Status ReadMaxCrashes(Text text, Policy& policy) {
   uint32_t crashes = 0;
-  if (!absl::SimpleAtoi(text, &crashes) || crashes < 1 || crashes > 100) {
-    return Wrong(text, "a number from 1 to 100");
+  if (!absl::SimpleAtoi(text, &crashes) || crashes < 1 || crashes > kMaxCrashes) {
+    return Wrong(text, absl::StrCat("a number from 1 to ", kMaxCrashes));
   }
   policy.set_max_crashes(crashes);
   return absl::OkStatus();
