@@ -175,9 +175,10 @@ def test_the_settings_are_gathered_from_every_page(canned):
     assert [pb.ListFlowRequest.FromString(r).page_token for r in canned.requests] == ["", "more"]
 
 
-def test_a_limit_that_an_unanswered_try_removed_is_not_missing(canned):
+@pytest.mark.parametrize("remove", ["remove_limit", "remove_schedule"])
+def test_what_an_unanswered_try_removed_is_not_missing(canned, remove):
     canned.answers = [grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.NOT_FOUND]
-    canned.client.remove_limit("gone")
+    getattr(canned.client, remove)("gone")
     assert not canned.answers
 
 

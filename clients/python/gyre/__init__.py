@@ -27,6 +27,7 @@ from ._errors import (
     Unavailable,
 )
 from ._job import Child, Job
+from ._schedules import Schedule
 from ._security import Tls
 from ._values import AttemptError, Debounce, JobInfo, JobSpec, State, Update
 from ._worker import Worker
@@ -60,6 +61,7 @@ __all__ = [
     "Refused",
     "RetryAfter",
     "Revoked",
+    "Schedule",
     "ServerWarning",
     "SignalFailed",
     "Snooze",

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias, overload
+from zoneinfo import ZoneInfo
 
 from ._control_requests import group_request, kind_request, limit_request
 from ._control_requests import pass_on_warnings, selection
@@ -19,6 +20,7 @@ from ._proto import Message, pb
 from ._requests import ClientBase, Request, Window
 from ._requests import accepted, each_spec, first_page, id_of, next_update, outcome_of_wait
 from ._requests import rewind_request, signal_request, turn_page
+from ._schedules import Schedule, schedule_of, schedule_request
 from ._values import JobInfo, JobSpec, State, Status, Update
 from ._values import job_info, with_arguments_of
 from ._workflow_values import Entry, Tree, entry_of, tree_of
@@ -178,6 +180,34 @@ class AsyncClient(ClientBase):
                 await asyncio.sleep(await loop.run_in_executor(reader, tries.pause_or_raise, news))
         finally:
             reader.shutdown(wait=False)
+
+    async def set_schedule(
+        self,
+        name: str,
+        cron: str,
+        job: JobSpec,
+        *,
+        zone: str | ZoneInfo = "UTC",
+        skip_overlap: bool = False,
+    ) -> Schedule:
+        """See Client.set_schedule."""
+        request = schedule_request(name, cron, job, zone, skip_overlap)
+        return schedule_of((await self._ask("Schedules/Put", request)).schedule)
+
+    async def remove_schedule(self, name: str) -> None:
+        """See Client.remove_schedule."""
+        await self._ask("Schedules/Delete", pb.DeleteScheduleRequest(name=name))
+
+    async def schedules(self) -> AsyncIterator[Schedule]:
+        """See Client.schedules."""
+        request = pb.ListSchedulesRequest()
+        while True:
+            page = await self._ask("Schedules/List", request)
+            for schedule in page.schedules:
+                yield schedule_of(schedule)
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
 
     async def why(self, job: JobInfo | str) -> Why:
         """See Client.why."""

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Literal, overload
+from zoneinfo import ZoneInfo
 
 from ._control_requests import group_request, kind_request, limit_request
 from ._control_requests import pass_on_warnings, selection
@@ -18,6 +19,7 @@ from ._proto import Message, pb
 from ._requests import ClientBase, Request, Window
 from ._requests import accepted, each_spec, first_page, id_of, next_update, outcome_of_wait
 from ._requests import rewind_request, signal_request, turn_page
+from ._schedules import Schedule, schedule_of, schedule_request
 from ._values import JobInfo, JobSpec, State, Status, Update
 from ._values import job_info, with_arguments_of
 from ._workflow_values import Entry, Tree, entry_of, tree_of
@@ -174,6 +176,36 @@ class Client(ClientBase):
             finally:
                 call.cancel()
             time.sleep(tries.pause_or_raise(news))
+
+    def set_schedule(
+        self,
+        name: str,
+        cron: str,
+        job: JobSpec,
+        *,
+        zone: str | ZoneInfo = "UTC",
+        skip_overlap: bool = False,
+    ) -> Schedule:
+        """Has `job` submitted whenever `cron` is due, in place of any schedule of that name.
+
+        With `skip_overlap`, a time is passed over while the schedule's last job is unfinished.
+        """
+        request = schedule_request(name, cron, job, zone, skip_overlap)
+        return schedule_of(self._ask("Schedules/Put", request).schedule)
+
+    def remove_schedule(self, name: str) -> None:
+        """Removes a schedule, and leaves the jobs that it has submitted. Raises NotFound."""
+        self._ask("Schedules/Delete", pb.DeleteScheduleRequest(name=name))
+
+    def schedules(self) -> Iterator[Schedule]:
+        """Gives the schedules in the order of their names, fetching a page at a time."""
+        request = pb.ListSchedulesRequest()
+        while True:
+            page = self._ask("Schedules/List", request)
+            yield from map(schedule_of, page.schedules)
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
 
     def why(self, job: JobInfo | str) -> Why:
         """Says what a job is waiting for."""

@@ -42,7 +42,12 @@ _SIGNS_OF_ABSENCE = {
 }
 _NEVER_CONNECTED = "failed to connect"
 # Any other method's response is named after it.
-_RESPONSES = {"Flow/List": "ListFlowResponse"}
+_RESPONSES = {
+    "Flow/List": "ListFlowResponse",
+    "Schedules/Delete": "DeleteScheduleResponse",
+    "Schedules/List": "ListSchedulesResponse",
+    "Schedules/Put": "PutScheduleResponse",
+}
 
 
 def server_address(server: str | None) -> str:

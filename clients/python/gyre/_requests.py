@@ -34,6 +34,11 @@ _LOOK_SECONDS = 1.0
 _POLL_SECONDS = 5.0
 # gRPC's deadlines overflow somewhere beyond this.
 _ENDLESS_SECONDS = 1e8
+# With their responses. If one finds nothing when it is sent again, the first try has done it.
+_REMOVALS = {
+    "Flow/RemoveLimit": pb.RemoveLimitResponse,
+    "Schedules/Delete": pb.DeleteScheduleResponse,
+}
 
 
 class ClientBase:
@@ -120,9 +125,9 @@ class Request:
             # The try that went unanswered has already put the job back in line.
             self._method, self._message = "Jobs/Get", pb.GetRequest(id=self._message.ids[0])
             return 0.0
-        if isinstance(error, NotFound) and self._in_doubt and self._method == "Flow/RemoveLimit":
+        if isinstance(error, NotFound) and self._in_doubt and self._method in _REMOVALS:
             self._tries.answered()
-            self.response = pb.RemoveLimitResponse()
+            self.response = _REMOVALS[self._method]()
             return 0.0
         if self._method == "Jobs/Rewind" and may_have_arrived(error):
             # A second rewind would forget more than the caller asked for.
