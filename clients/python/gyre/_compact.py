@@ -60,8 +60,16 @@ class Success(NamedTuple):
 
 def job_row(spec: JobSpec) -> JobRow:
     check_spec(spec)
-    options = spec.delay, spec.at, spec.max_attempts, spec.timeout, spec.debounce, spec.expire_after
-    if options == (None,) * 6 and not spec.priority and not spec.metadata:
+    if (
+        spec.delay is None
+        and spec.at is None
+        and spec.max_attempts is None
+        and spec.timeout is None
+        and spec.debounce is None
+        and spec.expire_after is None
+        and not spec.priority
+        and not spec.metadata
+    ):
         shared = _plain_shared(spec.kind, spec.group)
     else:
         shared = _shared(spec_message(replace(spec, payload=None, key="", idempotency_key="")))
@@ -69,7 +77,8 @@ def job_row(spec: JobSpec) -> JobRow:
     # Encoding also refuses a lone surrogate here, where it costs no other job.
     key_bytes = len(spec.key.encode()) + len(spec.idempotency_key.encode())
     size = len(shared.encoded) + len(payload) + key_bytes
-    return JobRow(shared, payload, spec.key, spec.idempotency_key, size)
+    # A named tuple's own constructor is a Python function, which only makes this call.
+    return tuple.__new__(JobRow, (shared, payload, spec.key, spec.idempotency_key, size))
 
 
 def _shared(job: Message) -> Shared:

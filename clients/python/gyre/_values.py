@@ -38,6 +38,8 @@ _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 def to_bytes(data: object) -> bytes:
     """Bytes as they are, text as UTF-8, None as nothing, and anything else as compact JSON."""
+    if type(data) is bytes:
+        return data
     if isinstance(data, (bytes, bytearray, memoryview)):
         return bytes(data)
     if data is None:
@@ -134,10 +136,15 @@ def check_spec(spec: JobSpec) -> None:
     if not isinstance(spec, JobSpec):
         raise TypeError(f"expected a gyre.JobSpec, not {type(spec).__name__}")
     # Protobuf would take a key of None as no key, and the job would silently lose its order.
-    check_text(spec.kind, "kind")
-    check_text(spec.key, "key")
-    check_text(spec.idempotency_key, "idempotency_key")
-    check_text(spec.group, "group")
+    # Every job comes this way, so the usual case is tested in line.
+    if not (
+        isinstance(spec.kind, str)
+        and isinstance(spec.key, str)
+        and isinstance(spec.idempotency_key, str)
+        and isinstance(spec.group, str)
+    ):
+        for name in ("kind", "key", "idempotency_key", "group"):
+            check_text(getattr(spec, name), name)
 
 
 def spec_message(spec: JobSpec) -> Message:
