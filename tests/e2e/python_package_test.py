@@ -13,7 +13,7 @@ from python_support import client_of, failure_of, result_of, start_python
 
 PACKAGE = Path("clients/python").absolute()
 ROOMS = Path("examples/rooms").absolute()
-WORKER, SUBMITTER, MANY, FLOW, ORDER = re.findall(
+WORKER, SUBMITTER, MANY, SCHEDULE, FLOW, ORDER = re.findall(
     r"^```python\n(.*?)^```", Path("docs/python.md").read_text(), re.MULTILINE | re.DOTALL
 )
 
@@ -54,6 +54,12 @@ def test_the_manual_runs_as_written(shared_server):
     ]
     worker.signal(signal.SIGTERM)
     assert worker.finish().stderr == ""
+
+
+def test_the_manuals_schedule(shared_server):
+    program = "import gyre; client = gyre.Client()\n" + SCHEDULE
+    run = start_python(shared_server, "-c", program).finish()
+    assert run.text.splitlines() == re.findall(r"# (.*)", SCHEDULE)
 
 
 def test_the_manuals_flow_control(shared_server):

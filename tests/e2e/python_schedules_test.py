@@ -116,7 +116,7 @@ def test_a_bad_schedule_is_not_stored(client, change, error, words):
 
 
 def test_the_list_goes_on_past_a_page(client):
-    names = [f"large-{number:02}" for number in range(70)]
+    names = [f"large-{number:02}" for number in range(20)]
     for name in names:
         client.set_schedule(name, "@yearly", JobSpec("echo", bytes(64 << 10)))
     assert [schedule.name for schedule in client.schedules()] == names

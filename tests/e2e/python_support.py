@@ -21,7 +21,7 @@ def start_python(server, *args, env=None, **popen):
     env = {**gyre.env, "GYRE_SERVER": server.address, "PYTHONUNBUFFERED": "1", **(env or {})}
     log = gyre.folder / f"process{len(gyre.processes)}.log"
     words = [sys.executable, *map(os.fspath, args)]
-    gyre.processes.append(Process(words, log, cwd=gyre.folder, env=env, **popen))
+    gyre.processes.append(Process(words, log, env=env, **{"cwd": gyre.folder, **popen}))
     return gyre.processes[-1]
 
 

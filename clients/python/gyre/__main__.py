@@ -1,61 +1,60 @@
-"""python -m gyre check MODULE:WORKER"""
+"""python -m gyre work MODULE:WORKER, and python -m gyre check MODULE:WORKER"""
 
 from __future__ import annotations
 
 import argparse
-import importlib
 import logging
+import os
 import sys
-import traceback
 from collections import Counter
 
+from ._arguments import parse_arguments
 from ._check import check
 from ._client import Client
-from ._connection import server_address
 from ._errors import Error
 from ._leases import log
+from ._loading import LoadError, load_worker
+from ._sources import Sources
+from ._supervised import PIPE_VARIABLE, Supervised
+from ._supervisor import Supervisor
 from ._worker import Worker
 
 # As for the gyre command.
-_WOULD_BREAK, _NO_ANSWER = 1, 3
+_WOULD_BREAK, _BAD_INPUT, _NO_ANSWER = 1, 2, 3
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m gyre")
-    command = parser.add_subparsers(required=True, dest="command").add_parser(
-        "check",
-        help="list the unfinished jobs that a worker's code would break",
-        description="Replays the history of every unfinished job of a worker's kinds, and lists"
-        " those that its code would break. It runs no step and changes nothing.",
-    )
-    command.add_argument("worker", metavar="MODULE:WORKER", help="as in orders:worker")
-    command.add_argument("--server", metavar="HOST:PORT", help="by default the worker's own")
-    arguments = parser.parse_args()
-    module, _, name = arguments.worker.partition(":")
-    if not module or not name:
-        command.error(f"{arguments.worker!r} is not MODULE:WORKER, as in orders:worker")
+    arguments = parse_arguments()
+    return _work(arguments) if arguments.command == "work" else _check(arguments)
 
-    Worker._only_imported = True
-    try:
-        worker = getattr(importlib.import_module(module), name, None)
-    except Exception as error:
-        if not (isinstance(error, ModuleNotFoundError) and error.name == module):
-            traceback.print_exc()
-        command.error(f"cannot import {module}: {error}")
-    if not isinstance(worker, Worker) or not worker._handlers:
-        command.error(f"{arguments.worker} is not a gyre.Worker with handlers")
-    try:
-        address = server_address(arguments.server or worker._address)
-    except ValueError as error:
-        command.error(str(error))
 
+def _work(arguments: argparse.Namespace) -> int:
+    if pipe := os.environ.pop(PIPE_VARIABLE, None):
+        return Supervised(int(pipe)).run(arguments.worker, arguments.server, arguments.max_memory)
+    logging.basicConfig(format="gyre: %(message)s", level=logging.INFO)
+    sources = Sources(arguments.worker.partition(":")[0]) if arguments.reload else None
+    if failure := Supervisor(arguments.processes, arguments.max_memory, sources).run():
+        return _fail(failure.reason, _NO_ANSWER if failure.refused else _BAD_INPUT)
+    return 0
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    try:
+        worker = load_worker(arguments.worker)
+    except LoadError as error:
+        return _fail(error, _BAD_INPUT)
     log.setLevel(logging.ERROR)  # Or each failure would be told twice.
+    address = arguments.server or worker._address
     try:
         with Client(address, token=worker._token, tls=worker._tls) as client:
             return _report(client, worker)
     except Error as error:
-        print(f"gyre: {error}", file=sys.stderr)
-        return _NO_ANSWER
+        return _fail(error, _NO_ANSWER)
+
+
+def _fail(reason: object, status: int) -> int:
+    print(f"gyre: {reason}", file=sys.stderr)
+    return status
 
 
 def _report(client: Client, worker: Worker) -> int:

@@ -18,6 +18,8 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from . import _django
+
 _T = TypeVar("_T")
 
 # A task that is woken needs a few iterations of the loop to reach its next operation.
@@ -155,7 +157,7 @@ async def _on_a_thread(run: Run) -> Any:
     def call() -> None:
         # As a result, since asyncio's futures cannot carry every exception.
         try:
-            ended.set_result((run.function(*run.arguments), None))
+            ended.set_result((_django.call(run.function, *run.arguments), None))
         except BaseException as error:
             ended.set_result((None, error))
 

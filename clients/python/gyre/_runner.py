@@ -16,6 +16,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+from . import _django
 from ._async_job import AsyncJob
 from ._errors import Permanent, Revoked
 from ._event_loop import on_task_exit
@@ -53,7 +54,7 @@ class Runner:
         interrupted: Callable[[], bool],
         replay_type: type[Replay],
     ) -> None:
-        self._handlers = {kind: (h, is_async(h)) for kind, h in handlers.items()}
+        self._handlers = {kind: (_for_frameworks(h), is_async(h)) for kind, h in handlers.items()}
         self._loop = loop
         self._interrupted = interrupted
         self._new_replay = functools.partial(replay_type, interrupted=interrupted)
@@ -181,6 +182,12 @@ class Runner:
 
         with contextlib.suppress(RuntimeError):  # The loop has closed, and its tasks with it.
             loop.call_soon_threadsafe(cancel)
+
+
+def _for_frameworks(handler: Handler) -> Handler:
+    if not _django.in_use():
+        return handler
+    return functools.partial(_django.call_async if is_async(handler) else _django.call, handler)
 
 
 def _cannot_start(leases: Leases, attempt: Attempt, error: Exception) -> None:

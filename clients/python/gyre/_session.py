@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import queue
 import threading
 import time
@@ -14,8 +15,9 @@ from ._link import Link
 from ._proto import Message
 from ._runner import Runner
 
-# Why a worker stops. An exception is the server's refusal.
-Cause: TypeAlias = Literal["stop", "signal", "cancellation"] | Exception
+# Why a worker stops. An exception is the server's refusal. A worker that retires has a successor,
+# so its jobs may take as long as they need: handed back, a long one might never finish anywhere.
+Cause: TypeAlias = Literal["stop", "signal", "cancellation", "retirement"] | Exception
 
 # For cancelled handlers to unwind, after the drain time.
 UNWIND_SECONDS = 1.0
@@ -73,11 +75,13 @@ class Session:
 
     def _let_jobs_finish(self, seconds: float, first: Cause) -> None:
         """Only a repeated cause cuts it short: a program may answer a signal with stop()."""
-        log.info("stopping: running jobs have %g s to finish", seconds)
-        deadline = time.monotonic() + seconds
+        allowed = math.inf if first == "retirement" else seconds
+        log.info("stopping: running jobs have %g s to finish", allowed)
+        deadline = time.monotonic() + allowed
         causes = [first]
         while time.monotonic() < deadline and not self._leases.wait_for_handlers(_POLL_SECONDS):
             if not self._stops.empty():
                 if (cause := self._stops.get()) in causes or isinstance(cause, Exception):
                     return
                 causes.append(cause)
+                deadline = min(deadline, time.monotonic() + seconds)

@@ -38,7 +38,7 @@ _MAX_CONCURRENCY = 10_000
 class Worker:
     """Runs functions as the handlers of kinds of job."""
 
-    # While `python -m gyre check` imports a program, which may end by running its worker.
+    # While `python -m gyre` imports a program, which may end by running its worker.
     _only_imported = False
     _replay_type = Replay
 
