@@ -246,12 +246,16 @@ TEST_F(FlowTest, NewGroupsWithoutEndDoNotShutOutAnOldOne) {
   cluster_.Start();
   Submit(InGroup("mail", "old"), 10);
   EXPECT_EQ(Pull("mail", 1).at(0).spec.group(), "old");
-  int waited = 0;
-  for (; waited < 100; ++waited) {
-    cluster_.Submit(InGroup("mail", absl::StrCat("new", waited)));
-    if (Pull("mail", 1).at(0).spec.group() == "old") break;
+  for (int index = 0; index < 40; ++index) {
+    cluster_.Submit(InGroup("mail", absl::StrCat("alone", index)));
+    EXPECT_NE(Pull("mail", 1).at(0).spec.group(), "old");
   }
-  EXPECT_EQ(waited, 31);
+  for (int index = 0; index < 100; ++index) {
+    cluster_.Submit(InGroup("mail", absl::StrCat("crowd", index)));
+  }
+  int waited = 0;
+  while (Pull("mail", 1).at(0).spec.group() != "old") ++waited;
+  EXPECT_EQ(waited, 32);
 }
 
 TEST_F(FlowTest, WhatASlowRateHasUsedOutlivesItsCoordinator) {

@@ -224,6 +224,7 @@ class Suite:
             "µs to submit it, untimed": submit_us,
         }
         put_off = idle.cpu_seconds - end.cpu_seconds
+        costs["µs of it afterwards"] = 1e6 * put_off / jobs
         return Drained(Sample(jobs / (seconds + put_off), costs), peak_mib)
 
     def many_groups(self) -> Iterator[Row]:

@@ -22,7 +22,8 @@ Supply::Supply(Kind& kind, bool workflows, int64_t now_ns) {
       news_.priority = urgency;
       news_.grouped = turns.groups().size() > 1;
       // One that was found on disk may prove to have no job in this kernel's partitions.
-      news_.has_newcomer = !first->group->had_turn && !first->jobs.empty();
+      const GroupQueue& front = *first->order->begin()->second;
+      news_.has_newcomer = !front.group->had_turn && !front.jobs.empty();
       service_ = turns.ChargeAt(*first->group, now_ns);
     }
   }

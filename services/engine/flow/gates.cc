@@ -86,6 +86,7 @@ Gate* Gates::Of(Group& group) {
 
 size_t Gates::Available(Gate& gate, size_t wanted) {
   const int64_t now_ns = context_.NowNs();
+  gate.emptied = false;
   if (gate.stock() > 0 && gate.permits[gate.first_permit].until_ns < now_ns) Review(gate);
   if (gate.has_rate && unflushed_since_ns_ != 0 && now_ns - unflushed_since_ns_ > kMaxUnflushedNs) {
     return 0;
@@ -156,7 +157,11 @@ void Gates::OnEnded(Gate& gate, size_t jobs) {
 
 void Gates::OnLeft(Gate& gate) {
   if (counting_) return;
-  gate.has_parked() ? Review(gate) : Satisfy(gate);
+  if (gate.has_parked()) return Review(gate);
+  Satisfy(gate);
+  // Not at once, since its last jobs may be about to take their permits.
+  gate.emptied = gate.has_rate && gate.group.has_value() && gate.groups == 1;
+  SetAlarm(gate);
 }
 
 void Gates::Release(Group& group) {
@@ -224,6 +229,7 @@ void Gates::Unpark(Gate& gate, size_t queues) {
 
 void Gates::Review(Gate& gate) {
   const int64_t now_ns = context_.NowNs();
+  if (gate.emptied) GiveBack(gate, gate.stock());
   size_t lapsed = 0;
   while (lapsed < gate.stock() && gate.permits[gate.first_permit + lapsed].until_ns < now_ns) {
     ++lapsed;
@@ -247,6 +253,7 @@ void Gates::SetAlarm(Gate& gate) {
   if (gate.stock() > 0) {
     const Gate::Permit& first = gate.permits[gate.first_permit];
     alarm_ns = std::min(alarm_ns, first.from_ns > now_ns ? first.from_ns : first.until_ns + 1);
+    if (gate.emptied) alarm_ns = now_ns;
   }
   // One that rings too early does no harm.
   if (alarm_ns == INT64_MAX || (gate.alarm_ns != 0 && gate.alarm_ns <= alarm_ns)) return;

@@ -59,6 +59,8 @@ struct Gate : internal::Link {
   bool used_since_asking = false;
   // Its last permits were void before a slot was free.
   bool starved = false;
+  // Its group has run out of jobs, so it gives back what another kernel may need.
+  bool emptied = false;
   Asking asking = Asking::kNo;
   uint32_t kept_slots = 0;  // While it is starved and asking.
   int64_t asking_until_ns = 0;

@@ -79,11 +79,17 @@ GroupQueue* Turns::First(std::array<bool, 2> allowed, int64_t now_ns) {
   }
 }
 
+void Turns::Remove(GroupQueue& queue) {
+  if (!queue.key.had_turn) --new_waiting_;
+  std::exchange(queue.order, nullptr)->erase(queue.key);
+}
+
 void Turns::Put(GroupQueue& queue, TurnOrder& order) {
   const Group& group = *queue.group;
   // One that waits for a permit keeps its place, or that would be void before its turn came again.
   const bool keeps_place = queue.order != nullptr && queue.order != &order;
-  if (queue.order != nullptr) queue.order->erase(queue.key);
+  if (queue.order != nullptr) Remove(queue);
+  if (!group.had_turn) ++new_waiting_;
   queue.key = {-urgency_, group.had_turn, group.service + group.deposit / group.weight,
                keeps_place ? queue.key.sequence : ++sequence_};
   // A gate has queues of other urgencies too, but none with this one's.
@@ -121,16 +127,19 @@ void Turns::Enter(GroupQueue& queue, int64_t now_ns) {
 void Turns::Park(GroupQueue& queue, TurnOrders& gate) { Put(queue, gate[queue.workflows]); }
 
 void Turns::Leave(GroupQueue& queue) {
-  std::exchange(queue.order, nullptr)->erase(queue.key);
+  Remove(queue);
   --waiting_;
 }
 
 void Turns::OnStarted(Group& group, size_t jobs, int64_t now_ns) {
   Charge(group, now_ns);
   front_ = std::max(front_, group.service);
-  // Those that nobody waits behind do not count.
-  const bool is_first = !std::exchange(group.had_turn, true) && waiting_ > 0;
-  first_turns_in_a_row_ = is_first ? std::min(first_turns_in_a_row_ + 1, kMaxFirstTurnsInARow) : 0;
+  const auto is_new = [](const GroupQueue& queue) {
+    return queue.order != nullptr && !queue.key.had_turn;
+  };
+  const bool crowded = !std::exchange(group.had_turn, true) &&
+                       std::cmp_greater(new_waiting_, std::ranges::count_if(group.queues, is_new));
+  first_turns_in_a_row_ = crowded ? std::min(first_turns_in_a_row_ + 1, kMaxFirstTurnsInARow) : 0;
   group.running += jobs;
   group.deposit += static_cast<double>(jobs) * run_time_.seconds();
   Reorder(group);

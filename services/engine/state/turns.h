@@ -132,6 +132,7 @@ class Turns {
   Group& Add(std::string_view name);
   void Charge(Group& group, int64_t now_ns);
   void Reorder(Group& group);
+  void Remove(GroupQueue& queue);
   void Put(GroupQueue& queue, TurnOrder& order);
 
   Kind& kind_;
@@ -140,14 +141,15 @@ class Turns {
   Groups groups_;
   Group& ungrouped_;
   TurnOrders ready_;
-  size_t waiting_ = 0;  // Queues that are ready or parked.
+  size_t waiting_ = 0;      // Queues that are ready or parked.
+  size_t new_waiting_ = 0;  // Those of them whose keys say that they have had no turn.
   // The service of the groups whose turn it is, at which others join.
   double front_ = 0;
   // When a queue last began to wait while no other did, and the front then.
   int64_t since_ns_ = 0;
   double front_since_ = 0;
   uint64_t sequence_ = 0;
-  uint32_t first_turns_in_a_row_ = 0;
+  uint32_t first_turns_in_a_row_ = 0;  // With more to come.
 };
 
 }  // namespace gyre
