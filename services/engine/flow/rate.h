@@ -54,11 +54,19 @@ class RateMeter {
     last_due_ = std::max(last_due_, due);
   }
 
-  // Had they not been taken, whatever has built up since might have overflowed. That stays lost.
+  // Had they not been taken, whatever has built up since might have overflowed. That stays lost,
+  // but no moment's worth is lost twice.
   void Refund(const RateTerms& terms, int64_t permits, absl::Duration first_due,
               absl::Duration now) {
-    full_at_ -= std::max(terms.interval * permits - (std::max(now, last_due_) - first_due),
-                         absl::ZeroDuration());
+    const absl::Duration end = std::max(now, last_due_);
+    const bool overlaps = first_due <= lost_until_;
+    const absl::Duration lost =
+        overlaps ? end - lost_until_ + std::max(lost_from_ - first_due, absl::ZeroDuration())
+                 : end - first_due;
+    if (lost >= terms.interval * permits) return;
+    full_at_ -= terms.interval * permits - lost;
+    lost_from_ = overlaps ? std::min(lost_from_, first_due) : first_due;
+    lost_until_ = end;
   }
 
   // For when the terms have changed, or the clock.
@@ -67,6 +75,9 @@ class RateMeter {
  private:
   absl::Duration full_at_;
   absl::Duration last_due_ = -absl::InfiniteDuration();
+  // The latest span whose build-up has been taken for lost.
+  absl::Duration lost_from_ = -absl::InfiniteDuration();
+  absl::Duration lost_until_ = -absl::InfiniteDuration();
 };
 
 }  // namespace gyre

@@ -70,6 +70,15 @@ TEST(RateTest, APermitThatIsGivenBackAtOnceCostsOnlyThatMoment) {
   EXPECT_EQ(meter.Next(terms), absl::Seconds(6));
 }
 
+TEST(RateTest, PermitsThatWereHeldSideBySideCostThatTimeOnce) {
+  const RateTerms terms(Rate(1, absl::Hours(1), 3));
+  RateMeter meter(-absl::InfiniteDuration());
+  for (int count = 0; count < 3; ++count) meter.Take(terms, absl::Seconds(5));
+  for (int count = 0; count < 3; ++count)
+    meter.Refund(terms, 1, absl::Seconds(5), absl::Seconds(6));
+  EXPECT_EQ(meter.full_at(), absl::Seconds(6));
+}
+
 constexpr int64_t kMs = 1'000'000;
 // The kernel's clock is this far ahead of the coordinator's.
 constexpr int64_t kOffset = 777'000 * kMs;

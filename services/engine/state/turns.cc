@@ -90,8 +90,9 @@ void Turns::Put(GroupQueue& queue, TurnOrder& order) {
   const bool keeps_place = queue.order != nullptr && queue.order != &order;
   if (queue.order != nullptr) Remove(queue);
   if (!group.had_turn) ++new_waiting_;
-  queue.key = {-urgency_, group.had_turn, group.service + group.deposit / group.weight,
-               keeps_place ? queue.key.sequence : ++sequence_};
+  // First turns are taken in the order of arrival.
+  const double charge = group.had_turn ? group.service + group.deposit / group.weight : 0;
+  queue.key = {-urgency_, group.had_turn, charge, keeps_place ? queue.key.sequence : ++sequence_};
   // A gate has queues of other urgencies too, but none with this one's.
   order.emplace(queue.key, &queue);
   queue.order = &order;
