@@ -1,0 +1,2 @@
+export { check, type Verdict } from "../check/check.js";
+export { type SettleOptions, TestServer, type WorkOptions } from "./test-server.js";

@@ -1,0 +1,153 @@
+import { create } from "@bufbuild/protobuf";
+import { status } from "@grpc/grpc-js";
+import {
+  type Assignment as AssignmentMessage,
+  type Lease,
+  type LeaseTable,
+  OperationResultSchema,
+  type Welcome,
+  type WorkResponse,
+} from "../gen/gyre/v1/workers_pb.js";
+import { NO_BYTES } from "../values/data.js";
+import { idOfNumber } from "../values/job-info.js";
+import {
+  type Answer,
+  type Assignment,
+  type Ending,
+  HAND_BACK,
+  type LeaseKey,
+  type LinkListener,
+  NO_WORKFLOWS,
+  type Outlet,
+  type Question,
+  type QuestionKey,
+  type Terms,
+} from "./link.js";
+import type { Item } from "./work-batches.js";
+
+interface Held {
+  readonly lease: Lease;
+  ending: Ending | undefined;
+  unanswered: Map<QuestionKey, Question> | undefined;
+}
+
+/** The assignments that have no receipt, and all that is owed for them. It outlasts the streams. */
+export class Leases implements Outlet {
+  accepting = true;
+  readonly #held = new Map<LeaseKey, Held>();
+  #terms: Terms = { maxBytes: 0, workflows: false };
+
+  constructor(
+    private readonly listener: LinkListener,
+    private readonly send: (item: Item) => void,
+  ) {}
+
+  get size(): number {
+    return this.#held.size;
+  }
+
+  /** For a new stream: sends again all that earlier ones left open, and gives the leases. */
+  resume(): Lease[] {
+    return Array.from(this.#held.values(), ({ lease, ending, unanswered }) => {
+      for (const question of unanswered?.values() ?? []) this.send({ lease, question });
+      if (ending) this.send({ lease, ending });
+      return lease;
+    });
+  }
+
+  ask(key: LeaseKey, question: Question): void {
+    const held = this.#held.get(key);
+    if (!held) return;
+    held.unanswered ??= new Map();
+    held.unanswered.set(`${question.type} ${question.number}`, question);
+    this.send({ lease: held.lease, question });
+  }
+
+  finish(key: LeaseKey, ending: Ending): void {
+    const held = this.#held.get(key);
+    if (!held) return;
+    held.ending = ending;
+    held.unanswered = undefined;
+    this.send({ lease: held.lease, ending });
+  }
+
+  take(response: WorkResponse): void {
+    if (response.welcome) this.#takeWelcome(response.welcome);
+    this.#admit(response);
+    for (const lease of leasesOf(response.recorded)) this.#held.delete(keyOf(lease));
+    for (const { lease } of response.receipts) this.#held.delete(keyOf(lease));
+    for (const { lease, number, report } of response.answers) {
+      if (report) this.#answer(keyOf(lease), `call ${number}`, report);
+    }
+    for (const result of response.results) {
+      this.#answer(keyOf(result.lease), `operation ${result.number}`, result);
+    }
+    for (const { lease, reason } of response.revocations) this.#revoke(keyOf(lease), reason);
+  }
+
+  #takeWelcome({ maxPayloadBytes, workflows }: Welcome): void {
+    this.#terms = { maxBytes: Number(maxPayloadBytes), workflows };
+    if (workflows) return;
+    const code = status.UNIMPLEMENTED;
+    const refusal = create(OperationResultSchema, { code, message: NO_WORKFLOWS });
+    for (const [lease, { unanswered }] of this.#held) {
+      for (const [key, { type }] of unanswered ?? []) {
+        if (type === "operation") this.#answer(lease, key, refusal);
+      }
+    }
+  }
+
+  #admit({ assignments, tables }: WorkResponse): void {
+    const all: Assignment[] = [];
+    for (const one of assignments) {
+      if (one.lease) all.push(this.#hold(one.lease, one, one.key, one.payload, one.state));
+    }
+    for (const { shared, leases, keys, payloads, states } of tables) {
+      leasesOf(leases).forEach((lease, i) => {
+        if (shared) all.push(this.#hold(lease, shared, keys[i], payloads[i], states[i]));
+      });
+    }
+    if (!this.accepting) for (const { lease } of all) this.finish(lease, HAND_BACK);
+    else if (all.length) this.listener.assigned(all);
+  }
+
+  #hold(
+    lease: Lease,
+    { kind, group, attempt, metadata, history }: AssignmentMessage,
+    key = "",
+    payload: Uint8Array = NO_BYTES,
+    state: Uint8Array = NO_BYTES,
+  ): Assignment {
+    const name = keyOf(lease);
+    this.#held.set(name, { lease, ending: undefined, unanswered: undefined });
+    const [id, terms] = [lease.job, this.#terms];
+    return { lease: name, id, kind, key, group, payload, state, attempt, metadata, history, terms };
+  }
+
+  #answer(lease: LeaseKey, question: QuestionKey, answer: Answer): void {
+    if (!this.#held.get(lease)?.unanswered?.delete(question)) return;
+    // It may come ahead of the revocation.
+    if (answer.code === status.ABORTED) this.#revoke(lease, answer.message);
+    else this.listener.answered(lease, question, answer);
+  }
+
+  #revoke(lease: LeaseKey, reason: string): void {
+    const held = this.#held.get(lease);
+    if (!held || held.ending) return;
+    held.unanswered = undefined;
+    this.listener.revoked(lease, reason);
+  }
+}
+
+function keyOf(lease: Lease | undefined): LeaseKey {
+  return lease ? lease.job + lease.number.toString(16) : "";
+}
+
+function leasesOf(table: LeaseTable | undefined): Lease[] {
+  if (!table) return [];
+  return table.jobs.map((job, i) => ({
+    $typeName: "gyre.v1.Lease",
+    job: idOfNumber(job),
+    number: table.numbers[i] ?? 0n,
+  }));
+}

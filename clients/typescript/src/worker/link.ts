@@ -1,0 +1,80 @@
+/**
+ * The seam between a worker's handlers and its stream. The link keeps the leases: it sends the
+ * heartbeats, reconnects, and repeats what went unanswered.
+ *
+ * Nothing crosses it but data that survives `structuredClone`, and neither side reads the other's
+ * state, so a link need not run on the handlers' thread.
+ */
+
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { HistoryState, JobSpec, Report } from "../gen/gyre/v1/jobs_pb.js";
+import type { OperationResult, OperationSchema, OutcomeSchema } from "../gen/gyre/v1/workers_pb.js";
+import type { Endpoint } from "../transport/endpoint.js";
+
+/** Names one assignment. Only the link knows what is in it. */
+export type LeaseKey = string;
+
+export interface LinkSettings {
+  readonly endpoint: Endpoint;
+  readonly name: string;
+  readonly kinds: string[];
+  readonly slots: number;
+}
+
+/** What the server that made an assignment allows. */
+export interface Terms {
+  readonly maxBytes: number;
+  readonly workflows: boolean;
+}
+
+export interface Assignment {
+  readonly lease: LeaseKey;
+  readonly id: string;
+  readonly kind: string;
+  readonly key: string;
+  readonly group: string;
+  readonly payload: Uint8Array;
+  readonly state: Uint8Array;
+  readonly attempt: number;
+  /** Neighbours may share it. */
+  readonly metadata: Readonly<Record<string, string>>;
+  readonly history: HistoryState | undefined;
+  readonly terms: Terms;
+}
+
+export type Ending = NonNullable<MessageInitShape<typeof OutcomeSchema>["ending"]>;
+export type Action = NonNullable<MessageInitShape<typeof OperationSchema>["action"]>;
+
+/** Calls and operations are numbered apart. */
+export type Question =
+  | { readonly type: "call"; readonly number: number; readonly job: JobSpec }
+  | { readonly type: "operation"; readonly number: number; readonly action: Action };
+export type QuestionKey = `${Question["type"]} ${number}`;
+export type Answer = Report | OperationResult;
+
+/** All that an attempt needs of a link. */
+export interface Outlet {
+  ask(lease: LeaseKey, question: Question): void;
+  /** Exactly once for each assignment, revoked or not. */
+  finish(lease: LeaseKey, ending: Ending): void;
+}
+
+export interface Link extends Outlet {
+  /** From now on, whatever still arrives is handed back. */
+  takeNoMore(): void;
+  /** Waits that long for the last receipts, and disconnects. */
+  close(graceMs: number): Promise<void>;
+}
+
+export interface LinkListener {
+  assigned(assignments: Assignment[]): void;
+  answered(lease: LeaseKey, question: QuestionKey, answer: Answer): void;
+  revoked(lease: LeaseKey, reason: string): void;
+  /** The server will not have this worker, and the link has given up. */
+  refused(message: string, code: string): void;
+  warn(message: string): void;
+}
+
+export const HAND_BACK: Ending = { case: "handBack", value: {} };
+export const NO_WORKFLOWS =
+  "this server is too old to keep a job's history: upgrade it to run workflows";
