@@ -4,12 +4,13 @@ import itertools
 import os
 import sys
 
+import typescript
 from gyre import Client, JobFailed
 from harness import BINARY, PATIENCE, wait_until
 
 HANDLERS = os.path.abspath("tests/e2e/handlers")
 IN_KERNEL = ["plugin", "linked"]
-ON_WORKERS = ["python", "command"]
+ON_WORKERS = ["python", "typescript", "command"]
 
 # A script's retries come at once. A patient one's come when a test asks for them.
 KINDS = """
@@ -58,13 +59,17 @@ class Scripts:
         self.client.close()
 
     def revive_workers(self):
-        for kind in {"python": ["both"], "command": ["script", "patient"]}.get(self.way, []):
+        if self.way in IN_KERNEL:
+            return
+        for kind in ["script", "patient"] if self.way == "command" else ["both"]:
             if kind not in self.workers or not self.workers[kind].running:
                 self.workers[kind] = self.start_worker(kind)
 
     def start_worker(self, kind):
         if self.way == "python":
             return start_python(self.server, "script.py")
+        if self.way == "typescript":
+            return typescript.start(self.server, "script")
         command = ["--", f"{HANDLERS}/script.sh", kind]
         return self.server.spawn(
             "work", kind, "--concurrency", 4, *command, env={"SCRIPT_GYRE": BINARY}

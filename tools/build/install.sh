@@ -77,3 +77,25 @@ install_from_conda() {
     micromamba create -q -y -p "$cache/conda/$package" -c conda-forge "$package" >&2 || return
   done
 }
+
+# install_node_modules: installs the TypeScript package's libraries, as its lock file has them.
+install_node_modules() (
+  # Another vendor's Node.js brings its own npm, and would conflict with Debian's.
+  hash node npm 2>/dev/null || install_packages node || return
+  cd "$root/clients/typescript" || return
+  cmp -s package-lock.json node_modules/.installed && return
+  echo "Installing the TypeScript package's libraries from npm." >&2
+  npm ci --ignore-scripts --no-audit --no-fund </dev/null >&2 &&
+    cp package-lock.json node_modules/.installed
+)
+
+# node_from_conda MAJOR: prints the path of that version of Node.js, from conda-forge.
+node_from_conda() {
+  local prefix=$cache/conda/nodejs-$1
+  if [[ ! -x $prefix/bin/node ]]; then
+    command -v micromamba >/dev/null || die "Install micromamba, to fetch Node.js $1 with."
+    echo "Installing Node.js $1 from conda-forge into $cache/conda." >&2
+    micromamba create -q -y -p "$prefix" -c conda-forge "nodejs=$1" >&2 || return
+  fi
+  echo "$prefix/bin/node"
+}
