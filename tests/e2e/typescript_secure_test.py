@@ -20,6 +20,7 @@ def test_the_environment_admits_a_client_and_a_worker(fortress):
 
 def test_the_systems_authorities_and_a_server_name(fortress):
     env = {"SSL_CERT_FILE": str(fortress.authority.cert), "GYRE_TLS_SERVER_NAME": "gyre.test"}
+    env["GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"] = ""
     assert greet(fortress.server, "both", fortress.client.but(trusts=None), **env) == "hello Ada\n"
 
 
