@@ -1,4 +1,4 @@
-"""A TypeScript client and worker lose nothing and double nothing while the server comes and goes."""
+"""A TypeScript client and worker lose and double nothing while the server comes and goes."""
 
 import signal
 
