@@ -135,7 +135,7 @@ class Suite:
         A new group submits one job, which goes to a kernel by a hash. As soon as that is
         acknowledged, the worker finishes one job. The wait is from then until the new job arrives.
         If the slot goes to the backlog, the new job was passed over, and the worker frees more
-        slots until it comes. That can happen because the kernel's news of the job is as young as the
+        slots until it comes. That can happen because the kernel's news of the job leaves with the
         acknowledgement. All slots go back to the backlog before the next new group.
         """
         side = shared(partial(self.on_four_kernels, "newcomer_probe", self.backlog, NEWCOMERS))
@@ -224,7 +224,6 @@ class Suite:
             "µs to submit it, untimed": submit_us,
         }
         put_off = idle.cpu_seconds - end.cpu_seconds
-        costs["µs of it afterwards"] = 1e6 * put_off / jobs
         return Drained(Sample(jobs / (seconds + put_off), costs), peak_mib)
 
     def many_groups(self) -> Iterator[Row]:

@@ -48,7 +48,7 @@ class Picker {
   // For a job or a range that is about to start.
   void RecordWait(const LiveJob& job);
   // Uses up their permits. It comes before the next pick, and before they can end.
-  void OnStarted(const GroupQueue& queue, size_t jobs) {
+  void OnStarted(GroupQueue& queue, size_t jobs) {
     if (queue.group->gate != nullptr) gates_.OnStarted(queue, jobs);
   }
 

@@ -122,7 +122,7 @@ void Gates::Ask(Gate& gate, const GroupQueue& queue, size_t leaving) {
   MarkToReport(gate);
 }
 
-void Gates::OnStarted(const GroupQueue& queue, size_t jobs) {
+void Gates::OnStarted(GroupQueue& queue, size_t jobs) {
   // Then its limit has just been removed.
   if (counting_) return;
   Gate& gate = *queue.group->gate;
@@ -133,6 +133,8 @@ void Gates::OnStarted(const GroupQueue& queue, size_t jobs) {
   if (gate.has_rate) {
     // The next ones must be here before they are due. A handler's job has yet to leave its queue.
     Ask(gate, queue, /*leaving=*/gate.kind->handler != nullptr ? jobs : 0);
+    // And so must their jobs, if the permits are too short-lived to wait for a read.
+    if (gate.life_ns == absl::ToInt64Nanoseconds(kPermitLife)) jobs_.loader().TopUp(queue);
     if (unflushed_since_ns_ == 0) {
       unflushed_since_ns_ = context_.NowNs();
       context_.committer.WhenDurable([this] { unflushed_since_ns_ = 0; });

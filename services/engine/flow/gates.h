@@ -97,7 +97,7 @@ class Gates {
   // The queue's turn has come, with this many slots free, and its gate has no permit for it.
   void Park(GroupQueue& queue, size_t slots);
   // Jobs of the queue have just started, no more than were available.
-  void OnStarted(const GroupQueue& queue, size_t jobs);
+  void OnStarted(GroupQueue& queue, size_t jobs);
 
   // As in a ReadyQueues::Observer.
   void OnLeft(Gate& gate);

@@ -73,14 +73,23 @@ LiveJob* Loader::FirstInMemory(const JobQueue& queue) {
 }
 
 LiveJob* Loader::FirstQueued(GroupQueue& queue) {
-  if (NeedsLoad(queue)) {
-    const Turns& turns = *queue.group->turns;
-    const int priority = turns.urgency() + (queue.workflows ? kWorkflowOffset : 0);
-    LoadQueue(
-        queue, ReadyQueue(turns.kind().name, priority, queue.group->name), jobs_.active_,
-        [&queue] { return &queue; }, [this, &queue] { jobs_.ready().OnChanged(queue); });
-  }
+  if (NeedsLoad(queue)) LoadQueued(queue);
   return FirstInMemory(queue);
+}
+
+void Loader::TopUp(GroupQueue& queue) {
+  if (queue.loading_from != kEndOfQueue || queue.floor == kEndOfQueue) return;
+  // The last of its ranges is likely to be whole.
+  const size_t jobs = queue.jobs.empty() ? 0 : queue.jobs.rbegin()->second->count();
+  if (queue.jobs.size() * jobs <= queue.left) LoadQueued(queue);
+}
+
+void Loader::LoadQueued(GroupQueue& queue) {
+  const Turns& turns = *queue.group->turns;
+  const int priority = turns.urgency() + (queue.workflows ? kWorkflowOffset : 0);
+  LoadQueue(
+      queue, ReadyQueue(turns.kind().name, priority, queue.group->name), jobs_.active_,
+      [&queue] { return &queue; }, [this, &queue] { jobs_.ready().OnChanged(queue); });
 }
 
 LiveJob* Loader::FirstBlocked(LiveActor& actor) {

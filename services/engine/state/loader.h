@@ -33,6 +33,8 @@ class Loader {
   LiveJob* FirstTimed(Kind& kind);
   LiveJob* FirstEnded();
   LiveJob* FirstExpiring();
+  // Reads more of a queue once half of what was in memory has gone, so that it never runs dry.
+  void TopUp(GroupQueue& queue);
 
   // Takes what has been read, but for what is in memory already.
   void Install(Found& found);
@@ -45,6 +47,7 @@ class Loader {
   static LiveJob* FirstInMemory(const JobQueue& queue);
   void LoadQueue(JobQueue& queue, std::string name, const PartitionSet& partitions,
                  LoadedQueue on_loaded, Callback then = nullptr);
+  void LoadQueued(GroupQueue& queue);
   LiveJob* FirstOfKernel(JobQueue& queue, const char* name);
   void LoadActor(const Kind& kind, std::string_view key, bool any_size);
   void Install(internal::ActorRecord& record);
