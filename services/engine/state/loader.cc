@@ -81,7 +81,7 @@ void Loader::TopUp(GroupQueue& queue) {
   if (queue.loading_from != kEndOfQueue || queue.floor == kEndOfQueue) return;
   // The last of its ranges is likely to be whole.
   const size_t jobs = queue.jobs.empty() ? 0 : queue.jobs.rbegin()->second->count();
-  if (queue.jobs.size() * jobs <= queue.left) LoadQueued(queue);
+  if (queue.jobs.size() * jobs <= size_t{4} * queue.left) LoadQueued(queue);
 }
 
 void Loader::LoadQueued(GroupQueue& queue) {

@@ -33,7 +33,7 @@ class Loader {
   LiveJob* FirstTimed(Kind& kind);
   LiveJob* FirstEnded();
   LiveJob* FirstExpiring();
-  // Reads more of a queue once half of what was in memory has gone, so that it never runs dry.
+  // Reads more of a queue well before what is in memory has gone, so that it does not run dry.
   void TopUp(GroupQueue& queue);
 
   // Takes what has been read, but for what is in memory already.
