@@ -18,6 +18,10 @@ struct Changing {
     Method::Put(in, change);
     return RequestFor(std::move(change));
   }
+
+ private:
+  friend Method;
+  Changing() = default;
 };
 
 struct SetLimit : Changing<SetLimit> {

@@ -56,7 +56,9 @@ class StreamCall final : public Call, private Runnable {
 
   void Run() override {
     if (finished_) return;
-    Seal();
+    // In a write of its own, the word that it reads the compact form would hold up the first report
+    // until gRPC's thread had had a turn. By then that job may be blocking the loop.
+    if (reports_.bytes() > compact_word_bytes_ || unanswered_bytes() == 0) Seal();
     if (!ending_.has_value()) {
       if (input_ended_ && idle() && unanswered_bytes() == 0) {
         ending_ = absl::OkStatus();
@@ -104,6 +106,7 @@ class StreamCall final : public Call, private Runnable {
   }
 
   void Seal() {
+    compact_word_bytes_ = 0;
     if (reports_.bytes() > 0) output().Push(board().budget.Hold(reports_.Take()));
   }
 
@@ -148,7 +151,9 @@ class StreamCall final : public Call, private Runnable {
     if (!batch.ok()) return End(batch.status());
     const v1::SubmitStreamRequest& request = batch->rest;
     if (const absl::Status status = Check(request, batch->size()); !status.ok()) return End(status);
+    const size_t report_bytes = reports_.bytes();
     if (request.compact()) reports_.UseCompactForm();
+    compact_word_bytes_ += reports_.bytes() - report_bytes;
     for (const auto& [sequence, id] : request.resume_waits()) {
       absl::StatusOr<internal::Request> wait = WaitFor(id);
       wait.ok() ? Send(sequence, *std::move(wait)) : Refuse(sequence, wait.status());
@@ -211,6 +216,7 @@ class StreamCall final : public Call, private Runnable {
   std::optional<std::pair<uint64_t, uint32_t>> sender_;
   uint64_t next_sequence_ = 0;
   ReportWriter reports_;
+  size_t compact_word_bytes_ = 0;  // Of those.
   // What the stream ends with, once its reports are written.
   std::optional<absl::Status> ending_;
   bool reading_ = false;
