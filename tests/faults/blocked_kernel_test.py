@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from contextlib import suppress
 
 import pytest
 from harness import PATIENCE, wait_until
@@ -40,7 +41,9 @@ def end(server):
     (slot,) = blocked_slots(server)
     pid = kernel_pids(server)[slot]
     server.kill()
-    os.kill(pid, signal.SIGKILL)
+    # It may have ended with its supervisor already.
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
 
 
 def test_new_jobs_without_keys_are_served_elsewhere_by_workers_that_have_moved(server):

@@ -25,7 +25,7 @@ std::string DescribeScope(const v1::Limit& limit) {
 }  // namespace
 
 std::string DescribeSelection(const v1::Selection& selection) {
-  const std::string jobs =
+  std::string jobs =
       selection.kind().empty() ? "all jobs" : "the jobs of the kind " + Printable(selection.kind());
   if (!selection.has_group()) return jobs;
   return jobs +
