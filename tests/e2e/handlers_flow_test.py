@@ -8,9 +8,15 @@ from harness import wait_until
 from ways import ON_WORKERS, Scripts
 
 HOUR = timedelta(hours=1)
+WAYS = ["plugin", *ON_WORKERS]
+
+# A script cannot spawn, and its call is an ordinary submission.
+without_commands = pytest.mark.parametrize(
+    "running_scripts", [way for way in WAYS if way != "command"], indirect=True
+)
 
 
-@pytest.fixture(scope="module", params=["plugin", *ON_WORKERS])
+@pytest.fixture(scope="module", params=WAYS)
 def running_scripts(request, tmp_path_factory):
     for gyre in gyre_in(tmp_path_factory.mktemp(request.param)):
         scripts = Scripts(gyre, request.param, "--test-clock")
@@ -70,9 +76,8 @@ def test_a_follow_up_and_a_call_may_have_a_group_of_their_own(scripts):
     assert scripts.outcome(job_of(scripts, key)).result == b"own"
 
 
+@without_commands
 def test_a_child_inherits_the_group_or_has_its_own_and_may_expire(scripts):
-    if scripts.way == "command":
-        pytest.skip("a script cannot spawn")
     first, second, third = (scripts.new_key() for _ in range(3))
     steps = [f"spawn {first} group", "with group own", f"spawn {second} group"]
     assert scripts.result(*steps, group="parent,") == b"parent,own"
@@ -113,10 +118,9 @@ def test_follow_ups_are_debounced(scripts):
     assert scripts.outcome(first).result == b"last"
 
 
+@without_commands
 @pytest.mark.parametrize("verb", ["call", "spawn"])
 def test_a_call_or_a_child_cannot_be_debounced(scripts, verb):
-    if scripts.way == "command":
-        pytest.skip("a script cannot spawn, and its call is an ordinary submission")
     job = scripts.run("with debounce 3600", f"{verb} {scripts.new_key()} say never")
     assert (job.status, job.attempt) == ("failed", 1) and "debounce" in job.error
 
