@@ -1,0 +1,27 @@
+"""Compiles a target's .cc files as one, which takes about a third of the time.
+
+Most of a file's time goes on headers and templates that its neighbours have too. The price is that
+two files of one target cannot have a private name in common.
+"""
+
+_JOIN = r"""
+echo '#pragma GCC diagnostic ignored "-Wsubobject-linkage"' >$@
+for file in $(SRCS); do echo "#line 1 \"$$file\""; cat $$file; done >>$@
+"""
+
+def _joined(name, srcs):
+    native.genrule(
+        name = name + "_source",
+        srcs = [file for file in srcs if file.endswith(".cc")],
+        outs = ["joined_{}.cc".format(name)],
+        cmd = _JOIN,
+    )
+    return ["joined_{}.cc".format(name)] + [file for file in srcs if not file.endswith(".cc")]
+
+def unity_library(name, srcs, **kwargs):
+    """A cc_library."""
+    native.cc_library(name = name, srcs = _joined(name, srcs), **kwargs)
+
+def unity_test(name, srcs, **kwargs):
+    """A cc_test."""
+    native.cc_test(name = name, srcs = _joined(name, srcs), **kwargs)
