@@ -89,7 +89,6 @@ void HttpConnection::AwaitRequest() {
   request_bytes_ = 0;
   parsing_ = true;
   EndAfter(read_ended_ ? absl::ZeroDuration() : kIdleTime);
-  if (!read_ended_) stream_->StartReading([this](const auto& chunk) { OnRead(chunk); });
   Parse();
 }
 
@@ -116,6 +115,10 @@ void HttpConnection::Parse() {
     unparsed_.erase(0, size);
     if (unparsed_.empty()) Release(unparsed_);
   }
+  // One read can bring thousands of pipelined requests, so not every request may let in another.
+  if (!read_ended_ && unparsed_.size() < kMaxReadAheadBytes) {
+    stream_->StartReading([this](const auto& chunk) { OnRead(chunk); });
+  }
   switch (const http_errno outcome = HTTP_PARSER_ERRNO(&parser_)) {
     case HPE_OK:
       return owner_.OnChange();
@@ -141,7 +144,7 @@ void HttpConnection::TakeHeaderName(std::string_view piece) {
 
 void HttpConnection::TakeHeaderValue(std::string_view piece) {
   const bool begins = !std::exchange(in_header_value_, true);
-  absl::AsciiStrToLower(&header_name_);
+  if (begins) absl::AsciiStrToLower(&header_name_);
   if (header_name_ == "idempotency-key") {
     if (begins) request_.idempotency_keys.emplace_back();
     request_.idempotency_keys.back() += piece;

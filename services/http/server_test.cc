@@ -42,16 +42,20 @@ class HttpServerTest : public ::testing::Test {
 
   void Turn() { loop_.loop().Run(RunMode::kNoWait); }
 
-  Fd Connect() {
+  Fd Connect() { return Connect(server_.address()); }
+
+  Fd Connect(const Address& address) {
     Fd client(socket(AF_INET, SOCK_STREAM, 0));
-    EXPECT_EQ(connect(client.get(), server_.address().data(), server_.address().size()), 0);
+    EXPECT_EQ(connect(client.get(), address.data(), address.size()), 0);
     Turn();
     return client;
   }
 
   void Send(const Fd& client, std::string_view bytes) {
     for (; !bytes.empty(); Turn()) {
-      const ssize_t sent = send(client.get(), bytes.data(), bytes.size(), MSG_DONTWAIT);
+      const ssize_t sent =
+          send(client.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+      ASSERT_TRUE(sent >= 0 || errno == EAGAIN) << "the server has closed the connection";
       if (sent > 0) bytes.remove_prefix(sent);
     }
   }
@@ -95,6 +99,19 @@ TEST_F(HttpServerTest, AnswersPipelinedRequestsInOrder) {
   while (!later_.pending()) Turn();
   later_(absl::OkStatus());
   EXPECT_THAT(Receive(client), ContainsRegex("<hi>HTTP/1.1 200 .*Connection: close.*<2>$"));
+}
+
+TEST_F(HttpServerTest, ReadsPipelinedRequestsNoFasterThanItAnswersThem) {
+  // It drops a connection that holds more than twice what may be read ahead.
+  HttpServer server(loop_.loop(), {.max_held_bytes = 256 << 10});
+  server.Show("/", [](const HttpRequest& request) { return HttpResponse{.body = request.query}; });
+  ASSERT_TRUE(server.Listen(*Address::Parse("127.0.0.1:0")).ok());
+  std::string requests;
+  for (int i = 0; i < 400; ++i)
+    requests += "GET / HTTP/1.1\r\nA: " + std::string(2000, 'x') + "\r\n\r\n";
+  const Fd client = Connect(server.address());
+  Send(client, requests + "GET /?last HTTP/1.0\r\n\r\n");
+  EXPECT_TRUE(Receive(client).ends_with("\r\n\r\nlast"));
 }
 
 TEST_F(HttpServerTest, HeadGivesTheLengthAndNoBody) {
