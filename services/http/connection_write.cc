@@ -32,10 +32,6 @@ std::string Head(const HttpResponse& response, std::optional<size_t> body_bytes,
 
 }  // namespace
 
-std::string ServerSentEvent(std::string_view name, const std::string& json) {
-  return absl::StrCat("event: ", std::string(name), "\ndata: ", json, "\n");
-}
-
 void HttpConnection::Dispatch() {
   parsing_ = false;
   if (const auto* refusal = std::get_if<HttpResponse>(&verdict_)) return Finish(*refusal);

@@ -41,6 +41,10 @@ int HttpStatusOf(absl::StatusCode code) {
 
 }  // namespace
 
+std::string ServerSentEvent(std::string_view name, const std::string& json) {
+  return absl::StrCat("event: ", std::string(name), "\ndata: ", json, "\n");
+}
+
 HttpResponse JsonResponse(const JsonObject& json, int status) {
   return {.status = status, .body = json.Line(), .content_type = "application/json"};
 }

@@ -2,22 +2,13 @@
 // names of the fields are public. Any thread may call these.
 #pragma once
 
-#include <algorithm>
 #include <string>
-#include <vector>
 
 #include "gyre/v1/flow.pb.h"
 #include "gyre/v1/jobs.pb.h"
 #include "services/json/json_writer.h"
 
 namespace gyre {
-
-template <typename Items, typename Writer>
-std::vector<JsonObject> EachAsJson(const Items& items, Writer write) {
-  std::vector<JsonObject> objects(items.size());
-  std::ranges::transform(items, objects.begin(), write);
-  return objects;
-}
 
 JsonObject LimitAsJson(const v1::Limit& limit);
 JsonObject LimitStatusAsJson(const v1::LimitStatus& status);

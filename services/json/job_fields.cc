@@ -6,22 +6,16 @@
 #include "services/common/max_attempts.h"
 #include "services/common/text.h"
 #include "services/protocol/limits.h"
+#include "services/protocol/times.h"
 
 namespace gyre {
 namespace {
-
-// Duration and Timestamp have the same two fields.
-template <typename Message>
-void SetSecondsAndNanos(timespec value, Message& message) {
-  message.set_seconds(value.tv_sec);
-  message.set_nanos(static_cast<int32_t>(value.tv_nsec));
-}
 
 absl::Status ReadPositive(const std::string& text, google::protobuf::Duration& field) {
   const absl::StatusOr<absl::Duration> duration = ParseDuration(text);
   if (!duration.ok()) return duration.status();
   if (*duration == absl::ZeroDuration()) return absl::InvalidArgumentError("must be more than 0");
-  SetSecondsAndNanos(absl::ToTimespec(*duration), field);
+  SetDuration(field, *duration);
   return absl::OkStatus();
 }
 
@@ -42,14 +36,18 @@ absl::StatusOr<absl::Time> ParseTime(const std::string& text) {
 
 absl::Status SetDelay(const std::string& text, v1::JobSpec& job) {
   const absl::StatusOr<absl::Duration> delay = ParseDuration(text);
-  if (delay.ok()) SetSecondsAndNanos(absl::ToTimespec(*delay), *job.mutable_delay());
+  if (delay.ok()) SetDuration(*job.mutable_delay(), *delay);
   return delay.status();
 }
 
 absl::Status SetAt(const std::string& text, v1::JobSpec& job) {
   const absl::StatusOr<absl::Time> time = ParseTime(text);
-  if (time.ok()) SetSecondsAndNanos(absl::ToTimespec(*time), *job.mutable_at());
-  return time.status();
+  if (!time.ok()) return time.status();
+  // Not SetTime, which has neither nanoseconds nor times before 1970.
+  const timespec at = absl::ToTimespec(*time);
+  job.mutable_at()->set_seconds(at.tv_sec);
+  job.mutable_at()->set_nanos(static_cast<int32_t>(at.tv_nsec));
+  return absl::OkStatus();
 }
 
 absl::Status SetPriority(const std::string& text, v1::JobSpec& job) {

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "services/common/text.h"
 #include "services/json/flow_fields.h"
+#include "services/protocol/times.h"
 
 namespace gyre {
 namespace {
@@ -54,8 +55,9 @@ JsonObject CommonFields(const v1::Job& job, bool with_result, size_t max_bytes =
   if (IsCancelling(job)) json.Bool("cancelling", true);
   if (!job.parent().empty()) json.Text("parent", job.parent());
   if (job.priority() != 0) json.Signed("priority", job.priority());
-  if (with_result && job.status() == v1::JOB_STATUS_SUCCEEDED)
+  if (with_result && job.status() == v1::JOB_STATUS_SUCCEEDED) {
     json.Bytes("result", job.result(), max_bytes);
+  }
   if (!job.error().empty()) json.Text("error", job.error());
   if (job.has_created()) json.Text("created", FormatTime(job.created()));
   if (job.has_next_attempt()) json.Text("next_attempt", FormatTime(job.next_attempt()));
@@ -68,7 +70,7 @@ JsonObject CommonFields(const v1::Job& job, bool with_result, size_t max_bytes =
 }  // namespace
 
 std::string FormatTime(const google::protobuf::Timestamp& time) {
-  const absl::Time when = absl::FromUnixSeconds(time.seconds()) + absl::Nanoseconds(time.nanos());
+  const absl::Time when = absl::UnixEpoch() + ToDuration(time);
   return absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", when, absl::UTCTimeZone());
 }
 
@@ -103,14 +105,12 @@ JsonObject BriefJobAsJson(const v1::Job& job) { return CommonFields(job, /*with_
 JsonObject WholeJobAsJson(const v1::Job& job, size_t max_bytes) {
   JsonObject metadata;
   for (const auto& [name, value] : SortedMetadata(job)) metadata.Text(name, value);
-  std::vector<JsonObject> errors;
-  for (const v1::AttemptError& error : job.errors()) errors.push_back(ErrorAsJson(error));
   JsonObject json = CommonFields(job, /*with_result=*/true, max_bytes);
   if (job.has_started()) json.Text("started", FormatTime(job.started()));
   if (!job.worker().empty()) json.Text("worker", job.worker());
   json.Bytes("payload", job.payload(), max_bytes);
   if (!job.metadata().empty()) json.Object("metadata", metadata);
-  if (!errors.empty()) json.Objects("errors", errors);
+  if (!job.errors().empty()) json.Objects("errors", EachAsJson(job.errors(), ErrorAsJson));
   return json;
 }
 

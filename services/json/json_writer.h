@@ -2,6 +2,7 @@
 // thread may use this.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -29,6 +30,7 @@ class JsonObject {
   JsonObject& Amount(std::string_view name, double value);
   JsonObject& Bool(std::string_view name, bool value);
   JsonObject& Texts(std::string_view name, const std::vector<std::string>& texts);
+  // To six significant digits.
   JsonObject& Numbers(std::string_view name, const std::vector<double>& numbers);
   JsonObject& Object(std::string_view name, const JsonObject& object);
   JsonObject& Objects(std::string_view name, const std::vector<JsonObject>& objects);
@@ -41,5 +43,12 @@ class JsonObject {
 
   std::string fields_;
 };
+
+template <typename Items, typename Writer>
+std::vector<JsonObject> EachAsJson(const Items& items, Writer write) {
+  std::vector<JsonObject> objects(items.size());
+  std::ranges::transform(items, objects.begin(), write);
+  return objects;
+}
 
 }  // namespace gyre

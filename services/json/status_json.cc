@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "services/json/flow_json.h"
 #include "services/json/job_json.h"
 
 namespace gyre {
