@@ -14,36 +14,36 @@ namespace gyre {
 namespace {
 
 // A signalfd would need the signal blocked on every thread, including those of other libraries. So
-// a handler counts the signal and rings one bell for the process: an eventfd that is never read or
-// closed, and of which each handle watches a duplicate, edge-triggered. The handler needs no lock
-// and no list of handles.
-struct Catch {
+// a handler counts the signal and writes to one eventfd for the whole process, which is never read
+// or closed, and of which each handle watches a duplicate, edge-triggered. The handler needs no
+// lock and no list of handles.
+struct CaughtSignal {
   std::atomic<uint64_t> count{0};
   int handles = 0;
   struct sigaction earlier {};
 };
 
 std::mutex mutex;  // For all but the atomics.
-Catch catches[NSIG];
-std::atomic<int> bell{-1};
+CaughtSignal caught[NSIG];
+std::atomic<int> wake_fd{-1};
 
 void OnSignal(int number) {
   const int saved = errno;
-  catches[number].count.fetch_add(1);
-  eventfd_write(bell.load(), 1);
+  caught[number].count.fetch_add(1);
+  eventfd_write(wake_fd.load(), 1);
   errno = saved;
 }
 
-absl::StatusOr<Fd> DuplicateBell() {
+absl::StatusOr<Fd> DuplicateWakeFd() {
   const std::lock_guard lock(mutex);
-  if (bell.load() < 0) bell.store(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  if (bell.load() < 0) return absl::ErrnoToStatus(errno, "eventfd");
-  return internal::Duplicate(bell.load());
+  if (wake_fd.load() < 0) wake_fd.store(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (wake_fd.load() < 0) return absl::ErrnoToStatus(errno, "eventfd");
+  return internal::Duplicate(wake_fd.load());
 }
 
 absl::Status Install(int number) {
   const std::lock_guard lock(mutex);
-  Catch& entry = catches[number];
+  CaughtSignal& entry = caught[number];
   struct sigaction action {};
   action.sa_handler = OnSignal;
   action.sa_flags = SA_RESTART;
@@ -56,7 +56,7 @@ absl::Status Install(int number) {
 
 void Uninstall(int number) {
   const std::lock_guard lock(mutex);
-  if (--catches[number].handles == 0) sigaction(number, &catches[number].earlier, nullptr);
+  if (--caught[number].handles == 0) sigaction(number, &caught[number].earlier, nullptr);
 }
 
 // Returning from the handler of a fault would run the faulting instruction again, for ever.
@@ -73,10 +73,10 @@ absl::Status Signal::Start(int number, Callback callback) {
   }
   if (number != number_) {
     Stop();
-    absl::StatusOr<Fd> fd = DuplicateBell();
+    absl::StatusOr<Fd> fd = DuplicateWakeFd();
     if (!fd.ok()) return fd.status();
     fd_.Reset(*std::move(fd));
-    seen_ = catches[number].count.load();
+    seen_ = caught[number].count.load();
     absl::Status status = fd_.Arm(EPOLLIN | EPOLLET);
     if (status.ok()) status = Install(number);
     if (!status.ok()) {
@@ -110,7 +110,7 @@ Task<absl::Status> Signal::Wait() {
 }
 
 bool Signal::TakeSignal() {
-  const uint64_t count = catches[number_].count.load();
+  const uint64_t count = caught[number_].count.load();
   return std::exchange(seen_, count) != count;
 }
 

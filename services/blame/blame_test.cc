@@ -48,7 +48,7 @@ TEST(BlameTest, TheStrikesOfFormat1CountForNothing) {
   internal::Progress job;
   job.mutable_suspicion()->set_strikes(kMaxStrikes);
   EXPECT_FALSE(IsConvicted(job));
-  // It stands in the suspects' line, and any number of its like run together.
+  // It is in the suspects' queue, and any number of its like run together.
   EXPECT_GT(ShareOf(job), 0U);
   EXPECT_LT(ShareOf(job) * 10'000, Occupancy::kAllShares);
   Judge(Alone(), job);

@@ -10,7 +10,8 @@ namespace {
 bool IsDigit(char c) { return absl::ascii_isdigit(c); }
 bool IsHex(char c) { return absl::ascii_isxdigit(c); }
 bool IsAlphanumeric(char c) { return absl::ascii_isalnum(c); }
-bool IsInAddress(char c) { return IsAlphanumeric(c) || std::string_view("._+-@").find(c) < 5; }
+bool IsOneOf(char c, std::string_view set) { return set.find(c) != std::string_view::npos; }
+bool IsInAddress(char c) { return IsAlphanumeric(c) || IsOneOf(c, "._+-@"); }
 
 std::string_view Front(std::string_view text, bool (*belongs)(char)) {
   return text.substr(0, std::ranges::find_if_not(text, belongs) - text.begin());
@@ -27,8 +28,7 @@ bool StartsWithUuid(std::string_view text) {
 // 1.5, 10.0.0.7:80 and 2030-01-31T09:00:00 are each one.
 void AddPlaceholder(std::string& cause) {
   const size_t size = cause.size();
-  const bool goes_on =
-      size >= 2 && cause[size - 2] == '#' && std::string_view(".,:-").find(cause.back()) < 4;
+  const bool goes_on = size >= 2 && cause[size - 2] == '#' && IsOneOf(cause.back(), ".,:-");
   if (goes_on) cause.pop_back();
   if (!cause.ends_with('#')) cause += '#';
 }

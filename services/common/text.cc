@@ -45,7 +45,7 @@ void AppendUtf8(std::string_view text, std::string& out) {
   }
 }
 
-std::string Mended(std::string_view text) {
+std::string ReplaceInvalid(std::string_view text) {
   std::string out;
   while (true) {
     const size_t valid = utf8::find_invalid(text.begin(), text.end()) - text.begin();
@@ -64,7 +64,8 @@ constexpr size_t kMaxContinuation = 3;
 }  // namespace
 
 std::string FrontAsUtf8(std::string_view text, size_t max_bytes) {
-  std::string front = Mended(text.substr(0, std::min(text.size(), max_bytes) + kMaxContinuation));
+  std::string front =
+      ReplaceInvalid(text.substr(0, std::min(text.size(), max_bytes) + kMaxContinuation));
   size_t size = std::min(front.size(), max_bytes);
   while (size < front.size() && ContinuesCharacter(front[size])) --size;
   front.resize(size);
@@ -77,7 +78,7 @@ std::string BackAsUtf8(std::string_view text, size_t max_bytes) {
        start > 0 && start < limit && ContinuesCharacter(text[start]);) {
     ++start;
   }
-  const std::string back = Mended(text.substr(start));
+  const std::string back = ReplaceInvalid(text.substr(start));
   start = back.size() - std::min(back.size(), max_bytes);
   while (start < back.size() && ContinuesCharacter(back[start])) ++start;
   return back.substr(start);

@@ -68,7 +68,7 @@ class HttpConnection final : private EventStream {
   // These two return whether to read on.
   bool TakeHead();
   bool TakeBody(std::string_view piece);
-  std::variant<const HttpHandler*, HttpResponse> Judge();
+  std::variant<const HttpHandler*, HttpResponse> CheckHead();
   HttpResponse TooLarge() const;
   void ExpectRequestWithin(absl::Duration time);
 
@@ -108,7 +108,7 @@ class HttpConnection final : private EventStream {
   std::string expect_;
 
   HttpRequest request_;
-  std::variant<const HttpHandler*, HttpResponse> verdict_;
+  std::variant<const HttpHandler*, HttpResponse> handler_or_refusal_;
   bool streaming_ = false;
   Task<HttpResponse> answer_;
 };

@@ -127,7 +127,7 @@ void HttpConnection::Parse() {
     case HPE_HEADER_OVERFLOW:
       return Respond(HttpError(431, "the request's headers are over 80 KiB"), false);
     case HPE_CB_headers_complete:
-      return Respond(std::get<HttpResponse>(verdict_), false);
+      return Respond(std::get<HttpResponse>(handler_or_refusal_), false);
     case HPE_CB_body:
       return Respond(TooLarge(), false);
     default:
@@ -163,18 +163,18 @@ void HttpConnection::TakeHeaderValue(std::string_view piece) {
 }
 
 bool HttpConnection::TakeHead() {
-  verdict_ = Judge();
+  handler_or_refusal_ = CheckHead();
   const bool has_body = (parser_.flags & F_CHUNKED) != 0 ||
                         (parser_.content_length != 0 && parser_.content_length != ULLONG_MAX);
   if (!has_body) return true;
-  if (std::holds_alternative<HttpResponse>(verdict_)) return false;
+  if (std::holds_alternative<HttpResponse>(handler_or_refusal_)) return false;
   if (!expect_.empty() && parser_.http_minor > 0) {
     stream_->Write("HTTP/1.1 100 Continue\r\n\r\n").IgnoreError();
   }
   return true;
 }
 
-std::variant<const HttpHandler*, HttpResponse> HttpConnection::Judge() {
+std::variant<const HttpHandler*, HttpResponse> HttpConnection::CheckHead() {
   // The parser of targets counts in 16 bits.
   if (target_.size() > UINT16_MAX) return HttpError(414, "the request's target is over 64 KiB");
   http_parser_url url{};

@@ -34,9 +34,10 @@ std::string Head(const HttpResponse& response, std::optional<size_t> body_bytes,
 
 void HttpConnection::Dispatch() {
   parsing_ = false;
-  if (const auto* refusal = std::get_if<HttpResponse>(&verdict_)) return Finish(*refusal);
+  if (const auto* refusal = std::get_if<HttpResponse>(&handler_or_refusal_))
+    return Finish(*refusal);
   read_ended_ ? EndAfter(kTransferTime) : deadline_.Stop();
-  answer_ = (*std::get<const HttpHandler*>(verdict_))(request_, *this);
+  answer_ = (*std::get<const HttpHandler*>(handler_or_refusal_))(request_, *this);
   owner_.OnChange();
   answer_.Start(stream_->loop(), [this] { Finish(answer_.TakeResult()); });
 }

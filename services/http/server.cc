@@ -41,7 +41,7 @@ std::optional<std::vector<std::string>> Match(const std::string& pattern,
 
 }  // namespace
 
-// Keeps the server's books on one connection.
+// One connection, with its place in the server's lists and its share of the held bytes.
 class HttpServer::Client final : private HttpConnection::Owner {
  public:
   explicit Client(HttpServer& server)
@@ -164,7 +164,7 @@ std::variant<const HttpHandler*, HttpResponse> HttpServer::Admit(HttpRequest& re
   const Access access = endpoint != nullptr ? endpoint->access : Access::kClient;
   if (access == Access::kOpen) return &endpoint->handler;
 
-  // A stranger does not even learn which routes there are.
+  // A caller who is not admitted does not even learn which routes there are.
   const absl::StatusOr<SharedCaller> caller = gyre::Admit(secrets_, access, request.credentials());
   absl::Status verdict = caller.status();
   // A page that has pointed its own name here has no token, and fails to verify a certificate.

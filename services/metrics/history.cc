@@ -30,8 +30,9 @@ double P99Seconds(const HistogramTotal& now, const HistogramTotal& before) {
   double lower = 0;
   for (size_t i = 0; i < Histogram::kBoundsNs.size(); ++i) {
     const double upper = static_cast<double>(Histogram::kBoundsNs[i]) / 1e9;
-    if (rank <= counts[i])
+    if (rank <= counts[i]) {
       return std::min(lower + (upper - lower) * rank / counts[i], std::max(lower, longest));
+    }
     rank -= counts[i];
     lower = upper;
   }

@@ -34,7 +34,7 @@ class KindRegistry {
   // All zeros for a kind that it does not know.
   const KindStats& StatsFor(std::string_view kind) const;
 
-  // Whether a job of this kind may be accepted, or retried. What is stored already needs no leave.
+  // Whether a job of this kind may be accepted, or retried. A stored one is never refused.
   bool HasRoomFor(std::string_view kind) const;
   static absl::Status NoRoomFor(std::string_view kind);
 

@@ -22,8 +22,9 @@ TEST(WorkerLags, TheWorstOfANamesStreamsCountsUntilItIsOutdated) {
 
 TEST(WorkerLags, ThoseWhoCameFirstKeepTheirPlaces) {
   WorkerLags lags;
-  for (uint64_t i = 0; i < 2 * WorkerLags::kMaxWorkers; ++i)
+  for (uint64_t i = 0; i < 2 * WorkerLags::kMaxWorkers; ++i) {
     lags.Set({1, i}, std::to_string(i), 1, 0);
+  }
   lags.Set({1, 0}, "0", 2, 0);
   EXPECT_EQ(lags.Read().size(), WorkerLags::kMaxWorkers);
   EXPECT_EQ(lags.Read().at("0"), 2);

@@ -20,17 +20,19 @@ constexpr char kCancellation[] = "gyre/cancellation";
 // In the order of SnoozeScope.
 constexpr std::array<std::string_view, 3> kScopeNames = {"job", "group", "kind"};
 
-absl::Status Marked(std::string_view message, const char* mark, const std::string& value) {
+absl::Status ErrorWithPayload(std::string_view message, const char* type_url,
+                              const std::string& value) {
   absl::Status error = absl::UnknownError(std::string(message));
-  error.SetPayload(mark, absl::Cord(value));
+  error.SetPayload(type_url, absl::Cord(value));
   return error;
 }
 
 // The code alone would not do: a handler gets the same codes from its own timeouts and sockets.
-absl::Status PermanentAndMarked(absl::StatusCode code, std::string_view message, const char* mark) {
+absl::Status PermanentWithPayload(absl::StatusCode code, std::string_view message,
+                                  const char* type_url) {
   absl::Status error(code, std::string(message));
   error.SetPayload(kPermanent, absl::Cord());
-  error.SetPayload(mark, absl::Cord());
+  error.SetPayload(type_url, absl::Cord());
   return error;
 }
 
@@ -38,19 +40,19 @@ absl::Status PermanentAndMarked(absl::StatusCode code, std::string_view message,
 
 absl::Status Permanent(std::string_view error) {
   NoteErrorSite(error);
-  return Marked(error, kPermanent, "");
+  return ErrorWithPayload(error, kPermanent, "");
 }
 
 absl::Status RetryAfter(absl::Duration delay, std::string_view error) {
   NoteErrorSite(error);
-  return Marked(error, kRetryAfter, absl::FormatDuration(delay));
+  return ErrorWithPayload(error, kRetryAfter, absl::FormatDuration(delay));
 }
 
 absl::Status Snooze(absl::Duration delay, SnoozeScope scope) {
   const std::string name(kScopeNames.at(static_cast<size_t>(scope)));
   absl::Status error =
-      Marked("the handler snoozed its " + name + " for " + absl::FormatDuration(delay), kRetryAfter,
-             absl::FormatDuration(delay));
+      ErrorWithPayload("the handler snoozed its " + name + " for " + absl::FormatDuration(delay),
+                       kRetryAfter, absl::FormatDuration(delay));
   error.SetPayload(kSnooze, absl::Cord(name));
   return error;
 }
@@ -76,16 +78,16 @@ std::optional<SnoozeScope> ParseSnoozeScope(std::string_view name) {
 }
 
 absl::Status StepFailureError(std::string_view message) {
-  return PermanentAndMarked(absl::StatusCode::kUnknown, message, kStepFailure);
+  return PermanentWithPayload(absl::StatusCode::kUnknown, message, kStepFailure);
 }
 
 absl::Status ReceiveTimeoutError(std::string_view message) {
-  return PermanentAndMarked(absl::StatusCode::kDeadlineExceeded, message, kReceiveTimeout);
+  return PermanentWithPayload(absl::StatusCode::kDeadlineExceeded, message, kReceiveTimeout);
 }
 
 absl::Status CancellationError() {
-  return PermanentAndMarked(absl::StatusCode::kCancelled, "the job is being cancelled",
-                            kCancellation);
+  return PermanentWithPayload(absl::StatusCode::kCancelled, "the job is being cancelled",
+                              kCancellation);
 }
 
 bool IsStepFailure(const absl::Status& error) { return error.GetPayload(kStepFailure).has_value(); }

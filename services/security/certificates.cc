@@ -109,14 +109,14 @@ absl::Status CheckPaired(const std::string& certificate_path, const std::string&
 absl::Status CheckIdentity(const SecretFile& certificate_file, const std::string& certificate,
                            const SecretFile& key_file, const std::string& key) {
   const auto use = [&](SSL_CTX* context) {
-    const absl::Status fault = certificate_file.Blame(UseChain(context, certificate));
-    return fault.ok() ? key_file.Blame(UseKey(context, key)) : fault;
+    const absl::Status fault = certificate_file.Annotate(UseChain(context, certificate));
+    return fault.ok() ? key_file.Annotate(UseKey(context, key)) : fault;
   };
   return TlsContext::Custom(TlsContext::Side::kServer, use).status();
 }
 
 absl::Status CheckAuthorities(const SecretFile& file, const std::string& authorities) {
-  return file.Blame(ServerContextFor({.authorities = authorities}).status());
+  return file.Annotate(ServerContextFor({.authorities = authorities}).status());
 }
 
 absl::StatusOr<TlsContext> ServerContextFor(const TlsTexts& texts) {

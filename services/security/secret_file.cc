@@ -52,11 +52,11 @@ bool LooksLikeContents(const std::string& path) {
 absl::StatusOr<std::string> SecretFile::Read() const {
   absl::StatusOr<std::string> text = ReadText(path);
   if (text.ok()) return text;
-  if (!LooksLikeContents(path)) return Blame(text.status());
+  if (!LooksLikeContents(path)) return Annotate(text.status());
   return absl::InvalidArgumentError(absl::StrCat(flag, " takes a file's name, not its contents"));
 }
 
-absl::Status SecretFile::Blame(const absl::Status& fault) const {
+absl::Status SecretFile::Annotate(const absl::Status& fault) const {
   if (fault.ok()) return fault;
   return absl::InvalidArgumentError(
       absl::StrCat(flag, " ", Printable(path), ": ", fault.message()));

@@ -12,7 +12,7 @@ struct SecretFile {
   // Its text, which is not empty and has no zero byte.
   absl::StatusOr<std::string> Read() const;
   // INVALID_ARGUMENT that names the flag, the file and `fault`; OK if that is.
-  absl::Status Blame(const absl::Status& fault) const;
+  absl::Status Annotate(const absl::Status& fault) const;
 
   const char* flag;
   std::string path;

@@ -36,7 +36,7 @@ absl::Status ApplyAuthorities(const Files& files, const Texts& texts, Secrets& s
 template <bool Admin>
 absl::Status ApplyTokens(const Files& files, const Texts& texts, Secrets& secrets) {
   const absl::StatusOr<Texts> digests = ParseTokenFile(texts[0]);
-  if (!digests.ok()) return files[0].Blame(digests.status());
+  if (!digests.ok()) return files[0].Annotate(digests.status());
   (Admin ? secrets.mutable_admin_token_digests() : secrets.mutable_token_digests())
       ->Assign(digests->begin(), digests->end());
   return absl::OkStatus();
@@ -55,7 +55,7 @@ absl::StatusOr<SecretReader> SecretReader::Open(const SecretPaths& paths) {
   std::erase_if(reader.sources_, [](const Source& source) { return source.files[0].path.empty(); });
   for (Source& source : reader.sources_) {
     source.seen = source.Read();
-    if (absl::Status fault = reader.Judge(source); !fault.ok()) return fault;
+    if (absl::Status fault = reader.Apply(source); !fault.ok()) return fault;
   }
   return reader;
 }
@@ -64,8 +64,8 @@ bool SecretReader::Refresh() {
   bool changed = false;
   for (Source& source : sources_) {
     const absl::StatusOr<Texts> before = std::exchange(source.seen, source.Read());
-    if (source.seen != before || source.seen == source.judged) continue;
-    if (const absl::Status fault = Judge(source); fault.ok()) {
+    if (source.seen != before || source.seen == source.last_tried) continue;
+    if (const absl::Status fault = Apply(source); fault.ok()) {
       LogInfo("a file has changed, and is in use", {{"file", source.files[0].path}});
       changed = true;
     } else {
@@ -76,8 +76,8 @@ bool SecretReader::Refresh() {
   return changed;
 }
 
-absl::Status SecretReader::Judge(Source& source) {
-  source.judged = source.seen;
+absl::Status SecretReader::Apply(Source& source) {
+  source.last_tried = source.seen;
   if (!source.seen.ok()) return source.seen.status();
   return source.apply(source.files, *source.seen, secrets_);
 }

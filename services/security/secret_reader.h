@@ -47,12 +47,12 @@ class SecretReader {
     // Leaves the secrets as they are if it fails.
     absl::Status (*apply)(const Files&, const Texts&, internal::Secrets&);
     absl::StatusOr<Texts> seen = Texts();
-    absl::StatusOr<Texts> judged = Texts();
+    absl::StatusOr<Texts> last_tried = Texts();
   };
 
   SecretReader() = default;
 
-  absl::Status Judge(Source& source);
+  absl::Status Apply(Source& source);
 
   std::vector<Source> sources_;
   internal::Secrets secrets_;

@@ -60,8 +60,9 @@ absl::StatusOr<Fd> NewSocket(const Address& address, int type) {
     status.Update(SetOption(fd.get(), IPPROTO_TCP, TCP_NODELAY, 1));
   }
   // So that [::] means the same whatever the machine's default.
-  if (address.family() == AF_INET6)
+  if (address.family() == AF_INET6) {
     status.Update(SetOption(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0));
+  }
   if (!status.ok()) return status;
   return fd;
 }

@@ -122,8 +122,9 @@ Step Exec(Plan& plan) {
 absl::Status Describe(const Failure& failure, const Plan& plan) {
   std::string what = "run " + plan.program;
   if (failure.step == Step::kDescriptors) what = "give descriptors to " + plan.program;
-  if (failure.step == Step::kDirectory)
+  if (failure.step == Step::kDirectory) {
     what = absl::StrCat("enter ", plan.options.cwd, " to ", what);
+  }
   return absl::ErrnoToStatus(failure.error, what);
 }
 
