@@ -5,14 +5,12 @@
 namespace gyre {
 namespace {
 
-constexpr int64_t kSecondNs = 1'000'000'000;
-
 TEST(WorkerLags, TheWorstOfANamesStreamsCountsUntilItIsOutdated) {
   WorkerLags lags;
-  lags.Set({1, 1}, "w", 900, kSecondNs);
-  lags.Set({2, 1}, "w", 5, 2 * kSecondNs);
+  lags.Set({1, 1}, "w", 900, 1'000'000'000);
+  lags.Set({2, 1}, "w", 5, 2'000'000'000);
   EXPECT_EQ(lags.Read().at("w"), 900);
-  lags.Set({2, 1}, "w", 5, 4 * kSecondNs);
+  lags.Set({2, 1}, "w", 5, 4'000'000'000);
   EXPECT_EQ(lags.Read().at("w"), 5);
   lags.EndAll(2);
   EXPECT_EQ(lags.Read().at("w"), 900);
