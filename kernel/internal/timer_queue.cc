@@ -59,7 +59,8 @@ int64_t TimerQueue::DeadlineOf(const Entry& entry) const {
   return (index >= kStaged ? inserted_[index - kStaged] : heap_[index]).deadline_ns;
 }
 
-TimerQueue::Entry* TimerQueue::PopDue(int64_t now_ns, uint64_t order_limit) {
+// This and the next are out of line, or the flattened Loop::Run would hold several copies of each.
+[[gnu::noinline]] TimerQueue::Entry* TimerQueue::PopDue(int64_t now_ns, uint64_t order_limit) {
   if (NextDeadlineNs() > now_ns || heap_.empty()) return nullptr;
   const Node first = heap_.front();
   if (first.order >= order_limit) return nullptr;
@@ -68,7 +69,7 @@ TimerQueue::Entry* TimerQueue::PopDue(int64_t now_ns, uint64_t order_limit) {
   return first.entry;
 }
 
-void TimerQueue::ApplyStaged() {
+[[gnu::noinline]] void TimerQueue::ApplyStaged() {
   for (Ghost& ghost : std::span(removed_).first(removed_count_)) {
     heap_[ghost.index_].entry = &ghost;
     PrefetchAround<kArity>(heap_, ghost.index_);
