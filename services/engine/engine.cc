@@ -16,7 +16,6 @@
 #include "services/engine/ownership.h"
 #include "services/engine/query/listings.h"
 #include "services/engine/query/reads.h"
-#include "services/engine/query/trees.h"
 #include "services/engine/query/why.h"
 #include "services/engine/time/alarms.h"
 #include "services/engine/time/catch_up.h"
@@ -167,9 +166,8 @@ class Engine::Parts final : private Ownership::Holder {
       case Ask::kListSchedules:
       case Ask::kPurge:
       case Ask::kListAudit:
-        return listings_.Start(ask, std::move(asker));
       case Ask::kTree:
-        return trees_.Start(ask.tree(), std::move(asker));
+        return listings_.Start(ask, std::move(asker));
       case Ask::kLocate:
         return receipts_.Locate(ask.locate(), asker);
       case Ask::kCancel:
@@ -316,7 +314,6 @@ class Engine::Parts final : private Ownership::Holder {
   Reads reads_{context_, jobs_, subscribers_};
   Why why_{context_, jobs_, reads_, workflows_};
   Listings listings_{context_};
-  Trees trees_{context_};
   ManualChanges manual_changes_{
       context_, jobs_, lifecycle_,
       [this](const LiveJob& job, const auto& change) { return HandOver(job, change); }};

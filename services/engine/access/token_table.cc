@@ -116,7 +116,7 @@ void TokenTable::Follow(const internal::FollowTokens& follow, Asker asker) {
     }
     return context_.Tell(asker, AllTokens());
   }
-  SayUnderWay(asker);
+  context_.TellUnderWay(asker);
   followers_[follow.node()] = {version_, std::move(asker)};
   answerer_.Soon();
 }
@@ -128,7 +128,7 @@ void TokenTable::DropDisconnected() {
 }
 
 void TokenTable::AnswerOnceKnown(Asker asker) {
-  SayUnderWay(asker);
+  context_.TellUnderWay(asker);
   Unconfirmed& pending = unconfirmed_.emplace_back(context_.loop);
   pending.asker = std::move(asker);
   pending.version = version_;
@@ -166,13 +166,6 @@ internal::Reply TokenTable::AllTokens() const {
     (*all.mutable_by_digest())[stored.digest()] = stored.token();
   }
   return reply;
-}
-
-// A router may be holding other requests until it has a reply to this one.
-void TokenTable::SayUnderWay(const Asker& asker) {
-  internal::Reply under_way;
-  under_way.set_more(true);
-  context_.Tell(asker, std::move(under_way));
 }
 
 }  // namespace gyre

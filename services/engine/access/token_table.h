@@ -49,7 +49,6 @@ class TokenTable {
   void AnswerConfirmed();
   bool AllNodesHave(uint64_t version) const;
   internal::Reply AllTokens() const;
-  void SayUnderWay(const Asker& asker);
 
   Context& context_;
   std::map<std::string, internal::StoredToken> tokens_;  // By name.

@@ -3,6 +3,8 @@
 #include <ranges>
 #include <utility>
 
+#include "kernel/future.h"
+
 namespace gyre {
 namespace {
 
@@ -22,6 +24,17 @@ void Committer::PassFence() {
 void Committer::WhenDurable(Callback callback) {
   waiters_.push_back({position(), std::move(callback)});
   if (position() == durable_) notifier_.Soon();
+}
+
+Task<> Committer::Durable() {
+  Future<absl::Status> durable;
+  WhenDurable([resolve = durable.resolver()]() mutable { resolve(absl::OkStatus()); });
+  (co_await durable).IgnoreError();
+}
+
+void Committer::Checkpoint(Callback callback) {
+  WhenDurable(
+      [this, callback = std::move(callback)]() mutable { store_.Sync(std::move(callback)); });
 }
 
 void Committer::WhenAnnounced(uint64_t position, Callback callback) {

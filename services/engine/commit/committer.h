@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
-#include <string>
 #include <utility>
 
+#include "kernel/task.h"
 #include "services/protocol/commit_writer.h"
 #include "services/runtime/backpressure.h"
 #include "services/store/actors/store.h"
@@ -48,7 +48,11 @@ class Committer {
 
   // Calls `callback` once all that has been appended so far is durable, after those given earlier.
   void WhenDurable(Callback callback);
-  // Adds to the counter then, ahead of the callbacks. A commit must be open.
+  // The same for a coroutine.
+  Task<> Durable();
+  // Has all that has been appended so far written to the tables, and then calls `callback`.
+  void Checkpoint(Callback callback);
+  // Adds to the counter once the open commit is durable, ahead of its callbacks. There must be one.
   void CountWhenDurable(Stat& counter, size_t amount = 1);
   // The last commit that is durable, and whose waiters have all been told.
   uint64_t announced() const {

@@ -89,6 +89,14 @@ struct Context : Surroundings {
     replies.Add(asker, Reply{std::move(reply)});
   }
 
+  // Says that the answer will take a while. A router may hold other requests, even those that the
+  // answer depends on, until this one has had a reply.
+  void TellUnderWay(const Asker& asker) {
+    internal::Reply reply;
+    reply.set_more(true);
+    Tell(asker, std::move(reply));
+  }
+
   // NotOwned has the asker try the partition's owner again.
   void Refuse(const Asker& asker, const absl::Status& error) {
     Tell(asker, error == NotOwned() ? RetryReply(0) : ErrorReply(0, error));

@@ -51,10 +51,8 @@ void Coordinator::Change(const internal::Request& request, Asker asker) {
   absl::StatusOr<internal::FlowChanged> changed = settings_.Change(change);
   if (!changed.ok()) return context_.Refuse(asker, changed.status());
   if (settings_.version() != before) Audit(context_, asker.caller, DeedOf(request));
-  // At once, since its router may be holding that kernel's confirmation until it has a reply.
-  internal::Reply under_way;
-  under_way.set_more(true);
-  context_.Tell(asker, std::move(under_way));
+  // At once, since its router may be holding that kernel's confirmation.
+  context_.TellUnderWay(asker);
 
   Unconfirmed& pending = unconfirmed_.emplace_back(context_.loop);
   pending.asker = std::move(asker);
@@ -66,14 +64,11 @@ void Coordinator::Change(const internal::Request& request, Asker asker) {
   question.set_confirm(true);
   for (const std::string& kind : pending.unknown_kinds) question.add_asked_kinds(kind);
   for (const auto& [id, session] : sessions_) Send(id, question);
-  context_.committer.WhenDurable(
-      [&store = context_.store, this, &pending, alive = std::weak_ptr(alive_)] {
-        store.Sync([this, &pending, alive] {
-          if (alive.expired()) return;
-          pending.in_tables = true;
-          answerer_.Soon();
-        });
-      });
+  context_.committer.Checkpoint([this, &pending, alive = std::weak_ptr(alive_)] {
+    if (alive.expired()) return;
+    pending.in_tables = true;
+    answerer_.Soon();
+  });
 }
 
 void Coordinator::AnswerConfirmed() {
@@ -86,8 +81,7 @@ void Coordinator::AnswerConfirmed() {
     if (!each.confirmed.all()) {
       each.changed.add_warnings(
           "the change is stored, but a kernel that is blocked or out of reach has not confirmed "
-          "it, "
-          "and goes on as before until it hears of it; see `gyre status`");
+          "it, and goes on as before until it hears of it; see `gyre status`");
     }
     internal::Reply reply;
     *reply.mutable_flow_changed() = std::move(each.changed);

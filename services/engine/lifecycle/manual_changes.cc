@@ -59,10 +59,7 @@ void ManualChanges::Add(Change change) {
 }
 
 void ManualChanges::Acknowledge(Change& change) {
-  if (std::exchange(change.acknowledged, true)) return;
-  internal::Reply under_way;
-  under_way.set_more(true);
-  context_.Tell(change.asker, under_way);
+  if (!std::exchange(change.acknowledged, true)) context_.TellUnderWay(change.asker);
 }
 
 void ManualChanges::Run() {
@@ -132,11 +129,9 @@ void ManualChanges::EndRead() {
   postponed_.clear();
   read_jobs_ = std::clamp<size_t>(kReadBytes / largest_bytes_, 1, kMaxReadJobs);
   if (page_bytes_ < kPageBytes) return context_.engine.Soon(*this);
-  context_.committer.WhenDurable([this] {
-    context_.store.Sync([this] {
-      page_bytes_ = 0;
-      context_.engine.Soon(*this);
-    });
+  context_.committer.Checkpoint([this] {
+    page_bytes_ = 0;
+    context_.engine.Soon(*this);
   });
 }
 

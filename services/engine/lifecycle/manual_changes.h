@@ -46,7 +46,7 @@ class ManualChanges final : private Runnable {
   static constexpr size_t kFirstReadJobs = 64;
 
   void Add(Change change);
-  // Frees the lane that it came by, since it must wait.
+  // Tells its asker, once, that it must wait.
   void Acknowledge(Change& change);
   // Starts the next read.
   void Run() override;

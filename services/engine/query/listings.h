@@ -1,4 +1,4 @@
-// Runs the requests that go over all partitions, which any owner can answer.
+// Runs the requests that go over many partitions, and bounds how many are in progress.
 #pragma once
 
 #include <cstdint>
@@ -17,10 +17,13 @@ class Listings {
   void Start(const internal::Request& request, Asker asker);
 
  private:
+  using Running = absl::node_hash_map<uint64_t, Task<>>;
+
   Task<> Respond(internal::Request request, Asker asker);
 
   Context& context_;
-  absl::node_hash_map<uint64_t, Task<>> running_;
+  Running lists_;
+  Running trees_;
   uint64_t started_ = 0;
 };
 

@@ -104,8 +104,7 @@ void Reads::Sync(const OwnedPartition& owned, const Asker& asker) {
     if (job->second->status != job->second->progress().status()) under_way.add_running(job->first);
   }
   context_.Tell(asker, std::move(under_way));
-  context_.committer.WhenDurable(
-      [this, asker] { context_.store.Sync([this, asker] { context_.Tell(asker, {}); }); });
+  context_.committer.Checkpoint([this, asker] { context_.Tell(asker, {}); });
 }
 
 }  // namespace gyre

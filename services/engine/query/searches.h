@@ -1,5 +1,5 @@
-// The requests that search.proto describes, and the lists of schedules and of the audit log. Each
-// has passed its checks, must outlive its task, and keeps to its caller's scope.
+// The requests that search.proto describes, trees, and the lists of schedules and of the audit log.
+// Each has passed its checks, must outlive its task, and keeps to its caller's scope.
 #pragma once
 
 #include "kernel/task.h"
@@ -14,6 +14,7 @@ Searching CountErrors(Context& context, const v1::CountErrorsRequest& request, S
 Searching ChangeJobs(Context& context, const internal::Request& asked, SharedCaller caller);
 Searching Purge(Context& context, const internal::Request& request, SharedCaller caller);
 Searching FindActors(Context& context, const v1::FindActorsRequest& request, SharedCaller caller);
+Searching WalkTree(Context& context, const v1::TreeRequest& request, SharedCaller caller);
 Searching ListSchedules(Context& context, const v1::ListSchedulesRequest& request,
                         SharedCaller caller);
 Searching ListAudit(Context& context, const v1::ListAuditRequest& request);

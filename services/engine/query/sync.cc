@@ -61,10 +61,7 @@ Task<absl::StatusOr<std::vector<v1::Report>>> AskEach(Context& context,
 
 Task<> AuditAhead(Context& context, SharedCaller caller, v1::AuditEntry deed) {
   Audit(context, caller, std::move(deed));
-  Future<absl::Status> durable;
-  context.committer.WhenDurable(
-      [resolve = durable.resolver()]() mutable { resolve(absl::OkStatus()); });
-  (co_await durable).IgnoreError();
+  co_await context.committer.Durable();
 }
 
 }  // namespace gyre

@@ -1,16 +1,16 @@
-#include "services/engine/query/trees.h"
+// Finds all that descend from a job, by asking their owners for each job and its history.
 
 #include <deque>
+#include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "kernel/future.h"
+#include "services/engine/query/searches.h"
 
 namespace gyre {
 namespace {
 
-constexpr size_t kMaxTrees = 16;
 constexpr size_t kMaxNodes = 50'000;
 // Under the 4 MiB that a gRPC client takes by default.
 constexpr size_t kMaxBytes = (size_t{4} << 20) - 1024;
@@ -183,28 +183,14 @@ class Walk {
 
 }  // namespace
 
-void Trees::Start(const v1::TreeRequest& request, Asker asker) {
-  if (running_.size() >= kMaxTrees) {
-    return context_.Refuse(
-        asker, absl::ResourceExhaustedError(
-                   absl::StrCat("the kernel is at its limit of ", kMaxTrees, " trees at a time")));
-  }
-  // At once, since its router may be holding the requests that this makes until it has a reply.
-  internal::Reply under_way;
-  under_way.set_more(true);
-  context_.Tell(asker, under_way);
-  const uint64_t number = started_++;
-  Task<>& task = running_[number] = Respond(request.id(), std::move(asker));
-  task.Start(context_.loop, [this, number] { running_.erase(number); });
-}
-
-Task<> Trees::Respond(std::string root, Asker asker) {
+Searching WalkTree(Context& context, const v1::TreeRequest& request, SharedCaller caller) {
   Future<absl::Status> done;
-  Walk walk(context_, root, asker.caller, done.resolver());
+  Walk walk(context, request.id(), std::move(caller), done.resolver());
   const absl::Status status = co_await done;
+  if (!status.ok()) co_return status;
   internal::Reply reply = ErrorReply(0, status);
-  if (status.ok()) walk.MoveTo(*reply.mutable_tree());
-  context_.Tell(asker, std::move(reply));
+  walk.MoveTo(*reply.mutable_tree());
+  co_return reply;
 }
 
 }  // namespace gyre

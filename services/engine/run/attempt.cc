@@ -276,13 +276,6 @@ Task<v1::OperationResult> Attempt::Operate(v1::Operation operation) {
   co_return result;
 }
 
-Task<> Attempt::Durable() {
-  Future<absl::Status> durable;
-  context_.committer.WhenDurable(
-      [resolve = durable.resolver()]() mutable { resolve(absl::OkStatus()); });
-  (co_await durable).IgnoreError();
-}
-
 Task<internal::Reply> Attempt::Ask(internal::Request request, bool waits) {
   const absl::Status ended = absl::AbortedError("the attempt has ended");
   if (observer_ == nullptr) co_return ErrorReply(0, ended);
@@ -300,7 +293,7 @@ Task<internal::Reply> Attempt::Ask(internal::Request request, bool waits) {
   // Or a death that it causes now would find it waiting.
   const bool was_waiting = calling.has_value();
   calling.reset();
-  if (was_waiting && recorded_) co_await Durable();
+  if (was_waiting && recorded_) co_await context_.committer.Durable();
   co_return replier->last->retry() ? ErrorReply(0, ended) : *std::move(replier->last);
 }
 

@@ -111,7 +111,6 @@ class Attempt final : public Job,
   Task<v1::OperationResult> Operate(v1::Operation operation);
   // Gives the last reply. With `waits`, the attempt counts as waiting while the request stands.
   Task<internal::Reply> Ask(internal::Request request, bool waits);
-  Task<> Durable();
   void End();
   void EndFromInside(v1::Outcome outcome);
   // A success gets the state, follow-ups and events.

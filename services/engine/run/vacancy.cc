@@ -19,7 +19,7 @@ void Vacancy::Ask(absl::Duration limit, Asker asker) {
   asker_ = std::move(asker);
   limit_.Start(limit, [this] { Open(); });
   occupancy_.SetEmptying(true);
-  TellMore();
+  context_.TellUnderWay(*asker_);
   Update();
 }
 
@@ -36,7 +36,7 @@ void Vacancy::Update() {
   if (occupancy_.running() == 0) {
     vacant_ = true;
     occupancy_.SetEmptying(false);
-    TellMore();
+    context_.TellUnderWay(*asker_);
   } else if (!occupancy_.emptying()) {
     Open();
   }
@@ -44,12 +44,6 @@ void Vacancy::Update() {
 
 void Vacancy::Disturb() {
   if (vacant_) Open();
-}
-
-void Vacancy::TellMore() {
-  internal::Reply reply;
-  reply.set_more(true);
-  if (asker_.has_value()) context_.Tell(*asker_, reply);
 }
 
 void Vacancy::Open() {

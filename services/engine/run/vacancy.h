@@ -33,7 +33,6 @@ class Vacancy {
   void Disturb();
 
  private:
-  void TellMore();
   void Open();
 
   Context& context_;

@@ -72,8 +72,7 @@ void Cache::OnCheckpointed(uint64_t position, BlockRange blocks) {
 void Cache::CheckpointEarlyIfLarge() {
   if (changed_bytes_.bytes() < kCheckpointEarlyBytes || std::exchange(checkpointing_early_, true))
     return;
-  context_.committer.WhenDurable(
-      [this] { context_.store.Sync([this] { checkpointing_early_ = false; }); });
+  context_.committer.Checkpoint([this] { checkpointing_early_ = false; });
 }
 
 void Cache::Add(LiveJob& job) {

@@ -47,10 +47,8 @@ void CatchUp::Poll() {
   if (!waiters_.empty()) timer_.Start(kPollEvery, [this] { Poll(); });
   if (done.empty()) return;
   // It is a checkpoint that expires succeeded jobs.
-  context_.committer.WhenDurable([this, done = std::move(done)]() mutable {
-    context_.store.Sync([this, done = std::move(done)] {
-      for (const Asker& asker : done) context_.Tell(asker, {});
-    });
+  context_.committer.Checkpoint([this, done = std::move(done)] {
+    for (const Asker& asker : done) context_.Tell(asker, {});
   });
 }
 

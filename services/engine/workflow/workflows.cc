@@ -117,12 +117,7 @@ class Workflows::Responder {
   }
 
   const SharedCaller& caller() const { return asker_.caller; }
-  // A router may be holding other requests until it has a reply to this one.
-  void SayUnderWay() {
-    internal::Reply reply;
-    reply.set_more(true);
-    context_.Tell(asker_, std::move(reply));
-  }
+  void TellUnderWay() { context_.TellUnderWay(asker_); }
   void Tell(internal::Reply reply) { context_.Tell(std::exchange(asker_, {}), std::move(reply)); }
   void Refuse(const absl::Status& status) { context_.Refuse(std::exchange(asker_, {}), status); }
 
@@ -148,7 +143,7 @@ Task<> Workflows::Respond(JobId job, std::optional<uint64_t> run, Ask ask, Respo
   while (true) {
     try {
       History history(tools_, PartitionWith(job).locks, job, run,
-                      [&responder] { responder.SayUnderWay(); });
+                      [&responder] { responder.TellUnderWay(); });
       history.caller = responder.caller();
       internal::Reply reply = co_await Serve(history, *ask);
       co_return responder.Tell(std::move(reply));
