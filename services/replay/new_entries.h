@@ -1,4 +1,4 @@
-// What the operations that wait have in common when they describe themselves.
+// How operations describe themselves, to be matched or recorded.
 #pragma once
 
 #include <string>

@@ -5,6 +5,7 @@
 #include "kernel/future.h"
 #include "services/protocol/times.h"
 #include "services/replay/failures.h"
+#include "services/replay/new_entries.h"
 #include "services/replay/workflow.h"
 #include "services/sdk/internal/errors.h"
 
@@ -54,11 +55,9 @@ class Workflow::StepTask final : private TaskObserver {
 };
 
 Task<Result> Workflow::Step(std::string_view name, Task<Result> work, const StepOptions& options) {
-  return Guard(RunStep({.verb = TypeName(v1::ENTRY_TYPE_STEP),
-                        .name = std::string(name),
-                        .was = std::string(options.was),
-                        .exempt = options.added},
-                       std::move(work), options.max_attempts));
+  return Guard(
+      RunStep(PointFor(v1::ENTRY_TYPE_STEP, name, {.was = options.was, .added = options.added}),
+              std::move(work), options.max_attempts));
 }
 
 Task<Result> Workflow::RunStep(Point point, Task<Result> work, uint32_t max_attempts) {
@@ -92,8 +91,7 @@ Task<Result> Workflow::TryStep(const Point& point, Task<Result> work, uint32_t m
                                    " bytes; the server's --max-payload raises it"));
   }
 
-  v1::NewEntry fresh;
-  fresh.set_type(v1::ENTRY_TYPE_STEP);
+  v1::NewEntry fresh = NewEntryOf(v1::ENTRY_TYPE_STEP);
   v1::NewEntry::Step& step = *fresh.mutable_step();
   SetDuration(*step.mutable_took(), Since(started_ns));
   if (earlier.has_value()) step.set_position(earlier->position());

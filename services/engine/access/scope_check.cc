@@ -10,14 +10,15 @@ namespace gyre {
 namespace {
 
 // A job's kind and group never change, so the verdict stays true.
-void CheckJob(Context& context, WorkingSet& jobs, JobId id, const Asker& asker, Callback then) {
-  jobs.loader().WithJob(id, [&context, id, asker, then = std::move(then)](const auto& job) mutable {
-    if (!job.ok()) return context.Refuse(asker, job.status());
-    if (CoversJob(asker.scope(), (*job)->spec())) return then();
-    // Just as for a job that does not exist, down to the time that it takes.
-    context.committer.PassFence();
-    context.Refuse(asker, NoSuchJob(id));
-  });
+Loader::JobCallback IfInScope(Context& context, JobId id, const Asker& asker, Callback then) {
+  return
+      [&context, id, asker, then = std::move(then)](const absl::StatusOr<LiveJob*>& job) mutable {
+        if (!job.ok()) return context.Refuse(asker, job.status());
+        if (CoversJob(asker.scope(), (*job)->spec())) return then();
+        // Just as for a job that does not exist, down to the time that it takes.
+        context.committer.PassFence();
+        context.Refuse(asker, NoSuchJob(id));
+      };
 }
 
 template <typename Actor>
@@ -41,15 +42,14 @@ void CheckScope(Context& context, WorkingSet& jobs, const internal::Request& req
     case internal::Request::kTree:
     case internal::Request::kSignal:
     case internal::Request::kRewind:
-    case internal::Request::kCancel:
-      return CheckJob(context, jobs, SubjectOf(request), asker, std::move(then));
+    case internal::Request::kCancel: {
+      const JobId id = SubjectOf(request);
+      return jobs.loader().WithJob(id, IfInScope(context, id, asker, std::move(then)));
+    }
     case internal::Request::kRetry:
-      // Behind the lookups even if the job is in memory, since retries keep their order.
-      jobs.loader().WithJob(request.retry(), [](const absl::StatusOr<LiveJob*>&) {});
-      return context.store.AfterLookups(
-          [&context, &jobs, id = request.retry(), asker, then = std::move(then)]() mutable {
-            CheckJob(context, jobs, id, asker, std::move(then));
-          });
+      // Retries take effect in the order asked.
+      return jobs.loader().WithJobInOrder(
+          request.retry(), IfInScope(context, request.retry(), asker, std::move(then)));
     case internal::Request::kState:
       return CheckActor(context, request.state(), asker, std::move(then));
     case internal::Request::kWatch:

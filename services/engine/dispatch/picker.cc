@@ -124,13 +124,11 @@ void Picker::ReadAhead(const GroupQueue& first) {
 LiveJob* Picker::NextInTurn(GroupQueue& queue) {
   if (queue.group->turns->urgency() >= kSuspectPriority) return nullptr;
   // One on disk can wait for the group's next turn.
-  const auto first = queue.jobs.begin();
-  if (first == queue.jobs.end() || first->first >= queue.Unknown()) return nullptr;
-  LiveJob& job = *first->second;
-  if (lifecycle_.IsOverdue(job) || (job.actor != nullptr && job.actor->state == nullptr))
-    return nullptr;
+  LiveJob* job = queue.FirstInMemory();
+  if (job == nullptr || lifecycle_.IsOverdue(*job)) return nullptr;
+  if (job->actor != nullptr && job->actor->state == nullptr) return nullptr;
   PrefetchBehindFirst(queue);
-  return &job;
+  return job;
 }
 
 void Picker::RecordWait(const LiveJob& job) {

@@ -35,8 +35,8 @@ Supply::Supply(Kind& kind, const Appetite& appetite, int64_t now_ns) {
 
 void Supply::AddSuspect(const JobQueue& queue) {
   // The least share draws a pull, which has the first suspect read.
-  const bool known = queue.First() < queue.Unknown();
-  const uint32_t share = known ? ShareOf(queue.jobs.begin()->second->progress()) : 1;
+  const LiveJob* first = queue.FirstInMemory();
+  const uint32_t share = first != nullptr ? ShareOf(first->progress()) : 1;
   if (news_.share == 0 || share < news_.share) news_.share = share;
 }
 

@@ -18,6 +18,12 @@ uint64_t WindowUs(const Spec& spec) {
   return std::max<uint64_t>(Micros(ToDuration(spec.debounce().window())), 1);
 }
 
+void ResetAttempts(internal::Progress& progress) {
+  progress.clear_attempts();
+  progress.clear_reported();
+  Acquit(progress);
+}
+
 absl::Status WrongStatus(const LiveJob& job, const char* rule) {
   const char* status = job.status == v1::JOB_STATUS_SUCCEEDED ? " has succeeded"
                        : job.status == v1::JOB_STATUS_FAILED  ? " has failed"
@@ -133,9 +139,7 @@ void Lifecycle::Rewind(LiveJob& job) {
   EndRun(job, absl::AbortedError("the job was rewound"));
   internal::Workflow& workflow = *job.progress().mutable_workflow();
   workflow.set_generation(workflow.generation() + 1);
-  job.progress().clear_attempts();
-  job.progress().clear_reported();
-  Acquit(job.progress());
+  ResetAttempts(job.progress());
   if (IsFinished(job.status)) {
     Join(job);
   } else {
@@ -179,9 +183,7 @@ absl::Status Lifecycle::Retry(LiveJob& job) {
     return WrongStatus(job, "; only a failed, cancelled or retrying job can be retried");
   }
   if (absl::Status status = CheckKind(*job.kind); !status.ok()) return status;
-  job.progress().clear_attempts();
-  job.progress().clear_reported();
-  Acquit(job.progress());
+  ResetAttempts(job.progress());
   retrying ? FallDue(job) : Join(job);
   return absl::OkStatus();
 }

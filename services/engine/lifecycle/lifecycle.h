@@ -76,6 +76,8 @@ class Lifecycle {
   // Runs a job whose history has been cut short. It has not succeeded.
   void Rewind(LiveJob& job);
 
+  // Concludes the run with this number once the job can finish, unless the run has ended by then.
+  void ConcludeWhenFinishable(JobId id, uint64_t run, Outcome outcome);
   // Ends the job's run as a failed attempt, unless that has ended by the time that it can.
   void TimeOut(const LiveJob& job);
   // The job's worker or kernel has died. It loses no attempt.

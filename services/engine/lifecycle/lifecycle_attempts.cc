@@ -231,6 +231,13 @@ void Lifecycle::Interrupt(LiveJob& job, const absl::Status& reason) {
   Requeue(job);
 }
 
+void Lifecycle::ConcludeWhenFinishable(JobId id, uint64_t run, Outcome outcome) {
+  WhenFinishable(
+      id, [this, run, outcome = std::move(outcome)](const absl::StatusOr<LiveJob*>& job) mutable {
+        if (job.ok() && (*job)->IsRun(run)) Conclude(**job, std::move(outcome));
+      });
+}
+
 void Lifecycle::TimeOut(const LiveJob& job) {
   WhenFinishable(job.id(), [this, number = job.run->number()](absl::StatusOr<LiveJob*> found) {
     if (!found.ok() || !(*found)->IsRun(number)) return;

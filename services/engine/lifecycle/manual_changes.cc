@@ -84,12 +84,8 @@ void ManualChanges::Read(Change change) {
       [this, change = std::move(change)](const absl::StatusOr<LiveJob*>& job) mutable {
         OnRead(std::move(change), job);
       };
-  if (!retry) return lifecycle_.WhenFinishable(id, std::move(then));
-  // Behind the lookups even if the job is in memory, or it would overtake those that are not.
-  jobs_.loader().WithJob(id, [](const absl::StatusOr<LiveJob*>&) {});
-  context_.store.AfterLookups([this, id, then = std::move(then)]() mutable {
-    jobs_.loader().WithJob(id, std::move(then));
-  });
+  if (retry) return jobs_.loader().WithJobInOrder(id, std::move(then));
+  lifecycle_.WhenFinishable(id, std::move(then));
 }
 
 void ManualChanges::OnRead(Change change, const absl::StatusOr<LiveJob*>& job) {

@@ -48,8 +48,7 @@ std::vector<internal::Request> RequestsFor(v1::JobAction action, const JobScan::
 
 void Note(JobId job, v1::Report report, v1::ChangeJobsResponse& page) {
   const absl::Status refusal = StatusOf(report);
-  // A job may finish or expire just after it is found, which is nobody's mistake.
-  if (absl::IsFailedPrecondition(refusal) || absl::IsNotFound(refusal)) return;
+  if (CameTooLate(refusal)) return;
   if (refusal.ok()) {
     *page.add_jobs() = std::move(*report.mutable_job());
   } else {

@@ -91,8 +91,7 @@ Task<absl::StatusOr<uint64_t>> Apply(Context& context, std::vector<internal::Req
   uint64_t count = 0;
   for (const v1::Report& report : *reports) {
     const absl::Status status = StatusOf(report);
-    // A job may finish or expire just after it is found.
-    if (absl::IsNotFound(status) || absl::IsFailedPrecondition(status)) continue;
+    if (CameTooLate(status)) continue;
     if (!status.ok()) co_return status;
     ++count;
   }

@@ -28,6 +28,12 @@ Task<absl::StatusOr<Found>> Look(Context& context, Lookup lookup);
 Task<absl::StatusOr<std::vector<v1::Report>>> AskEach(Context& context,
                                                       std::vector<internal::Request> requests);
 
+// Whether a change was refused because its job finished or expired just after it was found, which
+// is nobody's mistake.
+inline bool CameTooLate(const absl::Status& refusal) {
+  return absl::IsFailedPrecondition(refusal) || absl::IsNotFound(refusal);
+}
+
 // For changes that other kernels commit. It returns once the entry is durable, so that none of them
 // can be without it.
 Task<> AuditAhead(Context& context, SharedCaller caller, v1::AuditEntry deed);

@@ -93,12 +93,7 @@ class Runner::LocalRun final : public Run, private Attempt::Observer {
     }
     Lifecycle& lifecycle = runner_.lifecycle_;
     if (lifecycle.CanFinish(job_)) return lifecycle.Conclude(job_, std::move(outcome));
-    lifecycle.WhenFinishable(job_.id(),
-                             [&lifecycle, number = number(),
-                              outcome = std::move(outcome)](absl::StatusOr<LiveJob*> job) mutable {
-                               if (job.ok() && (*job)->IsRun(number))
-                                 lifecycle.Conclude(**job, std::move(outcome));
-                             });
+    lifecycle.ConcludeWhenFinishable(job_.id(), number(), std::move(outcome));
   }
 
   void OnCalling(bool calling) override {

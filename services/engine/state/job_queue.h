@@ -17,6 +17,11 @@ struct JobQueue {
     return std::min(Unknown(), jobs.empty() ? kEndOfQueue : jobs.begin()->first);
   }
   bool empty() const { return jobs.empty() && Unknown() == kEndOfQueue; }
+  // Null if the queue is empty, or if its first job may be on disk only.
+  LiveJob* FirstInMemory() const {
+    const auto first = jobs.begin();
+    return first != jobs.end() && first->first < Unknown() ? first->second : nullptr;
+  }
   // From here on, jobs may be missing from memory.
   SortKey Unknown() const { return std::min(floor, loading_from); }
 

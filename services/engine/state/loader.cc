@@ -34,6 +34,12 @@ void Loader::WithJob(JobId id, JobCallback then) {
                       });
 }
 
+void Loader::WithJobInOrder(JobId id, JobCallback then) {
+  WithJob(id, [](const absl::StatusOr<LiveJob*>&) {});
+  context_.store.AfterLookups(
+      [this, id, then = std::move(then)]() mutable { WithJob(id, std::move(then)); });
+}
+
 LiveActor* Loader::Actor(OwnedPartition& owned, Kind& kind, std::string_view key) {
   LiveActor* actor = owned.FindActor(kind, key);
   if (actor == nullptr && loading_actors_.emplace(&kind, key).second) LoadActor(kind, key, false);
@@ -63,17 +69,12 @@ void Loader::LoadActor(const Kind& kind, std::string_view key, bool any_size) {
 
 bool Loader::NeedsLoad(const JobQueue& queue) {
   return queue.loading_from == kEndOfQueue && queue.floor != kEndOfQueue &&
-         FirstInMemory(queue) == nullptr;
-}
-
-LiveJob* Loader::FirstInMemory(const JobQueue& queue) {
-  const auto first = queue.jobs.begin();
-  return first != queue.jobs.end() && first->first < queue.Unknown() ? first->second : nullptr;
+         queue.FirstInMemory() == nullptr;
 }
 
 LiveJob* Loader::FirstQueued(GroupQueue& queue) {
   if (NeedsLoad(queue)) LoadQueued(queue);
-  return FirstInMemory(queue);
+  return queue.FirstInMemory();
 }
 
 void Loader::TopUp(GroupQueue& queue) {
@@ -86,31 +87,25 @@ void Loader::TopUp(GroupQueue& queue) {
 void Loader::LoadQueued(GroupQueue& queue) {
   const Turns& turns = *queue.group->turns;
   const int priority = turns.urgency() + (queue.workflows ? kWorkflowOffset : 0);
-  LoadQueue(
-      queue, ReadyQueue(turns.kind().name, priority, queue.group->name), jobs_.active_,
-      [&queue] { return &queue; }, [this, &queue] { jobs_.ready().OnChanged(queue); });
+  LoadQueue(queue, ReadyQueue(turns.kind().name, priority, queue.group->name), std::nullopt,
+            [this, &queue] { jobs_.ready().OnChanged(queue); });
 }
 
 LiveJob* Loader::FirstBlocked(LiveActor& actor) {
   if (NeedsLoad(actor.blocked)) {
-    const Partition partition = actor.partition->number;
     // The actor stays while it loads, unless its whole partition goes.
     LoadQueue(actor.blocked, BlockedQueue(actor.name->first->name, actor.name->second),
-              PartitionSet().set(partition), [this, partition, &actor] {
-                return jobs_.owned(partition) ? &actor.blocked : nullptr;
-              });
+              actor.partition->number, nullptr);
   }
-  return FirstInMemory(actor.blocked);
+  return actor.blocked.FirstInMemory();
 }
 
 LiveJob* Loader::FirstTimed(Kind& kind) {
   if (NeedsLoad(kind.timed)) {
-    LoadQueue(kind.timed, TimedQueue(kind.name), jobs_.active_, [this, &kind] {
-      jobs_.observer_.on_timed(&kind);
-      return &kind.timed;
-    });
+    LoadQueue(kind.timed, TimedQueue(kind.name), std::nullopt,
+              [this, &kind] { jobs_.observer_.on_timed(&kind); });
   }
-  return FirstInMemory(kind.timed);
+  return kind.timed.FirstInMemory();
 }
 
 LiveJob* Loader::FirstEnded() { return FirstOfKernel(jobs_.ended_, kEndedQueue); }
@@ -118,39 +113,37 @@ LiveJob* Loader::FirstExpiring() { return FirstOfKernel(jobs_.expiring_, kExpiri
 
 LiveJob* Loader::FirstOfKernel(JobQueue& queue, const char* name) {
   if (NeedsLoad(queue)) {
-    LoadQueue(queue, name, jobs_.active_, [this, &queue] {
-      jobs_.observer_.on_timed(nullptr);
-      return &queue;
-    });
+    LoadQueue(queue, name, std::nullopt, [this] { jobs_.observer_.on_timed(nullptr); });
   }
-  return FirstInMemory(queue);
+  return queue.FirstInMemory();
 }
 
-void Loader::LoadQueue(JobQueue& queue, std::string name, const PartitionSet& partitions,
-                       LoadedQueue on_loaded, Callback then) {
+void Loader::LoadQueue(JobQueue& queue, std::string name, std::optional<Partition> partition,
+                       Callback then) {
   // The floor starts afresh, to catch what is evicted or adopted in the meantime.
   queue.loading_from = std::exchange(queue.floor, kEndOfQueue);
   const size_t limit = std::clamp<size_t>(size_t{2} * std::exchange(queue.left, 0), kMinJobsPerLoad,
                                           kMaxJobsPerLoad);
+  auto on_found = [this, &queue, partition,
+                   then = std::move(then)](absl::StatusOr<Found> found) mutable {
+    if (!found.ok()) return context_.store.Fail(found.status());
+    if (partition.has_value() && jobs_.owned(*partition) == nullptr) return;
+    // Rows of jobs that have moved on since the last checkpoint make the next load larger too.
+    for (const internal::JobRecord& record : found->jobs) {
+      if (jobs_.HasInMemory(record.id())) ++queue.left;
+    }
+    for (const FoundRun& run : found->runs) {
+      if (jobs_.HasInMemory(run.first)) queue.left += run.count;
+    }
+    Install(*found);
+    queue.loading_from = kEndOfQueue;
+    queue.floor = std::min(queue.floor, found->next);
+    if (then != nullptr) then();
+  };
+  const PartitionSet partitions =
+      partition.has_value() ? PartitionSet().set(*partition) : jobs_.active_;
   context_.store.Find(QueueLookup{std::move(name), queue.loading_from, partitions, limit},
-                      [this, on_loaded = std::move(on_loaded),
-                       then = std::move(then)](absl::StatusOr<Found> found) mutable {
-                        if (!found.ok()) return context_.store.Fail(found.status());
-                        JobQueue* loaded = on_loaded();
-                        if (loaded == nullptr) return;
-                        // Rows of jobs that have moved on since the last checkpoint count as
-                        // appetite too.
-                        for (const internal::JobRecord& record : found->jobs) {
-                          if (jobs_.HasInMemory(record.id())) ++loaded->left;
-                        }
-                        for (const FoundRun& run : found->runs) {
-                          if (jobs_.HasInMemory(run.first)) loaded->left += run.count;
-                        }
-                        Install(*found);
-                        loaded->loading_from = kEndOfQueue;
-                        loaded->floor = std::min(loaded->floor, found->next);
-                        if (then != nullptr) then();
-                      });
+                      std::move(on_found));
 }
 
 void Loader::Install(Found& found) {

@@ -1,6 +1,7 @@
 // Brings jobs and actors into memory when they are needed.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,9 @@ class Loader {
 
   // Calls `then`, at once if the job is in memory.
   void WithJob(JobId id, JobCallback then);
+  // The same, but behind the lookups even if the job is in memory, so that such calls keep their
+  // order.
+  void WithJobInOrder(JobId id, JobCallback then);
   LiveActor* Actor(OwnedPartition& owned, Kind& kind, std::string_view key);
   bool HasState(LiveActor& actor);
 
@@ -40,13 +44,11 @@ class Loader {
   void Install(Found& found);
 
  private:
-  // Gives the queue, or null if that has gone.
-  using LoadedQueue = absl::AnyInvocable<JobQueue*()>;
-
   static bool NeedsLoad(const JobQueue& queue);
-  static LiveJob* FirstInMemory(const JobQueue& queue);
-  void LoadQueue(JobQueue& queue, std::string name, const PartitionSet& partitions,
-                 LoadedQueue on_loaded, Callback then = nullptr);
+  // An actor's queue has a `partition`, and may go with that while it is read. Any other has the
+  // jobs of all active partitions, and stays. `then` may be null.
+  void LoadQueue(JobQueue& queue, std::string name, std::optional<Partition> partition,
+                 Callback then);
   void LoadQueued(GroupQueue& queue);
   LiveJob* FirstOfKernel(JobQueue& queue, const char* name);
   void LoadActor(const Kind& kind, std::string_view key, bool any_size);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -23,8 +24,12 @@ void Require(bool holds, const Parts&... parts) {
   if (!holds) throw Refusal{absl::InvalidArgumentError(absl::StrCat(parts...))};
 }
 
+bool IsEntryName(std::string_view name) {
+  return !name.empty() && name.size() <= kMaxEntryNameBytes && IsUtf8(name);
+}
+
 void CheckEntryName(const std::string& name) {
-  if (!name.empty() && name.size() <= kMaxEntryNameBytes && IsUtf8(name)) return;
+  if (IsEntryName(name)) return;
   Require(false, "the name ", Quoted(name), " is not 1 to ", kMaxEntryNameBytes, " bytes of UTF-8");
 }
 
@@ -195,8 +200,8 @@ v1::JobSpec CheckedChild(const History& history, v1::JobSpec job, const char* wh
 }
 
 bool RecordPlainStep(History& history, const NewStep& step, Record& record) {
-  if (step.name.empty() || step.name.size() > kMaxEntryNameBytes || !IsUtf8(step.name) ||
-      step.encoding.size() > kMaxEncodingBytes || IsFull(history.workflow()) ||
+  if (!IsEntryName(step.name) || step.encoding.size() > kMaxEncodingBytes ||
+      IsFull(history.workflow()) ||
       step.result.size() > history.context.settings.limits.max_payload_bytes ||
       !history.follower()->recorded.try_emplace(step.number, history.workflow().entries()).second) {
     return false;

@@ -182,10 +182,7 @@ Task<> Workflows::RunSuspension(JobId job, uint64_t run,
   } catch (const Refusal& refusal) {
     failed->mutable_failure()->set_error(std::string(refusal.status.message()));
   }
-  Lifecycle& lifecycle = tools_.lifecycle;
-  lifecycle.WhenFinishable(job, [&lifecycle, run, failed](const absl::StatusOr<LiveJob*>& found) {
-    if (found.ok() && (*found)->IsRun(run)) lifecycle.Conclude(**found, {.other = failed});
-  });
+  tools_.lifecycle.ConcludeWhenFinishable(job, run, {.other = failed});
 }
 
 void Workflows::Retry(JobId job, Asker asker) {
