@@ -28,6 +28,10 @@ void ReadRows(const LiveJob& job, std::unique_ptr<RowRead> read) {
   Histories& histories = read->jobs.histories();
   HistoryLookup lookup = read->rest;
   histories.Read(job, std::move(lookup), [read = std::move(read)](auto page) mutable {
+    // The rows that had not been checkpointed have gone with the partition, so the page lacks them.
+    if (read->jobs.owned(PartitionOf(read->rest.job)) == nullptr) {
+      return read->context.Refuse(read->asker, Context::NotOwned());
+    }
     if (!page.ok()) return read->context.Refuse(read->asker, page.status());
     for (auto& [key, value] : page->rows) {
       if (read->take(key, value, read->reply)) continue;

@@ -38,7 +38,8 @@ class Histories {
 
   // Null unless the row has changed of late.
   const std::string* FindChanged(JobId job, const std::string& key) const;
-  // Calls `then`, at once if the whole history is in memory.
+  // Calls `then`, at once if the whole history is in memory. The page is good only if the job's
+  // partition is still owned by then.
   void Read(const LiveJob& job, HistoryLookup lookup, OnPage then);
 
   void OnCheckpointed(uint64_t position);
