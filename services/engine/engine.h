@@ -2,7 +2,7 @@
 //
 // A batch's way through it: Intake waits until it can be taken, and Admission tells its jobs from
 // duplicates; Lifecycle commits each and puts it in a queue of the WorkingSet; a dispatcher gives
-// it to the Runner or to Leases; Lifecycle commits its outcome; and the Subscribers hears of each
+// it to the Runner or to Leases; Lifecycle commits its outcome; and Subscribers tells of each
 // step once the Committer says that it is durable.
 #pragma once
 

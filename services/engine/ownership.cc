@@ -93,7 +93,7 @@ Task<bool> Ownership::GiveUp() {
                            [resolve = std::move(resolve)]() mutable { resolve(absl::OkStatus()); });
   });
   const absl::Status status = co_await released;
-  co_return all&& status.ok();
+  co_return status.ok() && all;
 }
 
 Task<bool> Ownership::TakeOver() {

@@ -6,13 +6,13 @@
 
 namespace gyre {
 
-// Adds the deed to the open commit, which has the change itself. It passes over what the server
+// Adds the entry to the open commit, which has the change itself. It passes over what the server
 // does for no caller.
-inline void Audit(Context& context, const SharedCaller& caller, v1::AuditEntry deed) {
+inline void Audit(Context& context, const SharedCaller& caller, v1::AuditEntry entry) {
   if (caller == nullptr) return;
-  deed.set_who(caller->name());
-  SetTime(*deed.mutable_time(), context.NowUs());
-  context.committer.Open().SetFlowRow(AuditRow(deed, context.NextTick()));
+  entry.set_who(caller->name());
+  SetTime(*entry.mutable_time(), context.NowUs());
+  context.committer.Open().SetFlowRow(AuditRow(entry, context.NextTick()));
 }
 
 }  // namespace gyre

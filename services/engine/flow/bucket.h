@@ -85,7 +85,7 @@ struct Account {
 
   Bucket* waits_at = nullptr;
   WaitKey wait_key;
-  // How often it has gone from one bucket's line to another's since its last permit.
+  // How often it has gone from one bucket's queue to another's since its last permit.
   uint32_t moves = 0;
   Bucket* reserved = nullptr;
 

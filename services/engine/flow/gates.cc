@@ -5,7 +5,7 @@
 namespace gyre {
 namespace {
 
-constexpr uint32_t kMaxAppetite = 8192;
+constexpr uint32_t kMaxTarget = 8192;
 // For how long a slot is kept for a gate that has asked.
 constexpr int64_t kKeepSlotNs = 60'000'000;
 // How long a permit that other kernels wait for is used again, if it is this kernel's last.
@@ -100,9 +100,9 @@ size_t Gates::Available(Gate& gate, size_t wanted) {
 void Gates::Park(GroupQueue& queue, size_t slots) {
   Gate& gate = *queue.group->gate;
   queue.group->turns->Park(queue, gate.parked);
-  if (gate.appetite == 0) gate.appetite = std::min<size_t>(slots, kMaxAppetite);
+  if (gate.target == 0) gate.target = std::min<size_t>(slots, kMaxTarget);
   if (gate.stock() == 0 && std::exchange(gate.used_since_asking, false)) {
-    gate.appetite = std::min(2 * gate.appetite, kMaxAppetite);
+    gate.target = std::min(2 * gate.target, kMaxTarget);
   }
   const bool is_fresh = gate.stock() == 0 && gate.asked == 0;
   Ask(gate, queue, /*leaving=*/0);
@@ -112,8 +112,8 @@ void Gates::Park(GroupQueue& queue, size_t slots) {
 
 void Gates::Ask(Gate& gate, const GroupQueue& queue, size_t leaving) {
   const size_t coming = gate.stock() + gate.asked;
-  if (2 * coming > gate.appetite) return;
-  const size_t desired = CountJobs(gate, queue, gate.appetite + leaving) - leaving;
+  if (2 * coming > gate.target) return;
+  const size_t desired = CountJobs(gate, queue, gate.target + leaving) - leaving;
   if (desired == 0 || 2 * coming > desired) return;
   gate.asked += desired - coming;
   gate.report.wanted += desired - coming;
@@ -236,7 +236,7 @@ void Gates::Review(Gate& gate) {
   }
   if (lapsed > 0) {
     GiveBack(gate, lapsed);
-    gate.appetite -= std::min<size_t>(lapsed, gate.appetite);
+    gate.target -= std::min<size_t>(lapsed, gate.target);
     gate.starved = gate.stock() == 0;
     if (gate.starved) Satisfy(gate);
   }

@@ -54,7 +54,7 @@ struct Gate : internal::Link {
   int64_t alarm_ns = 0;  // 0 for none.
 
   // How many permits it tries to have, counting those that it has asked for.
-  uint32_t appetite = 0;
+  uint32_t target = 0;
   uint32_t asked = 0;
   bool used_since_asking = false;
   // Its last permits were void before a slot was free.

@@ -1,6 +1,6 @@
 // The coordinator's part that lends permits to the gates of all kernels.
 //
-// An account waits in the line of one bucket, the one that keeps it longest, and takes from all of
+// An account waits in the queue of one bucket, the one that keeps it longest, and takes from all of
 // its buckets at once. A rate's permits are made a little ahead, in the order in which they are
 // due. A concurrency's stay with a kernel from job to job, until it has no use for them or they are
 // recalled for another.
@@ -58,7 +58,7 @@ class Lender {
   // The bucket that would keep the account longest; null if it may have a permit now.
   Bucket* BlockerOf(const Account& account, const Bucket* at) const;
   void Wait(Account& account, Bucket& bucket, bool first = false);
-  void LeaveLine(Account& account);
+  void LeaveQueue(Account& account);
   void StopWaiting(Account& account);
   void Unreserve(Account& account);
   // Puts the bucket in the agenda, or takes it out, as it now needs.

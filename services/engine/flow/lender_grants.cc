@@ -16,7 +16,7 @@ constexpr absl::Duration kSlice = absl::Milliseconds(5);
 constexpr size_t kTurnsAtOnce = 8192;
 
 // After this many moves an account takes any room that it finds, and after one more it keeps some.
-constexpr uint32_t kMovesToJumpLines = 2;
+constexpr uint32_t kMovesToJumpQueues = 2;
 // A concurrency is kept for an account that waits for a rate only if that is this near.
 constexpr absl::Duration kMaxReservation = absl::Seconds(1);
 
@@ -44,7 +44,7 @@ bool Lender::IsFull(const Bucket& bucket, const Account& account) const {
 Bucket* Lender::BlockerOf(const Account& account, const Bucket* at) const {
   absl::Duration latest = Earliest(account);
   if (at != nullptr) {
-    const bool jumps = !at->limit.rate.exists() || account.moves >= kMovesToJumpLines;
+    const bool jumps = !at->limit.rate.exists() || account.moves >= kMovesToJumpQueues;
     latest = jumps ? Horizon() : std::max(latest, NextOf(*at));
   }
   Bucket* blocker = nullptr;
@@ -58,7 +58,7 @@ Bucket* Lender::BlockerOf(const Account& account, const Bucket* at) const {
 }
 
 void Lender::Wait(Account& account, Bucket& bucket, bool first) {
-  LeaveLine(account);
+  LeaveQueue(account);
   account.waits_at = &bucket;
   const double place = bucket.limit.spec.has_concurrency()
                            ? static_cast<double>(account.held) / account.weight
@@ -70,7 +70,7 @@ void Lender::Wait(Account& account, Bucket& bucket, bool first) {
   if (account.told_of != &bucket.limit) NewsFor(account);
 }
 
-void Lender::LeaveLine(Account& account) {
+void Lender::LeaveQueue(Account& account) {
   Bucket* bucket = std::exchange(account.waits_at, nullptr);
   if (bucket == nullptr) return;
   bucket->waiters.erase(account.wait_key);
@@ -79,7 +79,7 @@ void Lender::LeaveLine(Account& account) {
 }
 
 void Lender::StopWaiting(Account& account) {
-  LeaveLine(account);
+  LeaveQueue(account);
   Unreserve(account);
 }
 
@@ -132,7 +132,7 @@ void Lender::Serve() {
 void Lender::ServeFirst(Bucket& bucket) {
   Account& account = *bucket.waiters.begin()->second;
   bucket.served = std::max(bucket.served, account.wait_key.first);
-  LeaveLine(account);
+  LeaveQueue(account);
   Bucket* blocker = BlockerOf(account, &bucket);
   if (blocker == nullptr) {
     Grant(account, bucket);
@@ -142,7 +142,7 @@ void Lender::ServeFirst(Bucket& bucket) {
   }
   Unreserve(account);
   const bool reserves =
-      ++account.moves > kMovesToJumpLines && MayReserve(bucket, *blocker, account);
+      ++account.moves > kMovesToJumpQueues && MayReserve(bucket, *blocker, account);
   if (reserves) {
     account.reserved = &bucket;
     bucket.reserved_for = &account;

@@ -75,10 +75,10 @@ void LimitTable::Set(const std::string& name, const v1::Limit* spec) {
 }
 
 Bucket& LimitTable::BucketOf(LiveLimit& limit, std::string_view group) {
-  const auto [entry, is_new] =
-      limit.buckets.try_emplace(std::string(group), limit, ++buckets_, limit.first_full_at);
-  entry->second.group = entry->first;
-  return entry->second;
+  auto& [name, bucket] =
+      *limit.buckets.try_emplace(std::string(group), limit, ++buckets_, limit.first_full_at).first;
+  bucket.group = name;
+  return bucket;
 }
 
 std::vector<Bucket*> LimitTable::BucketsFor(const std::string& kind,

@@ -143,7 +143,7 @@ void Lifecycle::Rewind(LiveJob& job) {
   if (IsFinished(job.status)) {
     Join(job);
   } else {
-    // Its place in its actor's line stays, and its queue may not.
+    // It keeps its place among its actor's jobs, but may now belong in another ready queue.
     HoldsKey(job.status) ? jobs_.Move(job, v1::JOB_STATUS_QUEUED, context_.NextTick())
                          : jobs_.Rewrite(job);
   }

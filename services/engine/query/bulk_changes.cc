@@ -90,10 +90,10 @@ Searching ChangeJobs(Context& context, const internal::Request& asked, SharedCal
     co_return reply;
   }
   if (jobs->empty()) co_return reply;
-  v1::AuditEntry deed = DeedOf(asked);
-  absl::StrAppend(deed.mutable_details(), deed.details().empty() ? "" : ", ",
+  v1::AuditEntry entry = DeedOf(asked);
+  absl::StrAppend(entry.mutable_details(), entry.details().empty() ? "" : ", ",
                   "jobs: ", jobs->size());
-  co_await AuditAhead(context, caller, deed);
+  co_await AuditAhead(context, caller, entry);
   const std::vector<internal::Request> changes = RequestsFor(request.action(), *jobs);
   absl::StatusOr<std::vector<v1::Report>> reports = co_await AskEach(context, changes);
   if (!reports.ok()) co_return reports.status();

@@ -160,9 +160,9 @@ Searching Purge(Context& context, const internal::Request& request, SharedCaller
   v1::PurgeResponse& page = *reply.mutable_purged();
   if (!batch.jobs.empty() || !batch.actors.empty()) {
     cursor.set_found(true);
-    v1::AuditEntry deed = DeedOf(request);
-    deed.set_details(absl::StrCat("jobs: ", batch.jobs.size(), ", actors: ", batch.actors.size()));
-    co_await AuditAhead(context, caller, deed);
+    v1::AuditEntry entry = DeedOf(request);
+    entry.set_details(absl::StrCat("jobs: ", batch.jobs.size(), ", actors: ", batch.actors.size()));
+    co_await AuditAhead(context, caller, entry);
     status = co_await Erase(context, batch, page);
     if (!status.ok()) co_return status;
   }

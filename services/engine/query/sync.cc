@@ -59,8 +59,8 @@ Task<absl::StatusOr<std::vector<v1::Report>>> AskEach(Context& context,
   co_return reports;
 }
 
-Task<> AuditAhead(Context& context, SharedCaller caller, v1::AuditEntry deed) {
-  Audit(context, caller, std::move(deed));
+Task<> AuditAhead(Context& context, SharedCaller caller, v1::AuditEntry entry) {
+  Audit(context, caller, std::move(entry));
   co_await context.committer.Durable();
 }
 

@@ -36,6 +36,6 @@ inline bool CameTooLate(const absl::Status& refusal) {
 
 // For changes that other kernels commit. It returns once the entry is durable, so that none of them
 // can be without it.
-Task<> AuditAhead(Context& context, SharedCaller caller, v1::AuditEntry deed);
+Task<> AuditAhead(Context& context, SharedCaller caller, v1::AuditEntry entry);
 
 }  // namespace gyre

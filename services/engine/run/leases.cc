@@ -310,7 +310,7 @@ void Leases::TakeNotes(const v1::Notes& notes, const Asker& asker) {
   context_.Tell(asker, {});
 }
 
-void Leases::TakeLastWords(LeaseRun& run, const v1::Outcome& outcome, const std::string& worker) {
+void Leases::TakeFinalNotes(LeaseRun& run, const v1::Outcome& outcome, const std::string& worker) {
   run.worker = worker;
   if (outcome.has_notes()) RecordNotes(jobs_, run.job(), run.number(), outcome.notes());
 }
@@ -341,7 +341,7 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
     const auto& [id, number] = outcomes[index].lease;
     LeaseRun* run = Find(id, number, asker.scope());
     if (run != nullptr && outcomes[index].other != nullptr) {
-      TakeLastWords(*run, *outcomes[index].other, worker);
+      TakeFinalNotes(*run, *outcomes[index].other, worker);
     }
     if (run == nullptr) {
       revocations_.Remove(id, number, asker.scope());

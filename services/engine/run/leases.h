@@ -65,7 +65,7 @@ class Leases {
   }
   void WatchGrown();
   // It may be called again for the same outcome.
-  void TakeLastWords(LeaseRun& run, const v1::Outcome& outcome, const std::string& worker);
+  void TakeFinalNotes(LeaseRun& run, const v1::Outcome& outcome, const std::string& worker);
   // Takes as many of the first outcomes as complete a range, or its front, and returns how many.
   size_t CompleteRange(OwnedPartition& owned, std::span<const Outcome> outcomes,
                        const v1::Scope* scope);

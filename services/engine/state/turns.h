@@ -67,7 +67,7 @@ struct Group {
   uint64_t rules_seen = 0;
   // Null unless limits apply to it and have been looked at. See flow/gates.h.
   Gate* gate = nullptr;
-  bool has_concurrency = false;  // As its gate.
+  bool has_concurrency = false;  // As its gate, for the folders that cannot see into one.
 };
 
 // How long a kind's jobs have lately taken. Those that are still running count too.

@@ -1,4 +1,5 @@
-// Tells whoever has moved a test clock when all that fell due has happened.
+// Tells a purge, or whoever has moved a test clock, when all that fell due in a partition has
+// happened and its outbox has been delivered.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,7 @@
 
 namespace gyre {
 
-// It polls, so that the paths which every server takes need not know of it. Used on the loop's
+// It polls, so that the paths which every job takes need not know of it. Used on the loop's
 // thread.
 class CatchUp {
  public:

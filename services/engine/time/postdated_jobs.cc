@@ -6,7 +6,6 @@
 
 #include "kernel/clock.h"
 #include "services/common/log.h"
-#include "services/engine/time/alarms.h"
 #include "services/store/queues.h"
 
 namespace gyre {

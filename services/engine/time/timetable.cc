@@ -6,7 +6,6 @@
 #include "services/common/log.h"
 #include "services/common/text.h"
 #include "services/engine/commit/audit.h"
-#include "services/engine/time/alarms.h"
 #include "services/protocol/records.h"
 
 namespace gyre {

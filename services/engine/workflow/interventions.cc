@@ -60,9 +60,9 @@ void ForgetCancellation(History& history) {
 }
 
 // Looks through the history of a job that has failed or been cancelled for what is to run again.
-class Inquest {
+class RetryPlan {
  public:
-  explicit Inquest(const LiveJob& job)
+  explicit RetryPlan(const LiveJob& job)
       : cancelled_(job.status == v1::JOB_STATUS_CANCELLED),
         undid_work_(!cancelled_ && job.progress().workflow().undid_work()),
         causes_(job.progress().workflow().causes().begin(),
@@ -169,19 +169,19 @@ Task<> RetryWorkflow(History& history, const internal::EntryAddress* parent) {
   if (status != v1::JOB_STATUS_FAILED && status != v1::JOB_STATUS_CANCELLED) {
     co_return Check(history.lifecycle.Retry(history.job()));
   }
-  Inquest inquest(history.job());
-  const auto visit = [&inquest](Record& record) { return inquest(record); };
+  RetryPlan plan(history.job());
+  const auto visit = [&plan](Record& record) { return plan(record); };
   co_await history.ForEach(visit);
   LiveJob& job = history.job();
   if (job.status != status) throw Restarted();
-  inquest.CheckNothingUndone(job.id());
+  plan.CheckNothingUndone(job.id());
   Check(history.lifecycle.CheckKind(*job.kind));
 
-  for (const Record& record : inquest.again) Revive(history, record);
-  if (inquest.cancel.has_value()) {
+  for (const Record& record : plan.again) Revive(history, record);
+  if (plan.cancel.has_value()) {
     internal::Workflow gone;
-    History::Count(*inquest.cancel, 1, gone);
-    history.Truncate(inquest.cancel->entry().position(), gone);
+    History::Count(*plan.cancel, 1, gone);
+    history.Truncate(plan.cancel->entry().position(), gone);
   }
   if (status == v1::JOB_STATUS_CANCELLED && job.progress().has_workflow()) {
     ForgetCancellation(history);

@@ -31,7 +31,7 @@ class Workflows {
   // Ends the job's run, perhaps after a read.
   void Suspend(const LiveJob& job, std::shared_ptr<const v1::Outcome> outcome);
 
-  // Jobs join their actors' lines in the order of these calls.
+  // Jobs join their actors' queues in the order of these calls.
   void Retry(JobId job, Asker asker);
   bool retrying() const { return !retries_.empty(); }
 
