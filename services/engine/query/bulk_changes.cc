@@ -16,7 +16,7 @@
 namespace gyre {
 namespace {
 
-constexpr absl::Duration kTimeToFind = absl::Milliseconds(250);
+constexpr absl::Duration kTimeToFindChanges = absl::Milliseconds(250);
 
 std::string PageToken(uint64_t as_of_us, const std::string& place) {
   return absl::StrCat(FormatJobId(as_of_us), ".", place);
@@ -46,7 +46,7 @@ std::vector<internal::Request> RequestsFor(v1::JobAction action, const JobScan::
   return requests;
 }
 
-void Note(JobId job, v1::Report report, v1::ChangeJobsResponse& page) {
+void AddReport(JobId job, v1::Report report, v1::ChangeJobsResponse& page) {
   const absl::Status refusal = StatusOf(report);
   if (CameTooLate(refusal)) return;
   if (refusal.ok()) {
@@ -79,7 +79,7 @@ Searching ChangeJobs(Context& context, const internal::Request& asked, SharedCal
     co_return reply;
   }
 
-  JobScan scan(context, *std::move(lookup), std::move(synced->running), kTimeToFind);
+  JobScan scan(context, *std::move(lookup), std::move(synced->running), kTimeToFindChanges);
   const absl::StatusOr<JobScan::Jobs> jobs = co_await scan.Fill(kMaxPageSize);
   if (!jobs.ok()) co_return jobs.status();
   if (const std::string place = scan.PageToken(); !place.empty()) {
@@ -97,7 +97,8 @@ Searching ChangeJobs(Context& context, const internal::Request& asked, SharedCal
   const std::vector<internal::Request> changes = RequestsFor(request.action(), *jobs);
   absl::StatusOr<std::vector<v1::Report>> reports = co_await AskEach(context, changes);
   if (!reports.ok()) co_return reports.status();
-  for (size_t i = 0; i < jobs->size(); ++i) Note((*jobs)[i].id(), std::move((*reports)[i]), page);
+  for (size_t i = 0; i < jobs->size(); ++i)
+    AddReport((*jobs)[i].id(), std::move((*reports)[i]), page);
   co_return reply;
 }
 

@@ -20,7 +20,7 @@ namespace {
 
 using internal::PurgeCursor;
 
-constexpr absl::Duration kTimeToFind = absl::Seconds(1);
+constexpr absl::Duration kTimeToFindPurged = absl::Seconds(1);
 constexpr uint32_t kMaxPasses = 10;
 // A later pass starts this long before the last one's time, for kernels whose clocks are behind.
 constexpr uint64_t kOverlapUs = 60'000'000;
@@ -45,7 +45,7 @@ ListLookup JobsOf(const v1::PurgeRequest& purge, const PurgeCursor& cursor, Shar
 }
 
 Task<absl::Status> AddJobs(Context& context, ListLookup lookup, PurgeCursor& cursor, Batch& batch) {
-  JobScan scan(context, std::move(lookup), {}, kTimeToFind);
+  JobScan scan(context, std::move(lookup), {}, kTimeToFindPurged);
   const absl::StatusOr<JobScan::Jobs> jobs = co_await scan.Fill(kMaxPageSize);
   if (!jobs.ok()) co_return jobs.status();
   for (const internal::JobRecord& job : *jobs) {

@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMaxNodes = 50'000;
 // Under the 4 MiB that a gRPC client takes by default.
-constexpr size_t kMaxBytes = (size_t{4} << 20) - 1024;
+constexpr size_t kMaxTreeBytes = (size_t{4} << 20) - 1024;
 
 // How many jobs are asked about at a time, and how many of their replies may be large.
 constexpr size_t kMaxOpen = 256;
@@ -70,7 +70,7 @@ class Walk {
     size_t kept = 0;
     for (size_t bytes = 0; kept < opened_; ++kept) {
       bytes += BytesOf(nodes_[kept].shown);
-      if (bytes > kMaxBytes) break;
+      if (bytes > kMaxTreeBytes) break;
     }
     tree.set_truncated(full_ || kept < nodes_.size());
     for (std::vector<size_t> stack = {0}; !stack.empty();) {
@@ -97,7 +97,7 @@ class Walk {
       nodes_[index].fetching_large = true;
       requester_.Send(index, std::move(request));
     }
-    for (; open_ < kMaxOpen && opened_ < nodes_.size() && shown_bytes_ < kMaxBytes; ++open_) {
+    for (; open_ < kMaxOpen && opened_ < nodes_.size() && shown_bytes_ < kMaxTreeBytes; ++open_) {
       internal::Request request;
       request.set_get(ParseJobId(nodes_[opened_].shown.job().id()).value_or(0));
       Ask(opened_++, std::move(request));
@@ -158,7 +158,7 @@ class Walk {
       next = entry.position() + 1;
       if (entry.type() != v1::ENTRY_TYPE_CHILD && entry.type() != v1::ENTRY_TYPE_CALL) continue;
       if (entry.job().empty()) continue;
-      full_ = full_ || nodes_.size() == kMaxNodes || found_bytes_ > kMaxBytes;
+      full_ = full_ || nodes_.size() == kMaxNodes || found_bytes_ > kMaxTreeBytes;
       if (full_) break;
       nodes_[index].children.push_back(nodes_.size());
       nodes_.push_back({.shown = ChildOf(nodes_[index].shown, entry)});
