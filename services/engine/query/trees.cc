@@ -188,7 +188,7 @@ Searching WalkTree(Context& context, const v1::TreeRequest& request, SharedCalle
   Walk walk(context, request.id(), std::move(caller), done.resolver());
   const absl::Status status = co_await done;
   if (!status.ok()) co_return status;
-  internal::Reply reply = ErrorReply(0, status);
+  internal::Reply reply;
   walk.MoveTo(*reply.mutable_tree());
   co_return reply;
 }
