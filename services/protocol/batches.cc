@@ -27,7 +27,7 @@ struct WithoutPayload {
 };
 
 // Each calls `field` with the number and the value of every field, for writing and for reading.
-void Describe(Is<SubmittedJob> auto& job, auto& field) {
+void ForEachField(Is<SubmittedJob> auto& job, auto& field) {
   field(1, job.sequence);
   field(2, job.spec);
   field(3, job.wait);
@@ -35,7 +35,7 @@ void Describe(Is<SubmittedJob> auto& job, auto& field) {
   field(5, job.partition);
 }
 
-void Describe(Is<Submission> auto& submission, auto& field) {
+void ForEachField(Is<Submission> auto& submission, auto& field) {
   field(1, submission.token.sender);
   field(2, submission.token.answered_below);
   field(3, submission.token.stream);
@@ -46,7 +46,7 @@ void Describe(Is<Submission> auto& submission, auto& field) {
   field(8, submission.jobs);
 }
 
-void Describe(Is<Outcome> auto& outcome, auto& field) {
+void ForEachField(Is<Outcome> auto& outcome, auto& field) {
   field(1, outcome.lease.first);
   field(2, outcome.lease.second);
   field(3, outcome.result);
@@ -54,12 +54,12 @@ void Describe(Is<Outcome> auto& outcome, auto& field) {
   field(5, outcome.other);
 }
 
-void Describe(Is<Completion> auto& completion, auto& field) {
+void ForEachField(Is<Completion> auto& completion, auto& field) {
   field(1, completion.outcomes);
   field(2, completion.worker);
 }
 
-void Describe(Is<NewStep> auto& step, auto& field) {
+void ForEachField(Is<NewStep> auto& step, auto& field) {
   field(1, step.lease.first);
   field(2, step.lease.second);
   field(3, step.number);
@@ -71,15 +71,15 @@ void Describe(Is<NewStep> auto& step, auto& field) {
   field(9, step.encoding);
 }
 
-void Describe(Is<Steps> auto& steps, auto& field) { field(1, steps.steps); }
+void ForEachField(Is<Steps> auto& steps, auto& field) { field(1, steps.steps); }
 
-void Describe(Is<RecordedStep> auto& step, auto& field) {
+void ForEachField(Is<RecordedStep> auto& step, auto& field) {
   field(1, step.recorded);
   field(2, step.position);
   field(3, step.generation);
 }
 
-void Describe(Is<Request> auto& request, auto& field) {
+void ForEachField(Is<Request> auto& request, auto& field) {
   field(1, request.number);
   field(2, request.partition);
   field(3, request.withdraw);
@@ -89,7 +89,7 @@ void Describe(Is<Request> auto& request, auto& field) {
 }
 
 template <Is<JobNews> News>
-void Describe(News& news, auto& field) {
+void ForEachField(News& news, auto& field) {
   field(1, news.tag);
   field(2, news.id);
   field(3, news.status);
@@ -101,7 +101,7 @@ void Describe(News& news, auto& field) {
   field(9, news.result);
 }
 
-void Describe(Is<Leased> auto& leased, auto& field) {
+void ForEachField(Is<Leased> auto& leased, auto& field) {
   field(1, leased.lease.first);
   field(2, leased.lease.second);
   field(3, leased.attempt);
@@ -113,16 +113,16 @@ void Describe(Is<Leased> auto& leased, auto& field) {
   field(9, leased.history);
 }
 
-void Describe(Is<Reply> auto& reply, auto& field) {
+void ForEachField(Is<Reply> auto& reply, auto& field) {
   field(1, reply.head);
   field(2, reply.news);
   field(3, reply.leased);
   field(4, reply.steps);
 }
 
-class Writer {
+class FieldWriter {
  public:
-  explicit Writer(std::string& out) : out_(out) {}
+  explicit FieldWriter(std::string& out) : out_(out) {}
 
   void operator()(int field, Number auto number) {
     const auto value = static_cast<uint64_t>(number);
@@ -166,7 +166,7 @@ class Writer {
       AppendField(out_, field, message);
     } else {
       const NestedField nested(out_, field);
-      Describe(message, *this);
+      ForEachField(message, *this);
     }
   }
 
@@ -175,7 +175,7 @@ class Writer {
 };
 
 // Takes one encoded field to whichever member has its number.
-class Reader {
+class FieldReader {
  public:
   template <typename T>
   static bool Read(std::string_view encoded, T& message) {
@@ -185,8 +185,8 @@ class Reader {
       message = encoded;
       return true;
     } else {
-      Reader reader(encoded);
-      while (reader.ok_ && reader.fields_.Next()) Describe(message, reader);
+      FieldReader reader(encoded);
+      while (reader.ok_ && reader.fields_.Next()) ForEachField(message, reader);
       return reader.ok_ && reader.fields_.ok();
     }
   }
@@ -203,7 +203,7 @@ class Reader {
   }
 
  private:
-  explicit Reader(std::string_view encoded) : fields_(encoded) {}
+  explicit FieldReader(std::string_view encoded) : fields_(encoded) {}
 
   template <Number T>
   bool Take(T& number) {
@@ -244,15 +244,15 @@ template <typename T>
 bool ReadAll(std::string_view batch, std::vector<T>& elements) {
   Fields fields(batch);
   while (fields.Next()) {
-    if (!Reader::Read(fields.bytes(), elements.emplace_back())) return false;
+    if (!FieldReader::Read(fields.bytes(), elements.emplace_back())) return false;
   }
   return fields.ok();
 }
 
 }  // namespace
 
-void AppendTo(std::string& batch, const Request& request) { Writer{batch}(1, request); }
-void AppendTo(std::string& batch, const Reply& reply) { Writer{batch}(1, reply); }
+void AppendTo(std::string& batch, const Request& request) { FieldWriter{batch}(1, request); }
+void AppendTo(std::string& batch, const Reply& reply) { FieldWriter{batch}(1, reply); }
 
 bool DecodeBatch(std::string_view batch, std::vector<Request>& requests) {
   if (!ReadAll(batch, requests)) return false;

@@ -49,13 +49,6 @@ bool IsNext(const ProgressRun& run, JobId id) {
 
 }  // namespace
 
-void CommitWriter::Append(int field, std::initializer_list<std::string_view> parts) {
-  size_t size = 0;
-  for (const std::string_view part : parts) size += part.size();
-  encoded_.append(ShortMessage().Length(field, size).encoded());
-  for (const std::string_view part : parts) encoded_.append(part);
-}
-
 void CommitWriter::Accept(JobId id, int64_t created_us, const SpecView& spec,
                           std::span<const std::string> callers, v1::JobStatus status,
                           uint64_t sort_key) {
@@ -115,7 +108,8 @@ void CommitWriter::AcceptAlone(JobId id, int64_t created_us, const SpecView& spe
   progress.Varint(Progress::kStatusFieldNumber, status)
       .Varint(Progress::kSortKeyFieldNumber, sort_key);
   tail.Message(Record::kProgressFieldNumber, progress);
-  Append(Commit::kAcceptedFieldNumber, {head.encoded(), spec.encoded(), chain, tail.encoded()});
+  AppendFieldOfParts(encoded_, Commit::kAcceptedFieldNumber,
+                     {head.encoded(), spec.encoded(), chain, tail.encoded()});
 }
 
 void CommitWriter::Change(JobId id, const Progress& progress) {
@@ -172,7 +166,7 @@ void CommitWriter::KeepReceipt(const Token& token, JobId job) {
     ShortMessage receipt;
     receipt.Message(internal::TokenReceipt::kTokenFieldNumber, token.Encode())
         .Fixed64(internal::TokenReceipt::kJobFieldNumber, job);
-    return Append(Commit::kReceiptsFieldNumber, {receipt.encoded()});
+    return AppendField(encoded_, Commit::kReceiptsFieldNumber, receipt.encoded());
   }
   if (token.sender != token_.sender || token.answered_below != token_.answered_below ||
       token.stream != token_.stream) {
@@ -202,37 +196,38 @@ void CommitWriter::CloseReceipts() {
   ShortMessage head;
   head.Message(internal::ReceiptRuns::kTokenFieldNumber, token_.Encode())
       .Length(internal::ReceiptRuns::kRunsFieldNumber, receipts_.size());
-  Append(Commit::kReceiptRunsFieldNumber, {head.encoded(), receipts_});
+  AppendFieldOfParts(encoded_, Commit::kReceiptRunsFieldNumber, {head.encoded(), receipts_});
   receipts_.clear();
 }
 
 void CommitWriter::SetState(std::string_view kind, std::string_view key, uint64_t version,
                             std::string_view state) {
   using Record = internal::ActorRecord;
-  Append(Commit::kStatesFieldNumber,
-         {ShortMessage().Length(Record::kKindFieldNumber, kind.size()).encoded(), kind,
-          ShortMessage().Length(Record::kKeyFieldNumber, key.size()).encoded(), key,
-          ShortMessage()
-              .Varint(Record::kVersionFieldNumber, version)
-              .Length(Record::kStateFieldNumber, state.size())
-              .encoded(),
-          state});
+  AppendFieldOfParts(encoded_, Commit::kStatesFieldNumber,
+                     {ShortMessage().Length(Record::kKindFieldNumber, kind.size()).encoded(), kind,
+                      ShortMessage().Length(Record::kKeyFieldNumber, key.size()).encoded(), key,
+                      ShortMessage()
+                          .Varint(Record::kVersionFieldNumber, version)
+                          .Length(Record::kStateFieldNumber, state.size())
+                          .encoded(),
+                      state});
 }
 
 void CommitWriter::AddOutboxMessage(std::string_view message) {
-  Append(Commit::kOutboxMessagesFieldNumber, {message});
+  AppendField(encoded_, Commit::kOutboxMessagesFieldNumber, message);
 }
 
 void CommitWriter::ChangeHistory(JobId job, internal::HistoryRow::Change change,
                                  std::string_view key, std::string_view value) {
   using Row = internal::HistoryRow;
-  Append(Commit::kHistoryRowsFieldNumber,
-         {ShortMessage()
-              .Fixed64(Row::kJobFieldNumber, job)
-              .Varint(Row::kChangeFieldNumber, change)
-              .Length(Row::kKeyFieldNumber, key.size())
-              .encoded(),
-          key, ShortMessage().Length(Row::kValueFieldNumber, value.size()).encoded(), value});
+  AppendFieldOfParts(
+      encoded_, Commit::kHistoryRowsFieldNumber,
+      {ShortMessage()
+           .Fixed64(Row::kJobFieldNumber, job)
+           .Varint(Row::kChangeFieldNumber, change)
+           .Length(Row::kKeyFieldNumber, key.size())
+           .encoded(),
+       key, ShortMessage().Length(Row::kValueFieldNumber, value.size()).encoded(), value});
 }
 
 void CommitWriter::Erase(JobId job) {
@@ -246,7 +241,7 @@ void CommitWriter::SetFlowRow(const internal::FlowRow& row) {
 void CommitWriter::TakeFromInbox(std::span<const uint64_t> rows) {
   std::string list;
   for (const uint64_t row : rows) PushNumber(list, row);
-  Append(Commit::kTakenFromInboxFieldNumber, {list});
+  AppendField(encoded_, Commit::kTakenFromInboxFieldNumber, list);
 }
 
 void CommitWriter::SetSchedule(const v1::Schedule& schedule) {

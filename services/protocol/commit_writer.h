@@ -47,7 +47,6 @@ class CommitWriter {
   std::string Finish(uint64_t last_tick);
 
  private:
-  void Append(int field, std::initializer_list<std::string_view> parts);
   void AcceptAlone(JobId id, int64_t created_us, const SpecView& spec,
                    std::span<const std::string> callers, v1::JobStatus status, uint64_t sort_key);
   bool ContinuesAccepted(JobId id, int64_t created_us, const SpecView& spec) const;

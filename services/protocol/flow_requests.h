@@ -13,7 +13,7 @@ namespace gyre {
 absl::Status CheckFlowChange(const internal::FlowChange& change);
 absl::StatusOr<internal::Request> RequestFor(internal::FlowChange change);
 
-// These two are for sentences, and Printable.
+// These two are for sentences. The names in them have been through Printable.
 // Such as `the group "acme"`.
 std::string DescribeGroup(const std::string& group);
 // Such as `all jobs`, or `the jobs of the kind mail in the group "acme"`.

@@ -19,13 +19,10 @@ using internal::RunRecord;
 constexpr int kBare = 0;
 
 void AppendParts(std::string& encoded, int field, std::initializer_list<std::string_view> parts) {
-  size_t size = 0;
+  if (field != kBare) return AppendFieldOfParts(encoded, field, parts);
+  size_t size = encoded.size();
   for (const std::string_view part : parts) size += part.size();
-  if (field == kBare) {
-    encoded.reserve(encoded.size() + size);
-  } else {
-    encoded.append(ShortMessage().Length(field, size).encoded());
-  }
+  encoded.reserve(size);
   for (const std::string_view part : parts) encoded.append(part);
 }
 

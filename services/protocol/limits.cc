@@ -10,8 +10,6 @@
 namespace gyre {
 namespace {
 
-constexpr char kRaiseIt[] = "; the server's --max-payload raises it";
-
 // For follow-ups, and for events.
 constexpr int kMaxEffects = 10'000;
 
@@ -23,14 +21,9 @@ bool IsNameCharacter(char c) {
          c == '-';
 }
 
-absl::Status TooLong(const char* what, size_t bytes, size_t limit, const char* advice = "") {
-  return absl::InvalidArgumentError(
-      absl::StrCat("the ", what, " has ", bytes, " bytes, over the limit of ", limit, advice));
-}
-
 // A handler in the kernel can put any bytes into a string, which Protobuf would not read back.
 absl::Status CheckText(const char* what, const std::string& text, size_t limit) {
-  if (text.size() > limit) return TooLong(what, text.size(), limit);
+  if (text.size() > limit) return TooManyBytes(what, text.size(), limit);
   if (IsUtf8(text)) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat("the ", what, " is not UTF-8"));
 }
@@ -97,7 +90,7 @@ absl::Status CheckEffects(const v1::Success& success, const Limits& limits) {
   size_t bytes = 0;
   for (const std::string& event : success.events()) bytes += event.size();
   if (bytes > limits.max_payload_bytes) {
-    return TooLong("list of events", bytes, limits.max_payload_bytes, kRaiseIt);
+    return PayloadTooLarge("list of events", bytes, limits);
   }
   bytes = 0;
   for (const v1::JobSpec& job : success.follow_ups()) {
@@ -107,18 +100,26 @@ absl::Status CheckEffects(const v1::Success& success, const Limits& limits) {
     bytes += job.ByteSizeLong();
   }
   const size_t limit = limits.max_follow_up_bytes();
-  return bytes > limit ? TooLong("list of follow-ups", bytes, limit) : absl::OkStatus();
+  return bytes > limit ? TooManyBytes("list of follow-ups", bytes, limit) : absl::OkStatus();
 }
 
 }  // namespace
 
 std::string ErrorText(const std::string& error) {
   constexpr size_t kMaxErrorBytes = 2048;
-  std::string text = IsUtf8(error) ? error : Printable(error.substr(0, kMaxErrorBytes));
-  size_t size = std::min(text.size(), kMaxErrorBytes);
-  while (size < text.size() && (text[size] & 0xc0) == 0x80) --size;
-  text.resize(size);
-  return text;
+  if (IsUtf8(error)) return FrontAsUtf8(error, kMaxErrorBytes);
+  return FrontAsUtf8(Printable(error.substr(0, kMaxErrorBytes)), kMaxErrorBytes);
+}
+
+absl::Status TooManyBytes(const char* what, size_t bytes, size_t limit) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("the ", what, " has ", bytes, " bytes, over the limit of ", limit));
+}
+
+absl::Status PayloadTooLarge(const char* what, size_t bytes, const Limits& limits) {
+  return absl::InvalidArgumentError(
+      absl::StrCat(TooManyBytes(what, bytes, limits.max_payload_bytes).message(),
+                   "; the server's --max-payload raises it"));
 }
 
 absl::Status CheckName(const char* what, const std::string& name) {
@@ -148,7 +149,7 @@ absl::Status CheckGroup(const std::string& group) {
 
 absl::Status CheckJob(const v1::JobSpec& job, const Limits& limits) {
   if (job.payload().size() > limits.max_payload_bytes) {
-    return TooLong("payload", job.payload().size(), limits.max_payload_bytes, kRaiseIt);
+    return PayloadTooLarge("payload", job.payload().size(), limits);
   }
   if (job.priority() < -kMaxPriority || job.priority() > kMaxPriority) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -157,7 +158,7 @@ absl::Status CheckJob(const v1::JobSpec& job, const Limits& limits) {
   size_t metadata_bytes = 0;
   for (const auto& [name, value] : job.metadata()) metadata_bytes += name.size() + value.size();
   if (metadata_bytes > kMaxMetadataBytes) {
-    return TooLong("metadata", metadata_bytes, kMaxMetadataBytes);
+    return TooManyBytes("metadata", metadata_bytes, kMaxMetadataBytes);
   }
   if (job.idempotency_key().starts_with(kCallKeyPrefix)) {
     return absl::InvalidArgumentError(absl::StrCat("the idempotency key starts with \"",
@@ -174,14 +175,13 @@ absl::Status CheckJob(const v1::JobSpec& job, const Limits& limits) {
 
 absl::Status CheckSuccess(const v1::Success& success, bool keyed, const Limits& limits) {
   if (success.result().size() > limits.max_payload_bytes) {
-    return TooLong("result", success.result().size(), limits.max_payload_bytes, kRaiseIt);
+    return PayloadTooLarge("result", success.result().size(), limits);
   }
   if (success.restart().size() > limits.max_payload_bytes) {
-    return TooLong("payload to restart with", success.restart().size(), limits.max_payload_bytes,
-                   kRaiseIt);
+    return PayloadTooLarge("payload to restart with", success.restart().size(), limits);
   }
   if (success.state().size() > limits.max_payload_bytes) {
-    return TooLong("state", success.state().size(), limits.max_payload_bytes, kRaiseIt);
+    return PayloadTooLarge("state", success.state().size(), limits);
   }
   if (!keyed && (!success.state().empty() || !success.events().empty())) {
     return absl::InvalidArgumentError("a job without a key has no state and no events");

@@ -46,6 +46,10 @@ std::string ErrorText(const std::string& error);
 
 inline bool IsReservedKind(std::string_view kind) { return kind.starts_with("gyre."); }
 
+// The errors for something that is over a fixed limit, and for something over --max-payload.
+absl::Status TooManyBytes(const char* what, size_t bytes, size_t limit);
+absl::Status PayloadTooLarge(const char* what, size_t bytes, const Limits& limits);
+
 // Each is INVALID_ARGUMENT, naming the limit, unless its argument is within all of them.
 absl::Status CheckName(const char* what, const std::string& name);
 // For a job or a worker. Jobs of a reserved kind may be in a store, so reads do not check this.

@@ -19,8 +19,8 @@ uint64_t SubjectOf(const internal::Request& request);
 std::optional<Partition> PartitionFor(const internal::Request& request);
 
 // A job goes by its actor, or else by whatever would recognise a second copy of it: its idempotency
-// key, or its token. Nothing is returned for one that may go anywhere, since its router or its
-// sender will know to look for it.
+// key, its debounce key or its token. Nothing is returned for one that may go anywhere, since its
+// router or its sender will know to look for it.
 std::optional<Partition> PartitionFor(const SubmittedJob& job, const Token& token);
 
 }  // namespace gyre

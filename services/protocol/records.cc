@@ -100,10 +100,6 @@ ShortMessage Token::Encode() const {
   return token;
 }
 
-void Remember(ReceiptWindow& window, const Token& token, JobId job) {
-  Remember(window, token, job, 1);
-}
-
 void Remember(ReceiptWindow& window, const Token& token, JobId job, uint32_t count) {
   auto& sequences = *window.mutable_sequences();
   auto& jobs = *window.mutable_jobs();

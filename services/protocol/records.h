@@ -105,11 +105,10 @@ struct Token {
   bool from_outbox = false;
 };
 
-// Adds a receipt to its sender's window, and drops those that the sender no longer needs. With a
-// `job` whose tick is 0, it only notes the token's stream.
-void Remember(internal::ReceiptWindow& window, const Token& token, JobId job);
-// The same for `count` receipts, whose sequences and whose jobs' ticks are consecutive.
-void Remember(internal::ReceiptWindow& window, const Token& token, JobId job, uint32_t count);
+// Adds `count` receipts to their sender's window, and drops those that the sender no longer needs.
+// Their sequences are consecutive, and so are their jobs' ticks. With a `job` whose tick is 0, it
+// only notes the token's stream.
+void Remember(internal::ReceiptWindow& window, const Token& token, JobId job, uint32_t count = 1);
 
 // The job that the submission with this sequence became, if the window has it.
 std::optional<JobId> Recall(const internal::ReceiptWindow& window, uint64_t sequence);

@@ -15,16 +15,12 @@ uint64_t RandomBits() {
   return absl::Uniform<uint64_t>(bits);
 }
 
-absl::Status CheckSize(const char* what, const std::string& bytes, size_t limit,
-                       const char* advice = "") {
-  if (bytes.size() <= limit) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat("the ", what, " has ", bytes.size(),
-                                                 " bytes, over the limit of ", limit, advice));
-}
-
 absl::Status CheckString(const char* what, const std::string& text, size_t limit) {
-  if (IsUtf8(text)) return CheckSize(what, text, limit);
-  return absl::InvalidArgumentError(absl::StrCat("the ", what, " ", Quoted(text), " is not UTF-8"));
+  if (!IsUtf8(text)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the ", what, " ", Quoted(text), " is not UTF-8"));
+  }
+  return text.size() > limit ? TooManyBytes(what, text.size(), limit) : absl::OkStatus();
 }
 
 absl::Status CheckId(const std::string& id) {
@@ -71,8 +67,9 @@ absl::Status CheckSignal(const v1::SignalRequest& signal, const Limits& limits) 
   if (signal.name().empty()) return absl::InvalidArgumentError("a signal's name cannot be empty");
   absl::Status status = CheckString("signal's name", signal.name(), kMaxEntryNameBytes);
   status.Update(CheckString("idempotency key", signal.idempotency_key(), kMaxKeyBytes));
-  status.Update(CheckSize("payload", signal.payload(), limits.max_payload_bytes,
-                          "; the server's --max-payload raises it"));
+  if (signal.payload().size() > limits.max_payload_bytes) {
+    status.Update(PayloadTooLarge("payload", signal.payload().size(), limits));
+  }
   status.Update(to_actor ? CheckNamesActor(signal.kind(), signal.key()) : CheckId(signal.id()));
   return status;
 }

@@ -38,9 +38,22 @@ absl::Status CheckStatus(const v1::JobFilter& filter) {
   return absl::OkStatus();
 }
 
+absl::Status CheckFilter(const v1::JobFilter& filter) {
+  absl::Status status = CheckKindAndKey(filter.kind(), filter.key());
+  status.Update(CheckStatus(filter));
+  if (filter.has_since() && filter.has_until() &&
+      ToDuration(filter.until()) <= ToDuration(filter.since())) {
+    status.Update(absl::InvalidArgumentError("`until` must be later than `since`"));
+  }
+  if (filter.ByteSizeLong() > kMaxFilterBytes) {
+    status.Update(absl::InvalidArgumentError("the filter is over the limit of 16 KiB"));
+  }
+  return status;
+}
+
 template <typename Message>
-absl::StatusOr<internal::Request> Ask(const absl::Status& check, const Message& message,
-                                      Message* (internal::Request::*field)()) {
+absl::StatusOr<internal::Request> RequestIfOk(const absl::Status& check, const Message& message,
+                                              Message* (internal::Request::*field)()) {
   if (!check.ok()) return check;
   internal::Request request;
   *(request.*field)() = message;
@@ -54,19 +67,6 @@ std::string StatusNameIn(const v1::JobFilter& filter) {
   if (filter.status() == v1::JOB_STATUS_UNSPECIFIED) return "";
   return absl::AsciiStrToLower(
       absl::StripPrefix(v1::JobStatus_Name(filter.status()), "JOB_STATUS_"));
-}
-
-absl::Status CheckFilter(const v1::JobFilter& filter) {
-  absl::Status status = CheckKindAndKey(filter.kind(), filter.key());
-  status.Update(CheckStatus(filter));
-  if (filter.has_since() && filter.has_until() &&
-      ToDuration(filter.until()) <= ToDuration(filter.since())) {
-    status.Update(absl::InvalidArgumentError("`until` must be later than `since`"));
-  }
-  if (filter.ByteSizeLong() > kMaxFilterBytes) {
-    status.Update(absl::InvalidArgumentError("the filter is over the limit of 16 KiB"));
-  }
-  return status;
 }
 
 absl::StatusOr<internal::Request> SearchOf(const v1::ListRequest& list) {
@@ -83,7 +83,7 @@ absl::StatusOr<internal::Request> SearchOf(const v1::ListRequest& list) {
 }
 
 absl::StatusOr<internal::Request> SearchOf(const v1::FindJobsRequest& find) {
-  return Ask(CheckFilter(find.filter()), find, &internal::Request::mutable_list);
+  return RequestIfOk(CheckFilter(find.filter()), find, &internal::Request::mutable_list);
 }
 
 absl::StatusOr<internal::Request> SearchOf(const v1::CountErrorsRequest& count) {
@@ -94,7 +94,7 @@ absl::StatusOr<internal::Request> SearchOf(const v1::CountErrorsRequest& count) 
   if (count.filter().status() == v1::JOB_STATUS_UNSPECIFIED && !count.filter().has_waiting()) {
     whole.mutable_filter()->set_status(v1::JOB_STATUS_FAILED);
   }
-  return Ask(CheckFilter(whole.filter()), whole, &internal::Request::mutable_count_errors);
+  return RequestIfOk(CheckFilter(whole.filter()), whole, &internal::Request::mutable_count_errors);
 }
 
 absl::StatusOr<internal::Request> SearchOf(const v1::ChangeJobsRequest& change) {
@@ -110,12 +110,12 @@ absl::StatusOr<internal::Request> SearchOf(const v1::ChangeJobsRequest& change) 
         absl::StrCat("a job that is ", StatusNameIn(change.filter()), " cannot be ",
                      change.action() == v1::JOB_ACTION_RETRY ? "retried" : "cancelled"));
   }
-  return Ask(CheckFilter(change.filter()), change, &internal::Request::mutable_change_jobs);
+  return RequestIfOk(CheckFilter(change.filter()), change, &internal::Request::mutable_change_jobs);
 }
 
 absl::StatusOr<internal::Request> SearchOf(const v1::FindActorsRequest& find) {
-  return Ask(CheckKindAndKey(find.kind(), find.prefix()), find,
-             &internal::Request::mutable_find_actors);
+  return RequestIfOk(CheckKindAndKey(find.kind(), find.prefix()), find,
+                     &internal::Request::mutable_find_actors);
 }
 
 absl::StatusOr<internal::Request> SearchOf(const v1::PurgeRequest& purge) {
@@ -123,8 +123,8 @@ absl::StatusOr<internal::Request> SearchOf(const v1::PurgeRequest& purge) {
   if (purge.kind().empty() != of_group || purge.key().empty() != of_group) {
     return absl::InvalidArgumentError("a purge takes a kind and a key, or else a group");
   }
-  return Ask(of_group ? CheckGroup(purge.group()) : CheckActor(purge.kind(), purge.key()), purge,
-             &internal::Request::mutable_purge);
+  return RequestIfOk(of_group ? CheckGroup(purge.group()) : CheckActor(purge.kind(), purge.key()),
+                     purge, &internal::Request::mutable_purge);
 }
 
 }  // namespace gyre

@@ -10,7 +10,6 @@ namespace gyre {
 
 // As people write it. Empty if the filter has none.
 std::string StatusNameIn(const v1::JobFilter& filter);
-absl::Status CheckFilter(const v1::JobFilter& filter);
 
 absl::StatusOr<internal::Request> SearchOf(const v1::ListRequest& list);
 absl::StatusOr<internal::Request> SearchOf(const v1::FindJobsRequest& find);

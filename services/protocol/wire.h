@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 
@@ -137,6 +138,13 @@ class ShortMessage {
 void AppendField(std::string& encoded, int field, const google::protobuf::MessageLite& value);
 inline void AppendField(std::string& encoded, int field, std::string_view value) {
   encoded.append(ShortMessage().Length(field, value.size()).encoded()).append(value);
+}
+inline void AppendFieldOfParts(std::string& encoded, int field,
+                               std::initializer_list<std::string_view> parts) {
+  size_t size = 0;
+  for (const std::string_view part : parts) size += part.size();
+  encoded.append(ShortMessage().Length(field, size).encoded());
+  for (const std::string_view part : parts) encoded.append(part);
 }
 inline void AppendVarint(std::string& encoded, int field, uint64_t value) {
   encoded.append(ShortMessage().Varint(field, value).encoded());

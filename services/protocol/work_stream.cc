@@ -123,6 +123,23 @@ size_t CountFields(std::string_view encoded) {
   return count;
 }
 
+// Without its lease. It may empty `sent`.
+Outcome OutcomeOf(v1::Outcome& sent) {
+  Outcome outcome;
+  if (sent.has_success() && sent.success().follow_ups().empty() &&
+      sent.success().events().empty() && !sent.success().has_restart() && !sent.has_notes()) {
+    v1::Success& success = *sent.mutable_success();
+    if (!success.result().empty()) outcome.result = std::move(*success.mutable_result());
+    if (success.has_state()) outcome.state = std::move(*success.mutable_state());
+    return outcome;
+  }
+  // They would escape every limit, and could nest too deeply for a record around them.
+  sent.DiscardUnknownFields();
+  if (sent.has_notes()) FitNotes(*sent.mutable_notes());
+  outcome.other = std::make_shared<v1::Outcome>(std::move(sent));
+  return outcome;
+}
+
 }  // namespace
 
 absl::Status TooManyWorkItems() {
@@ -145,22 +162,6 @@ absl::StatusOr<v1::WorkRequest> ReadWorkRequest(std::string_view encoded) {
   v1::WorkRequest request;
   if (!Decode(encoded, request)) return MalformedBatch();
   return request;
-}
-
-Outcome OutcomeOf(v1::Outcome& sent) {
-  Outcome outcome;
-  if (sent.has_success() && sent.success().follow_ups().empty() &&
-      sent.success().events().empty() && !sent.success().has_restart() && !sent.has_notes()) {
-    v1::Success& success = *sent.mutable_success();
-    if (!success.result().empty()) outcome.result = std::move(*success.mutable_result());
-    if (success.has_state()) outcome.state = std::move(*success.mutable_state());
-    return outcome;
-  }
-  // They would escape every limit, and could nest too deeply for a record around them.
-  sent.DiscardUnknownFields();
-  if (sent.has_notes()) FitNotes(*sent.mutable_notes());
-  outcome.other = std::make_shared<v1::Outcome>(std::move(sent));
-  return outcome;
 }
 
 size_t CountOutcomes(const v1::WorkRequest& request) {

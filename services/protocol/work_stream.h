@@ -20,9 +20,6 @@ absl::Status TooManyWorkItems();
 // hundred times as much memory as its two bytes.
 absl::StatusOr<v1::WorkRequest> ReadWorkRequest(std::string_view encoded);
 
-// Without its lease. It may empty `sent`.
-Outcome OutcomeOf(v1::Outcome& sent);
-
 // How many outcomes it has, in either form.
 size_t CountOutcomes(const v1::WorkRequest& request);
 
