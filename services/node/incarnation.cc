@@ -151,7 +151,7 @@ class Incarnation {
       if (message.has_node_ready()) return gateway_->SetNodeReady(message.node_ready());
       loop_->inbox()->Post(
           [this, message = std::move(message), link = std::move(connection)]() mutable {
-            link.valid() ? peers_.AcceptLink(std::move(link)) : Obey(message);
+            link.valid() ? peers_.AcceptLink(std::move(link)) : OnControlMessage(message);
           });
     });
     control_.Send(std::move(ready));
@@ -174,7 +174,7 @@ class Incarnation {
             {.lease_until_ns = IsPostgresUrl(config_.store()) ? &stats_->lease_until_ns : nullptr}};
   }
 
-  void Obey(const internal::ToKernel& message) {
+  void OnControlMessage(const internal::ToKernel& message) {
     if (message.has_plan()) {
       peers_.SetPlan(message.plan());
       engine_->Send(&Engine::SetPlan, std::make_shared<const internal::Plan>(message.plan()));

@@ -10,7 +10,7 @@
 
 namespace gyre {
 
-// Its link is in its session's list, or in the router's list of those to clear away.
+// Its link is in its session's list, or in the router's list of orphans.
 struct Entry : internal::Link {
   enum class Stage : uint8_t {
     kBehind,  // An earlier submission of its session to one of its partitions is unanswered.

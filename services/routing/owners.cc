@@ -40,15 +40,15 @@ bool Owners::IsSlow(uint64_t kernel) const {
          (progress != progress_.end() && loop_.NowNs() - progress->second.since_ns > kSlowNs);
 }
 
-Partition Owners::Deal(absl::FunctionRef<bool(Partition)> is_stuck) {
+Partition Owners::PickPartition(absl::FunctionRef<bool(Partition)> is_stuck) {
   if (kernels_.empty()) return 0;
   // Once round them all, and then whoever is next.
   for (size_t passed = 0;; ++passed) {
-    auto next = kernels_.upper_bound(last_dealt_);
+    auto next = kernels_.upper_bound(last_picked_);
     if (next == kernels_.end()) next = kernels_.begin();
-    last_dealt_ = next->first;
+    last_picked_ = next->first;
     Kernel& kernel = next->second;
-    const Partition partition = kernel.partitions[kernel.dealt++ % kernel.partitions.size()];
+    const Partition partition = kernel.partitions[kernel.picks++ % kernel.partitions.size()];
     if (passed == kernels_.size() || (!IsSlow(next->first) && !is_stuck(partition))) {
       return partition;
     }

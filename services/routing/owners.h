@@ -36,12 +36,12 @@ class Owners {
 
   // A partition for jobs that may go anywhere. Kernels take turns, and so do a kernel's partitions.
   // Those that would keep the jobs waiting are passed over, unless all would.
-  Partition Deal(absl::FunctionRef<bool(Partition)> is_stuck);
+  Partition PickPartition(absl::FunctionRef<bool(Partition)> is_stuck);
 
  private:
   struct Kernel {
     std::vector<Partition> partitions;
-    size_t dealt = 0;
+    size_t picks = 0;
   };
   struct Progress {
     size_t unanswered = 0;
@@ -54,7 +54,7 @@ class Owners {
   std::array<uint64_t, kPartitionCount> owners_{};
   std::array<Partition, kPartitionCount> firsts_{};
   std::map<uint64_t, Kernel> kernels_;
-  uint64_t last_dealt_ = 0;
+  uint64_t last_picked_ = 0;
   absl::flat_hash_set<uint64_t> blocked_;
   std::map<uint64_t, Progress> progress_;  // Of those with submissions to answer.
 };

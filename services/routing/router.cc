@@ -84,7 +84,8 @@ void Router::SetOwners(const std::array<uint64_t, kPartitionCount>& owners, bool
 
 void Router::SetMembers(absl::flat_hash_set<uint64_t> members,
                         absl::flat_hash_set<uint64_t> blocked) {
-  // A list can be made anywhere, and may have been dealt before its kernel was known to be blocked.
+  // A list can be made anywhere, and its kernel may have been picked before it was known to be
+  // blocked.
   const std::vector<uint64_t> stranded =
       blocked.empty() ? std::vector<uint64_t>() : NumbersOf(entries_, [&](const Entry& entry) {
         return !entry.is_submission() && !entry.addressed &&
@@ -92,7 +93,7 @@ void Router::SetMembers(absl::flat_hash_set<uint64_t> members,
       });
   owners_.SetBlocked(std::move(blocked));
   for (const uint64_t number : stranded) {
-    const Partition elsewhere = Deal();
+    const Partition elsewhere = PickPartition();
     if (owners_.IsBlocked(owners_.Of(elsewhere))) break;
     Entry& entry = *Find(number);
     entry.partition = elsewhere;
@@ -107,7 +108,7 @@ void Router::Ask(std::shared_ptr<Session> session, uint64_t member, uint64_t tag
                  std::shared_ptr<RequestBody> body) {
   if (IsFromBroker(member, *body) ? session->dropped : !Admits(session)) return;
   const std::optional<Partition> partition = PlaceOf(*body);
-  Entry& entry = NewEntry(session, partition.has_value() ? *partition : Deal());
+  Entry& entry = NewEntry(session, partition.has_value() ? *partition : PickPartition());
   entry.tag = tag;
   entry.addressed = member != 0;
   entry.sent_to = member;
@@ -120,13 +121,13 @@ void Router::Submit(std::shared_ptr<Session> session, Submission submission) {
   if (!Admits(session)) return;
   // The entries that take the jobs take this weight with them.
   for (const SubmittedJob& job : submission.jobs) weight_ += WeightOf(job);
-  const auto deal = [this] { return Deal(); };
+  const auto pick = [this] { return PickPartition(); };
   const auto new_entry = [&](Partition partition) -> Entry& {
     Entry& entry = NewEntry(session, partition);
     Queue(entry);
     return entry;
   };
-  Submissions::Divide(*session, submission, owners_, deal, new_entry);
+  Submissions::Divide(*session, submission, owners_, pick, new_entry);
 }
 
 void Router::Close(std::shared_ptr<Session> session) {
@@ -143,8 +144,8 @@ bool Router::Admits(const std::shared_ptr<Session>& session) {
   return !session->dropped;
 }
 
-Partition Router::Deal() {
-  return owners_.Deal([this](Partition partition) { return stuck_.contains(partition); });
+Partition Router::PickPartition() {
+  return owners_.PickPartition([this](Partition partition) { return stuck_.contains(partition); });
 }
 
 Entry& Router::NewEntry(const std::shared_ptr<Session>& session, Partition partition) {
@@ -186,7 +187,7 @@ void Router::Dispatch() {
     SendOrPark(*entry);
   }
   for (size_t count = 0; !orphans_.empty() && count < kRequestsPerTurn;) {
-    count += ClearAway(orphans_.PopFront());
+    count += DropOrphan(orphans_.PopFront());
   }
   for (auto& [incarnation, requests] : std::exchange(outgoing_, {})) {
     transport_.Send(incarnation, std::move(requests));
@@ -259,7 +260,7 @@ void Router::Park(const Entry& entry) {
 }
 
 void Router::Probe() {
-  const int64_t give_up_ns = loop().NowNs() - absl::ToInt64Nanoseconds(kHold);
+  const int64_t give_up_ns = loop().NowNs() - absl::ToInt64Nanoseconds(kWaitForOwner);
   const absl::Status reason = absl::UnavailableError(
       stopping_ ? "the server is shutting down"
                 : "no kernel has been able to take this request for 10s; see the server's log");
@@ -340,8 +341,7 @@ void Router::Settle(Entry& entry, uint32_t index, Answer answer) {
     entry.body = std::make_shared<RequestBody>(std::move(deferring));
   }
   entry.stage = Stage::kStanding;
-  if (!entry.linked()) orphans_.PushBack(entry);
-  if (entry.session->dropped) dispatcher_.Soon();
+  RequeueIfOrphan(entry);
 }
 
 void Router::SettleSubmission(Entry& entry) {
@@ -353,6 +353,10 @@ void Router::SettleSubmission(Entry& entry) {
     ReleaseFollowers(entry);
   }
   if (entry.awaited == 0) return Erase(entry);
+  RequeueIfOrphan(entry);
+}
+
+void Router::RequeueIfOrphan(Entry& entry) {
   if (!entry.linked()) orphans_.PushBack(entry);
   if (entry.session->dropped) dispatcher_.Soon();
 }
@@ -410,7 +414,7 @@ void Router::WithdrawWaits(const Entry& submission) {
   }
 }
 
-size_t Router::ClearAway(Entry& orphan) {
+size_t Router::DropOrphan(Entry& orphan) {
   // Its reply will bring it back here, or end it.
   if (orphan.stage == Stage::kSent) return 1;
   const size_t requests = 1 + orphan.awaited;

@@ -31,7 +31,7 @@ class Transport {
 class Router final : public Service {
  public:
   // How long a request waits for its partition to have an owner.
-  static constexpr absl::Duration kHold = absl::Seconds(10);
+  static constexpr absl::Duration kWaitForOwner = absl::Seconds(10);
 
   // `sender` must be no other router's; 0 picks one at random.
   Router(Birth& birth, Transport& transport, uint64_t sender = 0);
@@ -70,7 +70,7 @@ class Router final : public Service {
 
   // Aborts the session instead, if the router has too much in progress.
   bool Admits(const std::shared_ptr<Session>& session);
-  Partition Deal();
+  Partition PickPartition();
   Entry& NewEntry(const std::shared_ptr<Session>& session, Partition partition);
   Entry* Find(uint64_t number) const;
   void Erase(Entry& entry);
@@ -90,11 +90,13 @@ class Router final : public Service {
   void OnReply(Reply& reply);
   void Settle(Entry& entry, uint32_t index, Answer answer);
   void SettleSubmission(Entry& entry);
+  // An orphan that was waiting for its first reply can be withdrawn now.
+  void RequeueIfOrphan(Entry& entry);
   void SendAgain(Entry& entry);
   void Abort(const std::shared_ptr<Session>& session, const absl::Status& reason);
   void WithdrawWaits(const Entry& submission);
   // Returns how many requests that took.
-  size_t ClearAway(Entry& orphan);
+  size_t DropOrphan(Entry& orphan);
 
   Transport& transport_;
   Owners owners_;

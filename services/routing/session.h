@@ -45,7 +45,7 @@ inline size_t WeightOf(const Outcome& outcome) {
 
 struct Entry;
 
-// It outlives its requester, until its entries have been cleared away.
+// It outlives its requester, until its entries have been dropped.
 struct Session {
   Session(Mailbox owner, OnAnswer on_answer)
       : owner(std::move(owner)), on_answer(std::move(on_answer)) {}

@@ -24,17 +24,19 @@ bool CanJoin(const Entry& entry, const Submission& more) {
          held.form == more.form && held.defer_large == more.defer_large;
 }
 
-void PlaceJobs(Submission& submission, size_t kernels, absl::FunctionRef<Partition()> deal) {
+void PlaceJobs(Submission& submission, size_t kernels, absl::FunctionRef<Partition()> pick) {
   size_t unplaced = 0;
   for (SubmittedJob& job : submission.jobs) {
     job.partition = PartitionFor(job, submission.token);
     if (!job.partition.has_value()) ++unplaced;
   }
   const size_t run = std::min<size_t>((unplaced + kernels - 1) / kernels, kMaxJobsPerRun);
-  Partition dealt = 0;
+  Partition picked = 0;
   unplaced = 0;
   for (SubmittedJob& job : submission.jobs) {
-    if (!job.partition.has_value()) job.partition = dealt = unplaced++ % run == 0 ? deal() : dealt;
+    if (job.partition.has_value()) continue;
+    if (unplaced++ % run == 0) picked = pick();
+    job.partition = picked;
   }
 }
 
@@ -60,8 +62,8 @@ void Add(Entry& entry, const Submission& from, SubmittedJob job) {
 }  // namespace
 
 void Submissions::Divide(Session& session, Submission& submission, const Owners& owners,
-                         absl::FunctionRef<Partition()> deal, NewEntry new_entry) {
-  PlaceJobs(submission, std::max<size_t>(owners.count(), 1), deal);
+                         absl::FunctionRef<Partition()> pick, NewEntry new_entry) {
+  PlaceJobs(submission, std::max<size_t>(owners.count(), 1), pick);
   // The sequences of the others count within a partition.
   const bool by_owner = submission.token.sender != 0 && !submission.token.from_outbox;
   const auto group_of = [&](const SubmittedJob& job) {

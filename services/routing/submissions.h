@@ -29,10 +29,10 @@ class Submissions {
   Submissions(Deliveries& deliveries, uint64_t sender) : deliveries_(deliveries), sender_(sender) {}
 
   // Moves each job to an entry: the session's last for its partition, if that has not been sent,
-  // and otherwise a new one. Jobs that may go anywhere go in runs, to partitions from `deal`, so
+  // and otherwise a new one. Jobs that may go anywhere go in runs, to partitions from `pick`, so
   // that even a few of them reach each kernel.
   static void Divide(Session& session, Submission& submission, const Owners& owners,
-                     absl::FunctionRef<Partition()> deal, NewEntry new_entry);
+                     absl::FunctionRef<Partition()> pick, NewEntry new_entry);
   // Returns a new entry for each partition in which `whole` has jobs, none of them answered. Each
   // takes its place in that partition's order. The caller erases it, and releases its other
   // followers.
