@@ -49,38 +49,39 @@ absl::Status Broker::Check(const std::vector<std::string>& kinds) const {
   return registry_.CheckRoomForWorker(kinds);
 }
 
-absl::StatusOr<std::unique_ptr<Seat>> Broker::Join(Taker& taker, std::vector<std::string> kinds,
-                                                   bool workflows, const v1::Scope* scope) {
+absl::StatusOr<std::unique_ptr<Registration>> Broker::Join(Consumer& consumer,
+                                                           std::vector<std::string> kinds,
+                                                           bool workflows, const v1::Scope* scope) {
   std::ranges::sort(kinds);
   kinds.erase(std::unique(kinds.begin(), kinds.end()), kinds.end());
   for (const std::string& kind : kinds) {
     if (absl::Status status = CheckKindWithin(scope, kind); !status.ok()) return status;
   }
   if (absl::Status status = Check(kinds); !status.ok()) return status;
-  auto seat = std::make_unique<Seat>();
-  seat->id = ++last_id_;
-  seat->taker = &taker;
-  takers_[seat->id] = &taker;
+  auto worker = std::make_unique<Registration>();
+  worker->id = ++last_id_;
+  worker->consumer = &consumer;
+  consumers_[worker->id] = &consumer;
   const std::string group = scope != nullptr ? scope->group() : "";
   for (const std::string& name : kinds) {
-    seat->kinds.push_back(&offers_.AddSeat(name, workflows, group, *seat));
+    worker->kinds.push_back(&offers_.AddWorker(name, workflows, group, *worker));
   }
-  return seat;
+  return worker;
 }
 
-void Broker::Leave(std::unique_ptr<Seat> seat) {
-  takers_.erase(seat->id);
-  pulls_.Leave(*seat);
-  for (ServedKind* kind : seat->kinds) {
+void Broker::Leave(std::unique_ptr<Registration> worker) {
+  consumers_.erase(worker->id);
+  pulls_.Leave(*worker);
+  for (ServedKind* kind : worker->kinds) {
     // It may have been the one to make room for an isolated job.
     if (kind->with_isolated > 0) pulls_.Wake(*kind);
-    offers_.RemoveSeat(*kind, *seat);
+    offers_.RemoveWorker(*kind, *worker);
   }
 }
 
 v1::ListWorkersResponse Broker::ListWorkers() const {
   v1::ListWorkersResponse list;
-  for (const auto& [seat, taker] : takers_) taker->Describe(*list.add_workers());
+  for (const auto& [id, consumer] : consumers_) consumer->Describe(*list.add_workers());
   return list;
 }
 

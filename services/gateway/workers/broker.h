@@ -54,11 +54,12 @@ class Broker final : public Service {
   LoopReports& loop_reports() { return loop_reports_; }
 
   // Fails, with the reason, unless a worker may serve all of these kinds.
-  absl::StatusOr<std::unique_ptr<Seat>> Join(Taker& taker, std::vector<std::string> kinds,
-                                             bool workflows, const v1::Scope* scope);
-  void Leave(std::unique_ptr<Seat> seat);
-  // The taker's room or occupancy may have changed.
-  void Wake(Seat& seat) { pulls_.Wake(seat); }
+  absl::StatusOr<std::unique_ptr<Registration>> Join(Consumer& consumer,
+                                                     std::vector<std::string> kinds, bool workflows,
+                                                     const v1::Scope* scope);
+  void Leave(std::unique_ptr<Registration> worker);
+  // The consumer's room or occupancy may have changed.
+  void Wake(Registration& worker) { pulls_.Wake(worker); }
 
   // Each goes on whatever becomes of the worker.
   void Complete(std::vector<Outcome> outcomes, const std::string& worker, SharedCaller caller,
@@ -66,7 +67,7 @@ class Broker final : public Service {
   void HandBack(const std::vector<LeaseKey>& leases);
   void ReportLosses(std::span<const internal::Loss> losses, SharedCaller caller);
 
-  // Those that have a seat, without their node.
+  // Those that have joined, without their node.
   v1::ListWorkersResponse ListWorkers() const;
 
   // Whether the kernel could exit without dropping an outcome, or leases that are on their way.
@@ -84,7 +85,7 @@ class Broker final : public Service {
   Pulls pulls_;
   LoopReports loop_reports_;
   uint64_t last_id_ = 0;
-  std::map<uint64_t, const Taker*> takers_;  // By seat.
+  std::map<uint64_t, const Consumer*> consumers_;  // By registration.
   std::map<uint64_t, Requester> reports_;
 };
 

@@ -14,7 +14,7 @@ constexpr int kTicksBeforeHold = 4;
 // Roughly the memory of a call on its way, less its contents.
 constexpr size_t kCallBytes = 768;
 
-v1::Report Refusal(const absl::Status& reason) { return ErrorReply(0, reason).report(); }
+v1::Report ErrorReport(const absl::Status& reason) { return ErrorReply(0, reason).report(); }
 
 }  // namespace
 
@@ -159,12 +159,12 @@ void HeldLeases::Call(v1::Call call) {
   if (found == held_.end() || found->second.revoked) {
     return responses_.Answer(
         call.lease(), call.number(),
-        Refusal(absl::AbortedError("the worker does not hold the caller's lease")));
+        ErrorReport(absl::AbortedError("the worker does not hold the caller's lease")));
   }
   if (calls_ >= kMaxCalls) {
     return responses_.Answer(
         call.lease(), call.number(),
-        Refusal(absl::ResourceExhaustedError(
+        ErrorReport(absl::ResourceExhaustedError(
             absl::StrCat("the worker is at its limit of ", kMaxCalls, " calls in progress"))));
   }
   // They would escape every limit, and could nest too deeply for a record around them.

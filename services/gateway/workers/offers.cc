@@ -24,20 +24,20 @@ Offers::Offers(Service& broker, Router& router, KindRegistry& registry,
 
 Offers::~Offers() { router_.WatchMembers(nullptr); }
 
-ServedKind& Offers::AddSeat(const std::string& name, bool workflows, const std::string& group,
-                            Seat& seat) {
+ServedKind& Offers::AddWorker(const std::string& name, bool workflows, const std::string& group,
+                              Registration& worker) {
   std::unique_ptr<ServedKind>& kind = kinds_[{name, workflows, group}];
   if (kind == nullptr) {
     kind = std::make_unique<ServedKind>(broker_.loop(), registry_, name, workflows, group);
     FollowMembers(*kind);
   }
-  kind->seats.push_back(&seat);
+  kind->workers.push_back(&worker);
   return *kind;
 }
 
-void Offers::RemoveSeat(ServedKind& kind, Seat& seat) {
-  std::erase(kind.seats, &seat);
-  if (kind.seats.empty()) kinds_.erase(std::tuple(kind.name, kind.workflows, kind.group));
+void Offers::RemoveWorker(ServedKind& kind, Registration& worker) {
+  std::erase(kind.workers, &worker);
+  if (kind.workers.empty()) kinds_.erase(std::tuple(kind.name, kind.workflows, kind.group));
 }
 
 void Offers::FollowMembers(ServedKind& kind) {
@@ -99,7 +99,7 @@ void Offers::CountService(Source& source, const internal::Supply& supply) {
 
 void Offers::SetSupply(Source& source, const internal::Supply& supply) {
   ServedKind& kind = source.kind;
-  if (source.jobs || source.share != 0) --kind.stocked;
+  if (source.jobs || source.share != 0) --kind.with_jobs;
   if (source.isolated) --kind.with_isolated;
   kind.grouped += (supply.grouped() ? 1 : 0) - (source.grouped ? 1 : 0);
   if (supply.jobs()) CountService(source, supply);
@@ -109,7 +109,7 @@ void Offers::SetSupply(Source& source, const internal::Supply& supply) {
   source.jobs = supply.jobs();
   source.share = supply.share();
   source.isolated = supply.isolated();
-  if (source.jobs || source.share != 0) ++kind.stocked;
+  if (source.jobs || source.share != 0) ++kind.with_jobs;
   if (source.isolated) ++kind.with_isolated;
   on_change_(kind);
 }

@@ -17,7 +17,7 @@
 
 namespace gyre {
 
-struct Seat;
+struct Registration;
 struct ServedKind;
 
 // One kind at one kernel.
@@ -66,14 +66,14 @@ struct ServedKind : internal::Link {
   const std::string group;
   KindRegistry::Ref stats;
   std::map<uint64_t, std::shared_ptr<Source>> sources;  // By member.
-  int stocked = 0;                                      // How many of them have jobs or suspects.
+  int with_jobs = 0;                                    // How many of them have jobs or suspects.
   int with_isolated = 0;
   int grouped = 0;
 
-  std::deque<Seat*> seats;  // The one whose turn it is comes first.
+  std::deque<Registration*> workers;  // The one whose turn it is comes first.
   uint64_t last_pulled = 0;
-  uint64_t emptying = 0;  // The last seat that was being emptied for an isolated job.
-  // How many seats may have their pulls recalled in its next turn. It grows while jobs are left,
+  uint64_t emptying = 0;  // The last worker that was being emptied for an isolated job.
+  // How many workers may have their pulls recalled in its next turn. It grows while jobs are left,
   // so that one job does not stir a thousand idle workers.
   size_t recalls = 1;
   Timer review;
@@ -87,10 +87,10 @@ class Offers {
          absl::AnyInvocable<void(ServedKind&)> on_change);
   ~Offers();
 
-  // A kind is offered for as long as it has a seat.
-  ServedKind& AddSeat(const std::string& name, bool workflows, const std::string& group,
-                      Seat& seat);
-  void RemoveSeat(ServedKind& kind, Seat& seat);
+  // A kind is offered for as long as it has a worker.
+  ServedKind& AddWorker(const std::string& name, bool workflows, const std::string& group,
+                        Registration& worker);
+  void RemoveWorker(ServedKind& kind, Registration& worker);
 
   void SetSupply(Source& source, const internal::Supply& supply);
 

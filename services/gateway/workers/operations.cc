@@ -13,7 +13,7 @@ constexpr size_t kOperationBytes = 768;
 // Each brings up to a page of history.
 constexpr size_t kMaxReads = 64;
 
-v1::OperationResult Refusal(const absl::Status& reason) {
+v1::OperationResult ErrorResult(const absl::Status& reason) {
   v1::OperationResult result;
   result.set_code(reason.raw_code());
   result.set_message(std::string(reason.message()));
@@ -22,10 +22,10 @@ v1::OperationResult Refusal(const absl::Status& reason) {
 
 }  // namespace
 
-Operations::Operations(Broker& broker, const Taker& taker, HeldLeases& held,
+Operations::Operations(Broker& broker, const Consumer& consumer, HeldLeases& held,
                        ResponseQueue& responses,
                        absl::AnyInvocable<void(const absl::Status&)> on_change)
-    : taker_(taker),
+    : consumer_(consumer),
       held_(held),
       responses_(responses),
       on_change_(std::move(on_change)),
@@ -40,7 +40,7 @@ void Operations::Start(google::protobuf::RepeatedPtrField<v1::Operation> operati
     const std::optional<LeaseKey> lease = KeyOf(operation.lease());
     if (!lease.has_value() || !held_.InForce(*lease)) {
       responses_.Answer(operation.lease(), operation.number(),
-                        Refusal(absl::AbortedError("the worker does not hold the lease")));
+                        ErrorResult(absl::AbortedError("the worker does not hold the lease")));
     } else if (std::optional<NewStep> step = TakeNewStep(*lease, operation)) {
       steps.push_back(*std::move(step));
     } else {
@@ -123,9 +123,9 @@ void Operations::OnReply(Answer& answer) {
     return on_change_(absl::OkStatus());
   }
   v1::OperationResult result =
-      status.ok() ? std::move(*answer.reply.head.mutable_result()) : Refusal(status);
+      status.ok() ? std::move(*answer.reply.head.mutable_result()) : ErrorResult(status);
   if (pending.standing) {
-    if (status.ok() && taker_.room() <= 0) {
+    if (status.ok() && consumer_.room() <= 0) {
       result.clear_entries();
       result.set_suspend(true);
     }

@@ -17,7 +17,7 @@ namespace gyre {
 class Operations {
  public:
   // `on_change` is as for HeldLeases.
-  Operations(Broker& broker, const Taker& taker, HeldLeases& held, ResponseQueue& responses,
+  Operations(Broker& broker, const Consumer& consumer, HeldLeases& held, ResponseQueue& responses,
              absl::AnyInvocable<void(const absl::Status&)> on_change);
 
   // Of those that have had no reply.
@@ -45,7 +45,7 @@ class Operations {
   void OnReply(Answer& answer);
   void OnSteps(const Steps& sent, const std::vector<RecordedStep>& answers);
 
-  const Taker& taker_;
+  const Consumer& consumer_;
   HeldLeases& held_;
   ResponseQueue& responses_;
   absl::AnyInvocable<void(const absl::Status&)> on_change_;

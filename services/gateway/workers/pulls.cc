@@ -8,12 +8,12 @@
 
 namespace gyre {
 
-// It may outlive its seat and its source.
+// It may outlive its worker and its source.
 struct Pull {
-  explicit Pull(Loop& loop) : started_ns(loop.NowNs()), patience(loop) {}
+  explicit Pull(Loop& loop) : started_ns(loop.NowNs()), deadline(loop) {}
 
   uint64_t ticket = 0;
-  Seat* seat = nullptr;
+  Registration* worker = nullptr;
   std::weak_ptr<Source> source;
   std::string kind;
   uint64_t member = 0;
@@ -26,7 +26,7 @@ struct Pull {
   bool recalled = false;
   bool overdue = false;
   const int64_t started_ns;
-  Timer patience;
+  Timer deadline;
   std::optional<Requester> requester;
 };
 
@@ -40,22 +40,22 @@ constexpr size_t kMaxRecalls = 256;
 constexpr int64_t kStaleNs = 200'000'000;
 constexpr absl::Duration kReviewEvery = absl::Milliseconds(100);
 // After this a member is taken to be blocked.
-constexpr absl::Duration kPatience = absl::Milliseconds(750);
+constexpr absl::Duration kPullTimeout = absl::Milliseconds(750);
 // For a source that gave nothing, so that it is not asked in a spin.
 constexpr absl::Duration kPauseAfterFalseAlarm = absl::Milliseconds(2);
 
 constexpr uint64_t kRecallTag = 1;
 
 // One pull at a time may bring suspects.
-bool TakesSuspect(const Seat& seat, const Source& source) {
-  return source.share != 0 && std::ranges::none_of(seat.pulls, &Pull::suspects) &&
-         seat.taker->occupancy().Fits(source.share);
+bool TakesSuspect(const Registration& worker, const Source& source) {
+  return source.share != 0 && std::ranges::none_of(worker.pulls, &Pull::suspects) &&
+         worker.consumer->occupancy().Fits(source.share);
 }
 
 // Things may have changed since the pull.
-bool Admits(Taker& taker, const Leased& leased) {
-  const Occupancy& occupancy = taker.occupancy();
-  if (taker.room() <= 0 || occupancy.isolated()) return false;
+bool CanTake(Consumer& consumer, const Leased& leased) {
+  const Occupancy& occupancy = consumer.occupancy();
+  if (consumer.room() <= 0 || occupancy.isolated()) return false;
   return leased.isolate_us != 0 ? occupancy.running() == 0 : occupancy.Fits(leased.share);
 }
 
@@ -64,7 +64,7 @@ int ShareOut(int slots, size_t among) {
   return std::min((slots + count - 1) / count, kMaxSlotsPerPull);
 }
 
-bool All(const Pull&) { return true; }
+bool AnyPull(const Pull&) { return true; }
 
 }  // namespace
 
@@ -78,8 +78,8 @@ Pulls::Pulls(Service& broker, Router& router, Offers& offers, uint64_t incarnati
 
 Pulls::~Pulls() = default;
 
-void Pulls::Wake(Seat& seat) {
-  if (!seat.linked()) woken_seats_.PushBack(seat);
+void Pulls::Wake(Registration& worker) {
+  if (!worker.linked()) woken_workers_.PushBack(worker);
   broker_.Soon(*this);
 }
 
@@ -88,10 +88,10 @@ void Pulls::Wake(ServedKind& kind) {
   broker_.Soon(*this);
 }
 
-void Pulls::Leave(Seat& seat) {
-  Recall(seat, All);
+void Pulls::Leave(Registration& worker) {
+  Recall(worker, AnyPull);
   for (const auto& [ticket, pull] : pulls_) {
-    if (pull->seat == &seat) pull->seat = nullptr;
+    if (pull->worker == &worker) pull->worker = nullptr;
   }
 }
 
@@ -102,7 +102,7 @@ bool Pulls::idle() const {
 void Pulls::Run() {
   // Kinds first, or a worker that has just been served would get in ahead of those that wait.
   while (!woken_kinds_.empty()) Serve(woken_kinds_.PopFront());
-  while (!woken_seats_.empty()) Feed(woken_seats_.PopFront());
+  while (!woken_workers_.empty()) Feed(woken_workers_.PopFront());
 }
 
 void Pulls::Serve(ServedKind& kind) {
@@ -112,15 +112,17 @@ void Pulls::Serve(ServedKind& kind) {
     return source == nullptr || !source->jobs || pull.started_ns < stale_ns;
   };
   size_t recalls = 0;
-  for (Seat* seat : kind.seats) {
-    if (seat->free_slots() > 0 || kind.with_isolated > 0 || seat->id == kind.emptying) Feed(*seat);
-    if (kind.stocked == 0 || recalls == kind.recalls || seat->pulls.empty()) continue;
+  for (Registration* worker : kind.workers) {
+    if (worker->free_slots() > 0 || kind.with_isolated > 0 || worker->id == kind.emptying) {
+      Feed(*worker);
+    }
+    if (kind.with_jobs == 0 || recalls == kind.recalls || worker->pulls.empty()) continue;
     const bool wanted = std::ranges::any_of(
-        kind.sources, [&](const auto& source) { return HasJobsFor(*source.second, *seat); });
-    if (wanted && Recall(*seat, is_stranded)) ++recalls;
+        kind.sources, [&](const auto& source) { return HasJobsFor(*source.second, *worker); });
+    if (wanted && Recall(*worker, is_stranded)) ++recalls;
   }
-  std::rotate(kind.seats.begin(), kind.seats.begin() + 1, kind.seats.end());
-  if (kind.stocked == 0 && kind.with_isolated == 0) {
+  std::rotate(kind.workers.begin(), kind.workers.begin() + 1, kind.workers.end());
+  if (kind.with_jobs == 0 && kind.with_isolated == 0) {
     kind.recalls = 1;
     return kind.review.Stop();
   }
@@ -132,119 +134,123 @@ bool Pulls::CanAsk(const Source& source) const {
   return source.offer.has_value() && !source.pause.active() && !overdue_.contains(source.member);
 }
 
-bool Pulls::HasJobsFor(const Source& source, const Seat& seat) const {
-  return (source.jobs || TakesSuspect(seat, source)) && CanAsk(source) &&
+bool Pulls::HasJobsFor(const Source& source, const Registration& worker) const {
+  return (source.jobs || TakesSuspect(worker, source)) && CanAsk(source) &&
          !router_.IsBlocked(source.member);
 }
 
-void Pulls::Feed(Seat& seat) {
-  if (seat.free_slots() < 0) Recall(seat, All);
-  if (seat.taker->room() <= 0) return seat.taker->occupancy().SetEmptying(false);
-  if (FeedIsolated(seat)) {
-    Recall(seat, All);
+void Pulls::Feed(Registration& worker) {
+  if (worker.free_slots() < 0) Recall(worker, AnyPull);
+  if (worker.consumer->room() <= 0) return worker.consumer->occupancy().SetEmptying(false);
+  if (FeedIsolated(worker)) {
+    Recall(worker, AnyPull);
     return;
   }
-  PullFromStocked(seat);
-  WaitAtIdle(seat);
+  PullWhereJobsAre(worker);
+  WaitAtIdle(worker);
 }
 
-bool Pulls::FeedIsolated(Seat& seat) {
-  Occupancy& occupancy = seat.taker->occupancy();
-  if (occupancy.isolated() || std::ranges::any_of(seat.pulls, &Pull::isolated)) return true;
+bool Pulls::FeedIsolated(Registration& worker) {
+  Occupancy& occupancy = worker.consumer->occupancy();
+  if (occupancy.isolated() || std::ranges::any_of(worker.pulls, &Pull::isolated)) return true;
   bool empty_it = false;
-  for (ServedKind* kind : seat.kinds) {
+  for (ServedKind* kind : worker.kinds) {
     if (kind->with_isolated == 0) continue;
     const auto source = std::ranges::find_if(kind->sources, [this](const auto& each) {
       return each.second->isolated && !each.second->pulling_isolated && CanAsk(*each.second);
     });
     if (source == kind->sources.end()) continue;
-    if (occupancy.running() == 0 && seat.pulls.empty()) {
+    if (occupancy.running() == 0 && worker.pulls.empty()) {
       occupancy.SetEmptying(false);
-      Start(seat, source->second, 1, Want::kIsolated);
+      Start(worker, source->second, 1, Want::kIsolated);
       return true;
     }
     // One worker at a time makes room, and the others go on. One that is idle need not wait.
-    const bool other_is_emptying = std::ranges::any_of(kind->seats, [&](const Seat* other) {
-      return other != &seat && other->id == kind->emptying && other->taker->occupancy().emptying();
-    });
+    const bool other_is_emptying =
+        std::ranges::any_of(kind->workers, [&](const Registration* other) {
+          return other != &worker && other->id == kind->emptying &&
+                 other->consumer->occupancy().emptying();
+        });
     if (occupancy.running() > 0 && (!occupancy.may_empty() || other_is_emptying)) continue;
-    if (!other_is_emptying) kind->emptying = seat.id;
+    if (!other_is_emptying) kind->emptying = worker.id;
     empty_it = true;
   }
   occupancy.SetEmptying(empty_it);
   return empty_it;
 }
 
-Sources Pulls::Stocked(const ServedKind& kind, const Seat& seat) const {
-  Sources stocked;
+Sources Pulls::SourcesWithJobs(const ServedKind& kind, const Registration& worker) const {
+  Sources sources;
   for (const auto& [member, source] : kind.sources) {
-    if (HasJobsFor(*source, seat)) stocked.push_back(source);
+    if (HasJobsFor(*source, worker)) sources.push_back(source);
   }
-  std::ranges::rotate(stocked,
-                      std::ranges::upper_bound(stocked, kind.last_pulled, {}, &Source::member));
-  return stocked;
+  std::ranges::rotate(sources,
+                      std::ranges::upper_bound(sources, kind.last_pulled, {}, &Source::member));
+  return sources;
 }
 
-void Pulls::PullFromStocked(Seat& seat) {
-  if (seat.free_slots() <= 0) return;
+void Pulls::PullWhereJobsAre(Registration& worker) {
+  if (worker.free_slots() <= 0) return;
   // Kinds take turns, and within each its sources do.
   std::vector<std::pair<size_t, Sources>> kinds;
-  size_t stocked = 0;
-  for (size_t count = 0; count < seat.kinds.size(); ++count) {
-    const size_t index = (seat.next_kind + count) % seat.kinds.size();
-    if (seat.kinds[index]->stocked == 0) continue;
-    Sources sources = Stocked(*seat.kinds[index], seat);
-    KeepNeediest(sources, [&seat](const Source& source) { return TakesSuspect(seat, source); });
-    stocked += sources.size();
+  size_t source_count = 0;
+  for (size_t count = 0; count < worker.kinds.size(); ++count) {
+    const size_t index = (worker.next_kind + count) % worker.kinds.size();
+    if (worker.kinds[index]->with_jobs == 0) continue;
+    Sources sources = SourcesWithJobs(*worker.kinds[index], worker);
+    KeepNeediest(sources, [&worker](const Source& source) { return TakesSuspect(worker, source); });
+    source_count += sources.size();
     if (!sources.empty()) kinds.emplace_back(index, std::move(sources));
   }
-  if (stocked == 0) return;
-  const int share = ShareOut(seat.free_slots(), stocked);
-  for (size_t turn = 0; seat.free_slots() > 0 && seat.pulls.size() < kMaxPullsPerWorker; ++turn) {
+  if (source_count == 0) return;
+  const int share = ShareOut(worker.free_slots(), source_count);
+  for (size_t turn = 0; worker.free_slots() > 0 && worker.pulls.size() < kMaxPullsPerWorker;
+       ++turn) {
     const auto& [index, sources] = kinds[turn % kinds.size()];
     const std::shared_ptr<Source>& source = sources[turn / kinds.size() % sources.size()];
-    const bool suspects = TakesSuspect(seat, *source);
+    const bool suspects = TakesSuspect(worker, *source);
     // It had only suspects, and another pull has been sent for those.
-    if (!suspects && !source->jobs) return Wake(seat);
-    seat.next_kind = (index + 1) % seat.kinds.size();
+    if (!suspects && !source->jobs) return Wake(worker);
+    worker.next_kind = (index + 1) % worker.kinds.size();
     source->kind.last_pulled = source->member;
-    Start(seat, source, std::min(share, seat.free_slots()),
+    Start(worker, source, std::min(share, worker.free_slots()),
           suspects ? Want::kSuspects : Want::kAny);
   }
 }
 
-void Pulls::WaitAtIdle(Seat& seat) {
+void Pulls::WaitAtIdle(Registration& worker) {
   // Half of its pulls are kept for sources that come to have jobs.
-  const auto has_room = [&seat] {
-    return seat.free_slots() > 0 && seat.pulls.size() < kMaxPullsPerWorker / 2;
+  const auto has_room = [&worker] {
+    return worker.free_slots() > 0 && worker.pulls.size() < kMaxPullsPerWorker / 2;
   };
   if (!has_room()) return;
   std::vector<std::shared_ptr<Source>> sources;
-  for (const ServedKind* kind : seat.kinds) {
+  for (const ServedKind* kind : worker.kinds) {
     for (const auto& [member, source] : kind->sources) {
       const auto waits_there = [&there = source](const Pull* pull) {
         return pull->source.lock() == there;
       };
-      if (CanAsk(*source) && std::ranges::none_of(seat.pulls, waits_there))
+      if (CanAsk(*source) && std::ranges::none_of(worker.pulls, waits_there))
         sources.push_back(source);
     }
   }
   if (sources.empty()) return;
-  const std::shared_ptr<Source> last = seat.last_source.lock();
+  const std::shared_ptr<Source> last = worker.last_source.lock();
   std::ranges::stable_sort(sources, {}, [&last](const std::shared_ptr<Source>& source) {
     return std::tuple(source != last, source->waiting_pulls);
   });
-  const int share = ShareOut(seat.free_slots(), sources.size());
+  const int share = ShareOut(worker.free_slots(), sources.size());
   for (const std::shared_ptr<Source>& source : sources) {
-    if (has_room()) Start(seat, source, std::min(share, seat.free_slots()), Want::kAny);
+    if (has_room()) Start(worker, source, std::min(share, worker.free_slots()), Want::kAny);
   }
 }
 
-void Pulls::Start(Seat& seat, const std::shared_ptr<Source>& source, int slots, Want want) {
+void Pulls::Start(Registration& worker, const std::shared_ptr<Source>& source, int slots,
+                  Want want) {
   const uint64_t ticket = ++last_ticket_;
   Pull& pull = *(pulls_[ticket] = std::make_unique<Pull>(broker_.loop()));
   pull.ticket = ticket;
-  pull.seat = &seat;
+  pull.worker = &worker;
   pull.source = source;
   pull.kind = source->kind.name;
   pull.member = source->member;
@@ -254,11 +260,11 @@ void Pulls::Start(Seat& seat, const std::shared_ptr<Source>& source, int slots, 
   // With a floor it could wait while the source had jobs, and the others had run out.
   const std::optional<int> floor = pull.isolated || !source->has_less_urgent
                                        ? std::nullopt
-                                       : FloorFor(*source, Stocked(source->kind, seat));
+                                       : FloorFor(*source, SourcesWithJobs(source->kind, worker));
   pull.waiting = want == Want::kAny && !floor.has_value();
   pull.floor = floor.value_or(INT_MIN);
-  seat.pulls.push_back(&pull);
-  seat.promised_slots += slots;
+  worker.pulls.push_back(&pull);
+  worker.promised_slots += slots;
   source->pulling_isolated |= pull.isolated;
 
   internal::Request request;
@@ -266,9 +272,9 @@ void Pulls::Start(Seat& seat, const std::shared_ptr<Source>& source, int slots, 
   asked.set_kind(pull.kind);
   asked.set_slots(slots);
   asked.set_suspect(pull.suspects);
-  asked.set_shares_taken(seat.taker->occupancy().shares_taken());
+  asked.set_shares_taken(worker.consumer->occupancy().shares_taken());
   asked.set_isolated(pull.isolated);
-  asked.set_calls_only(seat.taker->WantsCallsOnly(pull.kind));
+  asked.set_calls_only(worker.consumer->WantsCallsOnly(pull.kind));
   asked.set_workflows(source->kind.workflows);
   asked.set_group(source->kind.group);
   asked.set_incarnation(incarnation_);
@@ -277,7 +283,7 @@ void Pulls::Start(Seat& seat, const std::shared_ptr<Source>& source, int slots, 
     asked.set_ticket(ticket);
     ++source->waiting_pulls;
   } else {
-    StartPatience(pull);
+    StartDeadline(pull);
   }
   pull.requester.emplace(broker_, router_, [this, ticket](Answer& answer) {
     if (answer.tag != kRecallTag) OnAnswer(ticket, answer.reply);
@@ -285,22 +291,22 @@ void Pulls::Start(Seat& seat, const std::shared_ptr<Source>& source, int slots, 
   pull.requester->SendTo(pull.member, 0, std::move(request));
 }
 
-bool Pulls::Recall(Seat& seat, absl::FunctionRef<bool(const Pull&)> chosen) {
+bool Pulls::Recall(Registration& worker, absl::FunctionRef<bool(const Pull&)> chosen) {
   bool any = false;
-  for (Pull* pull : seat.pulls) {
+  for (Pull* pull : worker.pulls) {
     if (!pull->waiting || pull->recalled || !chosen(*pull)) continue;
     any = pull->recalled = true;
     internal::Request request;
     request.mutable_recall()->set_kind(pull->kind);
     request.mutable_recall()->set_ticket(pull->ticket);
     pull->requester->SendTo(pull->member, kRecallTag, std::move(request));
-    StartPatience(*pull);
+    StartDeadline(*pull);
   }
   return any;
 }
 
-void Pulls::StartPatience(Pull& pull) {
-  pull.patience.Start(router_.IsBlocked(pull.member) ? absl::ZeroDuration() : kPatience,
+void Pulls::StartDeadline(Pull& pull) {
+  pull.deadline.Start(router_.IsBlocked(pull.member) ? absl::ZeroDuration() : kPullTimeout,
                       [this, &pull] {
                         GiveSlotsBack(pull);
                         pull.overdue = true;
@@ -309,9 +315,9 @@ void Pulls::StartPatience(Pull& pull) {
 }
 
 void Pulls::GiveSlotsBack(Pull& pull) {
-  if (pull.seat == nullptr) return;
-  Wake(*pull.seat);
-  if (std::erase(pull.seat->pulls, &pull) > 0) pull.seat->promised_slots -= pull.slots;
+  if (pull.worker == nullptr) return;
+  Wake(*pull.worker);
+  if (std::erase(pull.worker->pulls, &pull) > 0) pull.worker->promised_slots -= pull.slots;
 }
 
 void Pulls::OnAnswer(uint64_t ticket, Reply& reply) {
@@ -344,13 +350,13 @@ void Pulls::OnAnswer(uint64_t ticket, Reply& reply) {
 void Pulls::TakeLeases(const Pull& pull, std::vector<Leased>& leases) {
   std::vector<LeaseKey> unwanted;
   for (Leased& leased : leases) {
-    if (pull.seat != nullptr && Admits(*pull.seat->taker, leased)) {
-      pull.seat->taker->Assign(std::move(leased));
+    if (pull.worker != nullptr && CanTake(*pull.worker->consumer, leased)) {
+      pull.worker->consumer->Assign(std::move(leased));
     } else {
       unwanted.push_back(leased.lease);
     }
   }
-  if (unwanted.size() < leases.size()) pull.seat->last_source = pull.source;
+  if (unwanted.size() < leases.size()) pull.worker->last_source = pull.source;
   if (!unwanted.empty()) hand_back_(std::move(unwanted));
 }
 

@@ -21,9 +21,9 @@
 namespace gyre {
 
 // A worker, as far as pulling goes.
-class Taker {
+class Consumer {
  public:
-  virtual ~Taker() = default;
+  virtual ~Consumer() = default;
   // How many more jobs it can take now. It may be negative.
   virtual int room() const = 0;
   virtual Occupancy& occupancy() = 0;
@@ -37,12 +37,12 @@ class Taker {
 
 struct Pull;
 
-// A worker's place. Its link queues it for a turn.
-struct Seat : internal::Link {
-  int free_slots() const { return taker->room() - promised_slots; }
+// What the broker keeps for a worker that has joined. Its link queues it for a turn.
+struct Registration : internal::Link {
+  int free_slots() const { return consumer->room() - promised_slots; }
 
   uint64_t id = 0;
-  Taker* taker = nullptr;
+  Consumer* consumer = nullptr;
   std::vector<ServedKind*> kinds;
   size_t next_kind = 0;
   std::weak_ptr<Source> last_source;  // Of its last job. That job's key may have another.
@@ -59,11 +59,11 @@ class Pulls final : private Runnable {
         absl::AnyInvocable<void(std::vector<LeaseKey>)> hand_back);
   ~Pulls() override;
 
-  // Its taker's room or occupancy may have changed.
-  void Wake(Seat& seat);
+  // Its consumer's room or occupancy may have changed.
+  void Wake(Registration& worker);
   void Wake(ServedKind& kind);
   // It is about to be destroyed.
-  void Leave(Seat& seat);
+  void Leave(Registration& worker);
 
   // Whether no lease can be on its way, but from a kernel that is blocked.
   bool idle() const;
@@ -73,20 +73,20 @@ class Pulls final : private Runnable {
 
   void Run() override;
   void Serve(ServedKind& kind);
-  void Feed(Seat& seat);
-  // Returns whether the seat is kept for an isolated job, and so must get no other.
-  bool FeedIsolated(Seat& seat);
-  void PullFromStocked(Seat& seat);
-  // The sources that have jobs for the seat, starting with the one whose turn it is.
-  Sources Stocked(const ServedKind& kind, const Seat& seat) const;
-  void WaitAtIdle(Seat& seat);
+  void Feed(Registration& worker);
+  // Returns whether the worker is kept for an isolated job, and so must get no other.
+  bool FeedIsolated(Registration& worker);
+  void PullWhereJobsAre(Registration& worker);
+  // The sources that have jobs for the worker, starting with the one whose turn it is.
+  Sources SourcesWithJobs(const ServedKind& kind, const Registration& worker) const;
+  void WaitAtIdle(Registration& worker);
   bool CanAsk(const Source& source) const;
-  bool HasJobsFor(const Source& source, const Seat& seat) const;
+  bool HasJobsFor(const Source& source, const Registration& worker) const;
 
-  void Start(Seat& seat, const std::shared_ptr<Source>& source, int slots, Want want);
-  // Returns whether any of the seat's waiting pulls was chosen.
-  bool Recall(Seat& seat, absl::FunctionRef<bool(const Pull&)> chosen);
-  void StartPatience(Pull& pull);
+  void Start(Registration& worker, const std::shared_ptr<Source>& source, int slots, Want want);
+  // Returns whether any of the worker's waiting pulls was chosen.
+  bool Recall(Registration& worker, absl::FunctionRef<bool(const Pull&)> chosen);
+  void StartDeadline(Pull& pull);
   void GiveSlotsBack(Pull& pull);
   void OnAnswer(uint64_t ticket, Reply& reply);
   void TakeLeases(const Pull& pull, std::vector<Leased>& leases);
@@ -101,7 +101,7 @@ class Pulls final : private Runnable {
   // How many pulls are overdue, for the members that have any.
   absl::flat_hash_map<uint64_t, size_t> overdue_;
   internal::List<ServedKind> woken_kinds_;
-  internal::List<Seat> woken_seats_;
+  internal::List<Registration> woken_workers_;
 };
 
 }  // namespace gyre

@@ -34,7 +34,7 @@ constexpr int kSecondsUntilBlocked = 3;
 Worker::Worker(Broker& broker, Callback on_change, const SharedCaller& caller)
     : broker_(broker),
       on_change_(std::move(on_change)),
-      occupancy_(broker.loop(), broker.terms().isolation, [this] { WakeSeat(); }),
+      occupancy_(broker.loop(), broker.terms().isolation, [this] { WakeBroker(); }),
       held_(broker, name_, ScopeOf(caller) != nullptr ? caller : nullptr, occupancy_, responses_,
             [this](const absl::Status& status) { status.ok() ? Changed() : End(status); }),
       operations_(broker, *this, held_, responses_,
@@ -62,7 +62,7 @@ void Worker::Take(v1::WorkRequest batch) {
   if (draining_.has_value() || ending_.has_value()) return;
   silent_ticks_ = seconds_without_news_ = 0;
   absl::Status status = Check(batch);
-  if (status.ok() && batch.has_hello()) status = Greet(batch.hello());
+  if (status.ok() && batch.has_hello()) status = TakeHello(batch.hello());
   if (!status.ok()) return End(status);
   std::vector<v1::Lease> malformed;
   absl::StatusOr<std::vector<Outcome>> outcomes = TakeOutcomes(batch, malformed);
@@ -87,8 +87,8 @@ void Worker::NoteLag(absl::Duration lag) {
 void Worker::Describe(v1::WorkerStatus& status) const {
   status = about_;
   status.set_name(name_);
-  for (const ServedKind* kind : seat_->kinds) status.add_kinds(kind->name);
-  status.set_group(seat_->kinds.front()->group);
+  for (const ServedKind* kind : registration_->kinds) status.add_kinds(kind->name);
+  status.set_group(registration_->kinds.front()->group);
   status.set_slots(slots_);
   status.set_running(occupancy_.running());
   if (seconds_without_news_ >= kSecondsUntilBlocked) {
@@ -97,7 +97,7 @@ void Worker::Describe(v1::WorkerStatus& status) const {
 }
 
 void Worker::SetSlots(int slots) {
-  for (const ServedKind* kind : seat_->kinds) kind->stats->worker_slots.Add(slots - slots_);
+  for (const ServedKind* kind : registration_->kinds) kind->stats->worker_slots.Add(slots - slots_);
   slots_ = slots;
 }
 
@@ -135,7 +135,7 @@ void Worker::OnReceipts(const absl::StatusOr<Broker::Receipts>& receipts) {
 }
 
 absl::Status Worker::Check(const v1::WorkRequest& batch) const {
-  if (batch.has_hello() == (seat_ != nullptr)) {
+  if (batch.has_hello() == (registration_ != nullptr)) {
     return absl::InvalidArgumentError(
         "a hello belongs in a stream's first message, and only there");
   }
@@ -155,16 +155,16 @@ absl::Status Worker::Check(const v1::WorkRequest& batch) const {
   return absl::OkStatus();
 }
 
-absl::Status Worker::Greet(const v1::Hello& hello) {
+absl::Status Worker::TakeHello(const v1::Hello& hello) {
   name_ = hello.name();
   about_.set_host(FrontAsUtf8(hello.host(), kMaxNameBytes));
   about_.set_version(FrontAsUtf8(hello.version(), kMaxNameBytes));
   SetTime(*about_.mutable_connected(), Micros(absl::Now() - absl::UnixEpoch()));
   std::vector<std::string> kinds(hello.kinds().begin(), hello.kinds().end());
-  absl::StatusOr<std::unique_ptr<Seat>> seat =
+  absl::StatusOr<std::unique_ptr<Registration>> registration =
       broker_.Join(*this, kinds, hello.workflows(), ScopeOf(held_.caller()));
-  if (!seat.ok()) return seat.status();
-  seat_ = *std::move(seat);
+  if (!registration.ok()) return registration.status();
+  registration_ = *std::move(registration);
   loop_reports_.emplace(broker_.loop_reports(), hello, held_.caller());
 
   if (kinds.size() > kMaxKindsLogged) {
@@ -187,16 +187,16 @@ absl::Status Worker::Greet(const v1::Hello& hello) {
 }
 
 std::optional<std::string> Worker::NextResponse() {
-  if (responses_.bytes() >= kPauseAssigningBytes) WakeSeat();
+  if (responses_.bytes() >= kPauseAssigningBytes) WakeBroker();
   return responses_.Pop();
 }
 
 void Worker::SetPaused(bool paused) {
-  if (std::exchange(paused_, paused) != paused) WakeSeat();
+  if (std::exchange(paused_, paused) != paused) WakeBroker();
 }
 
-void Worker::WakeSeat() {
-  if (seat_ != nullptr) broker_.Wake(*seat_);
+void Worker::WakeBroker() {
+  if (registration_ != nullptr) broker_.Wake(*registration_);
 }
 
 void Worker::CountSilence() {
@@ -209,7 +209,7 @@ void Worker::CountSilence() {
 }
 
 void Worker::CountSecondWithoutNews() {
-  if (wants_input() && ++seconds_without_news_ == kSecondsUntilBlocked) WakeSeat();
+  if (wants_input() && ++seconds_without_news_ == kSecondsUntilBlocked) WakeBroker();
 }
 
 void Worker::Changed() {
@@ -218,7 +218,7 @@ void Worker::Changed() {
     return End(absl::UnavailableError("256 MiB of responses are unread; resume on a new stream"));
   }
   if (draining_.has_value() && completing_bytes_ == 0) return End(*draining_);
-  WakeSeat();
+  WakeBroker();
   on_change_();
 }
 
@@ -231,7 +231,7 @@ void Worker::End(const absl::Status& status) {
   if (ending_.has_value()) return;
   ending_ = status;
   const std::string reason = status.ok() ? "its stream ended" : std::string(status.message());
-  if (seat_ != nullptr) {
+  if (registration_ != nullptr) {
     LogInfo("a worker left", {{"worker", name_}, {"reason", reason}, {"held", held_.size()}});
   } else if (!status.ok() && !draining_.has_value()) {
     LogWarning("a worker was not admitted", {{"worker", name_}, {"reason", reason}});
@@ -241,9 +241,9 @@ void Worker::End(const absl::Status& status) {
 }
 
 void Worker::Release() {
-  if (seat_ != nullptr) {
+  if (registration_ != nullptr) {
     SetSlots(0);
-    broker_.Leave(std::move(seat_));
+    broker_.Leave(std::move(registration_));
   }
   // The worker never saw these, so they need not run out.
   const std::vector<LeaseKey> unseen = responses_.Shed();

@@ -25,7 +25,7 @@
 namespace gyre {
 
 // A part of the broker. Outcomes that it has taken are delivered even if it is destroyed.
-class Worker final : private Taker {
+class Worker final : private Consumer {
  public:
   static constexpr uint32_t kMaxSlots = 10'000;
 
@@ -59,14 +59,14 @@ class Worker final : private Taker {
   void Describe(v1::WorkerStatus& status) const override;
 
   absl::Status Check(const v1::WorkRequest& batch) const;
-  absl::Status Greet(const v1::Hello& hello);
+  absl::Status TakeHello(const v1::Hello& hello);
   void NoteLag(absl::Duration lag);
   void SetSlots(int slots);
   void Complete(std::vector<Outcome> outcomes);
   void OnReceipts(const absl::StatusOr<Broker::Receipts>& receipts);
   void CountSilence();
   void CountSecondWithoutNews();
-  void WakeSeat();
+  void WakeBroker();
   // After anything that may have made room, news or an end.
   void Changed();
   void Release();
@@ -79,7 +79,7 @@ class Worker final : private Taker {
   // What it has said of itself.
   v1::WorkerStatus about_;
   // These two last from its hello until its end.
-  std::unique_ptr<Seat> seat_;
+  std::unique_ptr<Registration> registration_;
   std::optional<LoopReports::Stream> loop_reports_;
   int slots_ = 0;
   Occupancy occupancy_;
