@@ -9,11 +9,8 @@
 namespace gyre::rpc {
 namespace {
 
-struct CreateToken {
-  using In = v1::CreateTokenRequest;
-  using Out = v1::CreateTokenResponse;
-  static void Request(Switchboard& board, auto... rest) { board.access.RequestUnary(rest...); }
-};
+using CreateToken =
+    UnaryMethod<&GatewayService::access, v1::CreateTokenRequest, v1::CreateTokenResponse>;
 
 // The secret never leaves this kernel, but for the answer.
 class CreateTokenCall final : public UnaryCall<CreateToken> {
@@ -23,7 +20,7 @@ class CreateTokenCall final : public UnaryCall<CreateToken> {
  private:
   void Begin() override {
     // A server that checks nothing has not looked at the call's headers.
-    const auto admitted = board().guard->Identify(*context(), Access::kMakeToken);
+    const auto admitted = gateway().guard->Identify(*context(), Access::kMakeToken);
     if (!admitted.ok()) return End(admitted.status());
     out_.set_secret(NewStoredToken());
     absl::StatusOr<internal::Request> request = CreationOf(in_, DigestOfStoredToken(out_.secret()));
@@ -38,11 +35,8 @@ class CreateTokenCall final : public UnaryCall<CreateToken> {
   }
 };
 
-struct ListTokens {
-  using In = v1::ListTokensRequest;
-  using Out = v1::ListTokensResponse;
-  static void Request(Switchboard& board, auto... rest) { board.access.RequestUnary(rest...); }
-
+struct ListTokens
+    : UnaryMethod<&GatewayService::access, v1::ListTokensRequest, v1::ListTokensResponse> {
   static absl::StatusOr<internal::Request> Ask(In&, const Limits&) {
     internal::Request request;
     request.mutable_list_tokens();
@@ -51,22 +45,16 @@ struct ListTokens {
   static void Fill(internal::Reply& reply, Out& out) { out.Swap(reply.mutable_token_list()); }
 };
 
-struct RevokeToken {
-  using In = v1::RevokeTokenRequest;
-  using Out = v1::RevokeTokenResponse;
-  static void Request(Switchboard& board, auto... rest) { board.access.RequestUnary(rest...); }
-
+struct RevokeToken
+    : UnaryMethod<&GatewayService::access, v1::RevokeTokenRequest, v1::RevokeTokenResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     return RevocationOf(in.name());
   }
   static void Fill(internal::Reply& reply, Out& out) { *out.mutable_warnings() = reply.warnings(); }
 };
 
-struct ListAudit {
-  using In = v1::ListAuditRequest;
-  using Out = v1::ListAuditResponse;
-  static void Request(Switchboard& board, auto... rest) { board.access.RequestUnary(rest...); }
-
+struct ListAudit
+    : UnaryMethod<&GatewayService::access, v1::ListAuditRequest, v1::ListAuditResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     internal::Request request;
     *request.mutable_list_audit() = std::move(in);
@@ -77,12 +65,12 @@ struct ListAudit {
 
 }  // namespace
 
-void ListenForAccessCalls(Switchboard& board) {
+void ListenForAccessCalls(GatewayService& gateway) {
   for (int i = 0; i < kListenersPerRareMethod; ++i) {
-    Call::Listen<CreateTokenCall>(board);
-    Call::Listen<SingleCall<ListTokens>>(board);
-    Call::Listen<SingleCall<RevokeToken>>(board);
-    Call::Listen<SingleCall<ListAudit>>(board);
+    Call::Listen<CreateTokenCall>(gateway);
+    Call::Listen<SingleCall<ListTokens>>(gateway);
+    Call::Listen<SingleCall<RevokeToken>>(gateway);
+    Call::Listen<SingleCall<ListAudit>>(gateway);
   }
 }
 

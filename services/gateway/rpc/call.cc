@@ -18,12 +18,12 @@ grpc::Slice SliceOf(const OutputBudget::Block& block) {
 
 }  // namespace
 
-Call::Call(Switchboard& board, Service& service)
-    : PacedRequester(service, board.router, board.budget),
-      board_(board),
+Call::Call(GatewayService& gateway, Service& service)
+    : PacedRequester(service, gateway.router, gateway.budget),
+      gateway_(gateway),
       service_(service),
-      output_(board.budget, [this](bool at_once) { CutOff(at_once); }) {
-  ++board_.existing;
+      output_(gateway.budget, [this](bool at_once) { CutOff(at_once); }) {
+  ++gateway_.existing;
 }
 
 absl::Status Call::TooSlow() const { return absl::ResourceExhaustedError(OutputBudget::kTooSlow); }
@@ -60,7 +60,7 @@ void* Call::Tag(absl::AnyInvocable<void(bool ok)> then) {
       service_, [self = shared_from_this(), then = std::move(then)](bool ok) mutable { then(ok); });
 }
 
-void Call::Arm(void (*listen)(Switchboard&)) {
+void Call::Arm(void (*listen)(GatewayService&)) {
   void* const when_over = Tag([this](bool) {
     over_ = true;
     Unlink();
@@ -75,17 +75,17 @@ void Call::Arm(void (*listen)(Switchboard&)) {
       delete static_cast<Operation*>(when_over);
       return;
     }
-    if (board_.listening) listen(board_);
+    if (gateway_.listening) listen(gateway_);
     if (over_) return;
-    ++board_.begun;
-    board_.active.PushBack(*this);
+    ++gateway_.begun;
+    gateway_.active.PushBack(*this);
     // The guard saw its headers, which may have come long before its request.
     if (!EndIfRevoked()) Begin();
   }));
 }
 
 bool Call::EndIfRevoked() {
-  const absl::StatusOr<SharedCaller> caller = board_.guard->Identify(context_);
+  const absl::StatusOr<SharedCaller> caller = gateway_.guard->Identify(context_);
   if (!caller.ok()) {
     End(caller.status());
   } else if (caller_ == nullptr) {

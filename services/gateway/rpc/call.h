@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "absl/functional/any_invocable.h"
+#include "absl/strings/str_cat.h"
 #include "grpcpp/completion_queue.h"
 #include "grpcpp/server_context.h"
 #include "gyre/v1/access.grpc.pb.h"
@@ -30,6 +31,11 @@
 #include "services/routing/router.h"
 
 namespace gyre::rpc {
+
+// How many calls of a method can begin between two turns of the loop.
+inline constexpr int kListenersPerMethod = 32;
+inline constexpr int kListenersPerRareMethod = 4;
+inline constexpr int kListenersPerStream = 8;
 
 class Call;
 
@@ -62,10 +68,10 @@ using JobsService = WithMethods<v1::Jobs::Service, v1::Jobs::WithAsyncMethod_Sub
                                 v1::Jobs::WithAsyncMethod_Why, v1::Jobs::WithAsyncMethod_Log>::Type;
 using WorkersService = v1::Workers::WithRawMethod_Work<v1::Workers::Service>;
 
-// The gateway's service: what all calls of one server share. It outlives them.
-struct Switchboard final : Service {
-  Switchboard(Birth& birth, Router& router, Broker& broker, const Limits& limits,
-              const internal::Secrets& secrets)
+// What all calls of one server share. It outlives them.
+struct GatewayService final : Service {
+  GatewayService(Birth& birth, Router& router, Broker& broker, const Limits& limits,
+                 const internal::Secrets& secrets)
       : Service(birth, ServiceId::kGateway),
         router(router),
         broker(broker),
@@ -100,12 +106,12 @@ class Call : public PacedRequester,
              public internal::Link,
              public std::enable_shared_from_this<Call> {
  public:
-  ~Call() override { --board_.existing; }
+  ~Call() override { --gateway_.existing; }
 
   // Waits for a client to make a call of type T, and then for the next.
   template <typename T>
-  static void Listen(Switchboard& board) {
-    static_cast<Call&>(*std::make_shared<T>(board)).Arm(&Listen<T>);
+  static void Listen(GatewayService& gateway) {
+    static_cast<Call&>(*std::make_shared<T>(gateway)).Arm(&Listen<T>);
   }
 
   // Asks it to end as soon as it can without leaving the client in doubt.
@@ -116,8 +122,8 @@ class Call : public PacedRequester,
   bool EndIfRevoked();
 
  protected:
-  explicit Call(Switchboard& board) : Call(board, board) {}
-  Call(Switchboard& board, Service& service);
+  explicit Call(GatewayService& gateway) : Call(gateway, gateway) {}
+  Call(GatewayService& gateway, Service& service);
 
   // A tag that keeps the call alive until `then` has run.
   void* Tag(absl::AnyInvocable<void(bool ok)> then);
@@ -140,17 +146,17 @@ class Call : public PacedRequester,
   void DropUnwritten() { output_.KeepFirst(writing_); }
 
   // Its client will carry on elsewhere if it ends.
-  void MakeMovable() { movable_.emplace(board_.movable, context_.c_call()); }
+  void MakeMovable() { movable_.emplace(gateway_.movable, context_.c_call()); }
 
   // From Begin on.
   const SharedCaller& caller() const { return caller_; }
-  Switchboard& board() const { return board_; }
+  GatewayService& gateway() const { return gateway_; }
   grpc::ServerContext* context() { return &context_; }
 
  private:
-  void Arm(void (*listen)(Switchboard&));
+  void Arm(void (*listen)(GatewayService&));
 
-  Switchboard& board_;
+  GatewayService& gateway_;
   Service& service_;
   grpc::ServerContext context_;
   SharedCaller caller_;
@@ -159,6 +165,11 @@ class Call : public PacedRequester,
   OutputBudget::Queue output_;
   size_t writing_ = 0;  // Of its first messages.
 };
+
+// What a stream ends with if its client is to carry on with another.
+inline absl::Status ResumeElsewhere(const char* reason) {
+  return absl::UnavailableError(absl::StrCat(reason, "; resume on a new stream"));
+}
 
 inline grpc::Status ToGrpc(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.raw_code()), std::string(status.message())};
@@ -192,12 +203,12 @@ inline void DropUnknownFields(google::protobuf::Message& message) {
 }
 
 // Each starts to take calls of its methods.
-void ListenForUnaryCalls(Switchboard& board);
-void ListenForWorkflowCalls(Switchboard& board);
-void ListenForFlowCalls(Switchboard& board);
-void ListenForSearchCalls(Switchboard& board);
-void ListenForAccessCalls(Switchboard& board);
-void ListenForStreams(Switchboard& board);
-void ListenForSubscriptions(Switchboard& board);
+void ListenForUnaryCalls(GatewayService& gateway);
+void ListenForWorkflowCalls(GatewayService& gateway);
+void ListenForFlowCalls(GatewayService& gateway);
+void ListenForSearchCalls(GatewayService& gateway);
+void ListenForAccessCalls(GatewayService& gateway);
+void ListenForStreams(GatewayService& gateway);
+void ListenForSubscriptions(GatewayService& gateway);
 
 }  // namespace gyre::rpc

@@ -9,11 +9,9 @@ namespace gyre::rpc {
 namespace {
 
 // `Method` says what to change with Put.
-template <typename Method>
-struct Changing {
-  static void Request(Switchboard& board, auto... rest) { board.flow.RequestUnary(rest...); }
-
-  static absl::StatusOr<internal::Request> Ask(const auto& in, const Limits&) {
+template <typename Method, typename Input, typename Output>
+struct FlowChangeMethod : UnaryMethod<&GatewayService::flow, Input, Output> {
+  static absl::StatusOr<internal::Request> Ask(const Input& in, const Limits&) {
     internal::FlowChange change;
     Method::Put(in, change);
     return RequestFor(std::move(change));
@@ -21,13 +19,10 @@ struct Changing {
 
  private:
   friend Method;
-  Changing() = default;
+  FlowChangeMethod() = default;
 };
 
-struct SetLimit : Changing<SetLimit> {
-  using In = v1::SetLimitRequest;
-  using Out = v1::SetLimitResponse;
-
+struct SetLimit : FlowChangeMethod<SetLimit, v1::SetLimitRequest, v1::SetLimitResponse> {
   static void Put(const In& in, internal::FlowChange& change) {
     *change.mutable_set_limit() = in.limit();
   }
@@ -37,30 +32,22 @@ struct SetLimit : Changing<SetLimit> {
   }
 };
 
-struct RemoveLimit : Changing<RemoveLimit> {
-  using In = v1::RemoveLimitRequest;
-  using Out = v1::RemoveLimitResponse;
-
+struct RemoveLimit
+    : FlowChangeMethod<RemoveLimit, v1::RemoveLimitRequest, v1::RemoveLimitResponse> {
   static void Put(const In& in, internal::FlowChange& change) {
     change.set_remove_limit(in.name());
   }
   static void Fill(internal::Reply&, Out&) {}
 };
 
-struct SetGroup : Changing<SetGroup> {
-  using In = v1::SetGroupRequest;
-  using Out = v1::SetGroupResponse;
-
+struct SetGroup : FlowChangeMethod<SetGroup, v1::SetGroupRequest, v1::SetGroupResponse> {
   static void Put(const In& in, internal::FlowChange& change) {
     *change.mutable_set_group() = in.settings();
   }
   static void Fill(internal::Reply&, Out&) {}
 };
 
-struct SetKind : Changing<SetKind> {
-  using In = v1::SetKindRequest;
-  using Out = v1::SetKindResponse;
-
+struct SetKind : FlowChangeMethod<SetKind, v1::SetKindRequest, v1::SetKindResponse> {
   static void Put(const In& in, internal::FlowChange& change) { *change.mutable_set_kind() = in; }
   static void Fill(internal::Reply& reply, Out& out) {
     *out.mutable_settings() = reply.flow_changed().kind();
@@ -68,10 +55,7 @@ struct SetKind : Changing<SetKind> {
   }
 };
 
-struct Pause : Changing<Pause> {
-  using In = v1::PauseRequest;
-  using Out = v1::PauseResponse;
-
+struct Pause : FlowChangeMethod<Pause, v1::PauseRequest, v1::PauseResponse> {
   static void Put(const In& in, internal::FlowChange& change) {
     *change.mutable_pause() = in.selection();
   }
@@ -80,10 +64,7 @@ struct Pause : Changing<Pause> {
   }
 };
 
-struct Resume : Changing<Resume> {
-  using In = v1::ResumeRequest;
-  using Out = v1::ResumeResponse;
-
+struct Resume : FlowChangeMethod<Resume, v1::ResumeRequest, v1::ResumeResponse> {
   static void Put(const In& in, internal::FlowChange& change) {
     *change.mutable_resume() = in.selection();
   }
@@ -92,11 +73,7 @@ struct Resume : Changing<Resume> {
   }
 };
 
-struct ListFlow {
-  using In = v1::ListFlowRequest;
-  using Out = v1::ListFlowResponse;
-  static void Request(Switchboard& board, auto... rest) { board.flow.RequestUnary(rest...); }
-
+struct ListFlow : UnaryMethod<&GatewayService::flow, v1::ListFlowRequest, v1::ListFlowResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     internal::Request request;
     *request.mutable_list_flow() = std::move(in);
@@ -105,27 +82,23 @@ struct ListFlow {
   static void Fill(internal::Reply& reply, Out& out) { out.Swap(reply.mutable_flow()); }
 };
 
-struct Why {
-  using In = v1::WhyRequest;
-  using Out = v1::WhyResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
-
+struct Why : UnaryMethod<&GatewayService::jobs, v1::WhyRequest, v1::WhyResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) { return WhyOf(in.id()); }
   static void Fill(internal::Reply& reply, Out& out) { out.Swap(reply.mutable_why()); }
 };
 
 }  // namespace
 
-void ListenForFlowCalls(Switchboard& board) {
+void ListenForFlowCalls(GatewayService& gateway) {
   for (int i = 0; i < kListenersPerRareMethod; ++i) {
-    Call::Listen<SingleCall<SetLimit>>(board);
-    Call::Listen<SingleCall<RemoveLimit>>(board);
-    Call::Listen<SingleCall<SetGroup>>(board);
-    Call::Listen<SingleCall<SetKind>>(board);
-    Call::Listen<SingleCall<Pause>>(board);
-    Call::Listen<SingleCall<Resume>>(board);
-    Call::Listen<SingleCall<ListFlow>>(board);
-    Call::Listen<SingleCall<Why>>(board);
+    Call::Listen<SingleCall<SetLimit>>(gateway);
+    Call::Listen<SingleCall<RemoveLimit>>(gateway);
+    Call::Listen<SingleCall<SetGroup>>(gateway);
+    Call::Listen<SingleCall<SetKind>>(gateway);
+    Call::Listen<SingleCall<Pause>>(gateway);
+    Call::Listen<SingleCall<Resume>>(gateway);
+    Call::Listen<SingleCall<ListFlow>>(gateway);
+    Call::Listen<SingleCall<Why>>(gateway);
   }
 }
 

@@ -40,32 +40,33 @@ class GrpcGateway final : public Gateway {
   GrpcGateway(Router& router, Broker& broker, const Limits& limits,
               const internal::Secrets& secrets, AdminRelay admin, BackupMaker backup)
       : service_(router.host(), router, broker, limits, secrets),
-        admin_(*board_.guard, std::move(admin), std::move(backup)) {}
+        admin_(*service_->guard, std::move(admin), std::move(backup)) {}
 
   bool Start() {
-    board_.budget.AllowFor(board_.limits.max_payload_bytes);
+    service_->budget.AllowFor(service_->limits.max_payload_bytes);
     PortlessServer::Prepare();
     grpc::ServerBuilder builder;
     builder
-        .SetMaxReceiveMessageSize(static_cast<int>(board_.limits.max_payload_bytes + kBatchBytes))
+        .SetMaxReceiveMessageSize(
+            static_cast<int>(service_->limits.max_payload_bytes + kBatchBytes))
         .AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection)
-        .RegisterService(&board_.jobs)
-        .RegisterService(&board_.actors)
-        .RegisterService(&board_.schedules)
-        .RegisterService(&board_.flow)
-        .RegisterService(&board_.search)
-        .RegisterService(&board_.access)
-        .RegisterService(&board_.workers)
+        .RegisterService(&service_->jobs)
+        .RegisterService(&service_->actors)
+        .RegisterService(&service_->schedules)
+        .RegisterService(&service_->flow)
+        .RegisterService(&service_->search)
+        .RegisterService(&service_->access)
+        .RegisterService(&service_->workers)
         .RegisterService(&admin_);
-    board_.queue = builder.AddCompletionQueue();
-    if (!server_.Start(builder, *board_.guard)) return false;
-    ListenForUnaryCalls(board_);
-    ListenForWorkflowCalls(board_);
-    ListenForFlowCalls(board_);
-    ListenForSearchCalls(board_);
-    ListenForAccessCalls(board_);
-    ListenForStreams(board_);
-    ListenForSubscriptions(board_);
+    service_->queue = builder.AddCompletionQueue();
+    if (!server_.Start(builder, *service_->guard)) return false;
+    ListenForUnaryCalls(*service_);
+    ListenForWorkflowCalls(*service_);
+    ListenForFlowCalls(*service_);
+    ListenForSearchCalls(*service_);
+    ListenForAccessCalls(*service_);
+    ListenForStreams(*service_);
+    ListenForSubscriptions(*service_);
     poller_ = std::thread([this] { Poll(); });
     return true;
   }
@@ -75,7 +76,7 @@ class GrpcGateway final : public Gateway {
   void SetNodeReady(bool ready) override { server_.SetServing(ready); }
 
   void SetSecrets(const internal::Secrets& secrets) override {
-    board_.guard->SetSecrets(secrets);
+    service_->guard->SetSecrets(secrets);
     inbox_->Post([this] { ForEachCall([](Call& call) { call.EndIfRevoked(); }); });
   }
 
@@ -84,14 +85,14 @@ class GrpcGateway final : public Gateway {
     grpc::Alarm alarm;
     SendGoaways(alarm, [sent] { sent->set_value(); });
     sent->get_future().wait();
-    board_.movable.EndAll("the kernel's loop is blocked; resume on a new stream");
+    service_->movable.EndAll("the kernel's loop is blocked; resume on a new stream");
   }
 
   Task<> Stop(absl::Duration grace) override {
     co_await Drain(grace);
-    board_.listening = false;
-    while (!board_.active.empty()) {
-      board_.active.PopFront().End(absl::UnavailableError("the kernel is stopping"));
+    service_->listening = false;
+    while (!service_->active.empty()) {
+      service_->active.PopFront().End(absl::UnavailableError("the kernel is stopping"));
     }
     // Shutdown blocks until every call has been destroyed, which takes turns of the loop.
     std::atomic<bool> shut_down = false;
@@ -99,9 +100,9 @@ class GrpcGateway final : public Gateway {
       server_.get().Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
       shut_down = true;
     });
-    while (!shut_down || board_.existing > 0) co_await Sleep(absl::Milliseconds(1));
+    while (!shut_down || service_->existing > 0) co_await Sleep(absl::Milliseconds(1));
     closer.join();
-    board_.queue->Shutdown();
+    service_->queue->Shutdown();
     poller_.join();
   }
 
@@ -111,7 +112,7 @@ class GrpcGateway final : public Gateway {
     pthread_setname_np(pthread_self(), "gyre-grpc");
     void* tag = nullptr;
     bool ok = false;
-    while (board_.queue->Next(&tag, &ok)) {
+    while (service_->queue->Next(&tag, &ok)) {
       std::unique_ptr<Operation> operation(static_cast<Operation*>(tag));
       operation->ok = ok;
       inbox_->Post([operation = std::move(operation)]() mutable {
@@ -139,35 +140,34 @@ class GrpcGateway final : public Gateway {
   // `visit` may take calls off the list.
   void ForEachCall(void (*visit)(Call&)) {
     internal::List<Call> calls;
-    calls.Append(board_.active);
+    calls.Append(service_->active);
     while (!calls.empty()) {
       Call& call = calls.PopFront();
-      board_.active.PushBack(call);
+      service_->active.PushBack(call);
       visit(call);
     }
   }
 
   Task<> Drain(absl::Duration grace) {
-    Loop& loop = board_.loop();
+    Loop& loop = service_->loop();
     const int64_t deadline_ns = DeadlineNs(loop.NowNs(), grace);
     int64_t quiet_since_ns = loop.NowNs();
-    for (size_t begun = board_.begun;
+    for (size_t begun = service_->begun;
          loop.NowNs() < deadline_ns && loop.NowNs() - quiet_since_ns < kQuietNs;) {
       // Again and again, for connections that were still shaking hands.
       co_await SendGoaways();
       ForEachCall([](Call& call) { call.Drain(); });
       co_await Sleep(kPollEvery);
-      const bool any_began = std::exchange(begun, board_.begun) != board_.begun;
-      if (any_began || !board_.active.empty() || !board_.broker.idle() ||
+      const bool any_began = std::exchange(begun, service_->begun) != service_->begun;
+      if (any_began || !service_->active.empty() || !service_->broker.idle() ||
           admin_.calls_in_progress() > 0) {
         quiet_since_ns = loop.NowNs();
       }
     }
   }
 
-  const Spawned<Switchboard> service_;
-  Switchboard& board_ = *service_;
-  const std::shared_ptr<Inbox> inbox_ = board_.loop().inbox();
+  const Spawned<GatewayService> service_;
+  const std::shared_ptr<Inbox> inbox_ = service_->loop().inbox();
   AdminService admin_;
   PortlessServer server_;
   std::thread poller_;

@@ -22,9 +22,9 @@ constexpr int kConnectionAgeMs = 1000;
 constexpr int kHandshakeMs = 10'000;
 
 // Ends a call as soon as it arrives. gRPC owns it.
-class Refusal final : public grpc::ServerGenericBidiReactor {
+class RefusedCall final : public grpc::ServerGenericBidiReactor {
  public:
-  explicit Refusal(const absl::Status& status) { Finish(ToGrpc(status)); }
+  explicit RefusedCall(const absl::Status& status) { Finish(ToGrpc(status)); }
   void OnDone() override { delete this; }
 };
 
@@ -66,7 +66,7 @@ class GrpcOutageServer final : public OutageServer, private grpc::CallbackGeneri
 
  private:
   grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext*) override {
-    return new Refusal(Unavailable());
+    return new RefusedCall(Unavailable());
   }
 
   absl::Status Unavailable() const {

@@ -19,7 +19,7 @@ namespace {
 constexpr int kMinPingIntervalMs = 5000;
 constexpr absl::Duration kLogHandshakesEvery = absl::Seconds(10);
 
-void Log(gpr_log_func_args* entry) {
+void LogGrpcError(gpr_log_func_args* entry) {
   // gRPC's traces, which variables in the environment turn on, would show callers' tokens.
   if (entry->severity != GPR_LOG_SEVERITY_ERROR) return;
   // Anyone who can reach the port could fill the log with these.
@@ -34,7 +34,7 @@ void Log(gpr_log_func_args* entry) {
 }  // namespace
 
 void PortlessServer::Prepare() {
-  gpr_set_log_function(Log);
+  gpr_set_log_function(LogGrpcError);
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 }

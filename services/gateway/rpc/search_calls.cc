@@ -6,14 +6,10 @@
 namespace gyre::rpc {
 namespace {
 
-template <typename Asked, typename Answered, Answered* (internal::Reply::*Page)()>
-struct SearchMethod {
-  using In = Asked;
-  using Out = Answered;
-  static void Request(Switchboard& board, auto... rest) { board.search.RequestUnary(rest...); }
-
-  static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) { return SearchOf(in); }
-  static void Fill(internal::Reply& reply, Out& out) { out.Swap((reply.*Page)()); }
+template <typename Input, typename Output, Output* (internal::Reply::*Page)()>
+struct SearchMethod : UnaryMethod<&GatewayService::search, Input, Output> {
+  static absl::StatusOr<internal::Request> Ask(Input& in, const Limits&) { return SearchOf(in); }
+  static void Fill(internal::Reply& reply, Output& out) { out.Swap((reply.*Page)()); }
 };
 
 using FindJobs =
@@ -26,11 +22,7 @@ using FindActors =
     SearchMethod<v1::FindActorsRequest, v1::FindActorsResponse, &internal::Reply::mutable_actors>;
 using Purge = SearchMethod<v1::PurgeRequest, v1::PurgeResponse, &internal::Reply::mutable_purged>;
 
-struct List {
-  using In = v1::ListRequest;
-  using Out = v1::ListResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
-
+struct List : UnaryMethod<&GatewayService::jobs, v1::ListRequest, v1::ListResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) { return SearchOf(in); }
   static void Fill(internal::Reply& reply, Out& out) {
     v1::FindJobsResponse& page = *reply.mutable_jobs();
@@ -42,14 +34,14 @@ struct List {
 
 }  // namespace
 
-void ListenForSearchCalls(Switchboard& board) {
+void ListenForSearchCalls(GatewayService& gateway) {
   for (int i = 0; i < kListenersPerRareMethod; ++i) {
-    Call::Listen<SingleCall<FindJobs>>(board);
-    Call::Listen<SingleCall<CountErrors>>(board);
-    Call::Listen<SingleCall<ChangeJobs>>(board);
-    Call::Listen<SingleCall<FindActors>>(board);
-    Call::Listen<SingleCall<Purge>>(board);
-    Call::Listen<SingleCall<List>>(board);
+    Call::Listen<SingleCall<FindJobs>>(gateway);
+    Call::Listen<SingleCall<CountErrors>>(gateway);
+    Call::Listen<SingleCall<ChangeJobs>>(gateway);
+    Call::Listen<SingleCall<FindActors>>(gateway);
+    Call::Listen<SingleCall<Purge>>(gateway);
+    Call::Listen<SingleCall<List>>(gateway);
   }
 }
 

@@ -14,8 +14,6 @@
 namespace gyre::rpc {
 namespace {
 
-constexpr int kListeners = 8;
-
 // How far past `answered_below` a sender may go, which bounds the receipts kept for it.
 constexpr uint64_t kMaxUnanswered = 65'536;
 
@@ -27,8 +25,8 @@ constexpr size_t kResponseBytes = size_t{512} << 10;
 
 class StreamCall final : public Call, private Runnable {
  public:
-  explicit StreamCall(Switchboard& board)
-      : Call(board), stream_(context()), locator_(board, board.router, [this](auto jobs) {
+  explicit StreamCall(GatewayService& gateway)
+      : Call(gateway), stream_(context()), locator_(gateway, gateway.router, [this](auto jobs) {
           jobs.ok() ? Submit(*std::move(jobs)) : End(jobs.status());
         }) {}
 
@@ -45,13 +43,13 @@ class StreamCall final : public Call, private Runnable {
 
  private:
   void Request(void* tag) override {
-    board().jobs.RequestSubmitStream(context(), &stream_, board().queue.get(), board().queue.get(),
-                                     tag);
+    gateway().jobs.RequestSubmitStream(context(), &stream_, gateway().queue.get(),
+                                       gateway().queue.get(), tag);
   }
   void Begin() override { Wake(); }
 
   // All reports of one batch leave in one response.
-  void Wake() { board().Soon(*this); }
+  void Wake() { gateway().Soon(*this); }
   size_t unanswered_bytes() const { return submitting_bytes() + locator_.held_bytes(); }
 
   void Run() override {
@@ -63,7 +61,7 @@ class StreamCall final : public Call, private Runnable {
       if (input_ended_ && idle() && unanswered_bytes() == 0) {
         ending_ = absl::OkStatus();
       } else if (draining_ && unanswered_bytes() == 0) {
-        End(absl::UnavailableError("the kernel is stopping; resume on a new stream"));
+        End(ResumeElsewhere("the kernel is stopping"));
       } else if (!reading_ && !input_ended_ && !draining_ && unanswered_bytes() < kPauseBytes &&
                  output().bytes() + fetching_bytes() < kPauseBytes) {
         Read();
@@ -107,12 +105,10 @@ class StreamCall final : public Call, private Runnable {
 
   void Seal() {
     compact_word_bytes_ = 0;
-    if (reports_.bytes() > 0) output().Push(board().budget.Hold(reports_.Take()));
+    if (reports_.bytes() > 0) output().Push(gateway().budget.Hold(reports_.Take()));
   }
 
-  absl::Status TooSlow() const override {
-    return absl::UnavailableError(absl::StrCat(OutputBudget::kTooSlow, "; resume on a new stream"));
-  }
+  absl::Status TooSlow() const override { return ResumeElsewhere(OutputBudget::kTooSlow); }
   void CutOff(bool at_once) override {
     // Reports are lost here, so the stream must not end as if all had been given.
     if (ending_.has_value() && ending_->ok()) ending_.reset();
@@ -147,7 +143,7 @@ class StreamCall final : public Call, private Runnable {
   }
 
   void Take() {
-    absl::StatusOr<SubmitBatch> batch = ReadSubmitBatch(View(Flatten(input_)), board().limits);
+    absl::StatusOr<SubmitBatch> batch = ReadSubmitBatch(View(Flatten(input_)), gateway().limits);
     if (!batch.ok()) return End(batch.status());
     const v1::SubmitStreamRequest& request = batch->rest;
     if (const absl::Status status = Check(request, batch->size()); !status.ok()) return End(status);
@@ -211,7 +207,7 @@ class StreamCall final : public Call, private Runnable {
   void AddShared(uint64_t sequence, const SharedReply& reply) {
     // Behind the job's acceptance.
     Seal();
-    OutputBudget::Bytes report = Render(board().budget, reply, "report",
+    OutputBudget::Bytes report = Render(gateway().budget, reply, "report",
                                         [&] { return reply.get().report().SerializeAsString(); });
     std::string head = ReportWriter::HeadOf(sequence, report->size());
     output().Push(std::move(report), std::move(head));
@@ -236,8 +232,8 @@ class StreamCall final : public Call, private Runnable {
 
 }  // namespace
 
-void ListenForStreams(Switchboard& board) {
-  for (int i = 0; i < kListeners; ++i) Call::Listen<StreamCall>(board);
+void ListenForStreams(GatewayService& gateway) {
+  for (int i = 0; i < kListenersPerStream; ++i) Call::Listen<StreamCall>(gateway);
 }
 
 }  // namespace gyre::rpc

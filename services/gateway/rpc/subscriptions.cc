@@ -7,16 +7,12 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "services/gateway/rpc/call.h"
 #include "services/gateway/workers/worker.h"
-#include "services/protocol/wire.h"
 #include "services/protocol/work_stream.h"
 
 namespace gyre::rpc {
 namespace {
-
-constexpr int kListeners = 8;
 
 constexpr size_t kMaxWatchBehindBytes = size_t{16} << 20;
 
@@ -25,7 +21,7 @@ constexpr size_t kSmallBacklogBytes = size_t{512} << 10;
 
 class WatchCall final : public Call {
  public:
-  explicit WatchCall(Switchboard& board) : Call(board), stream_(context()) {}
+  explicit WatchCall(GatewayService& gateway) : Call(gateway), stream_(context()) {}
 
   void Drain() override { End(absl::UnavailableError("the kernel is stopping; watch again")); }
 
@@ -39,8 +35,8 @@ class WatchCall final : public Call {
 
  private:
   void Request(void* tag) override {
-    board().actors.RequestServerStream(context(), &in_, &stream_, board().queue.get(),
-                                       board().queue.get(), tag);
+    gateway().actors.RequestServerStream(context(), &in_, &stream_, gateway().queue.get(),
+                                         gateway().queue.get(), tag);
   }
 
   void Begin() override {
@@ -57,14 +53,14 @@ class WatchCall final : public Call {
     const internal::Reply& reply = answer.head();
     const auto encode = [&reply] { return reply.actor().SerializeAsString(); };
     if (reply.has_actor()) {
-      Add(answer.shared != nullptr ? Render(board().budget, *answer.shared, "watch", encode)
-                                   : board().budget.Hold(encode()));
+      Add(answer.shared != nullptr ? Render(gateway().budget, *answer.shared, "watch", encode)
+                                   : gateway().budget.Hold(encode()));
     }
     if (answer.last) End(StatusOf(reply.report()));
   }
 
   void Add(OutputBudget::Bytes response) {
-    if (output().bytes() > kMaxWatchBehindBytes + board().limits.max_payload_bytes) {
+    if (output().bytes() > kMaxWatchBehindBytes + gateway().limits.max_payload_bytes) {
       DropUnwritten();
       return End(absl::ResourceExhaustedError(
           "the watcher is too slow: it fell 16 MiB behind its actor's events"));
@@ -98,11 +94,9 @@ class WatchCall final : public Call {
 // Carries messages to and from a Worker, which does the rest.
 class WorkCall final : public Call, private Runnable {
  public:
-  explicit WorkCall(Switchboard& board) : Call(board, board.broker), stream_(context()) {}
+  explicit WorkCall(GatewayService& gateway) : Call(gateway, gateway.broker), stream_(context()) {}
 
-  void Drain() override {
-    worker_->Drain(absl::UnavailableError("the kernel is stopping; resume on a new stream"));
-  }
+  void Drain() override { worker_->Drain(ResumeElsewhere("the kernel is stopping")); }
   void End(const absl::Status& status) override {
     if (!worker_.has_value()) Begin();
     worker_->End(status);
@@ -110,13 +104,14 @@ class WorkCall final : public Call, private Runnable {
 
  private:
   void Request(void* tag) override {
-    board().workers.RequestWork(context(), &stream_, board().queue.get(), board().queue.get(), tag);
+    gateway().workers.RequestWork(context(), &stream_, gateway().queue.get(), gateway().queue.get(),
+                                  tag);
   }
 
   void Begin() override {
     MakeMovable();
     worker_.emplace(
-        board().broker, [this] { Wake(); }, caller());
+        gateway().broker, [this] { Wake(); }, caller());
     Wake();
   }
 
@@ -126,16 +121,14 @@ class WorkCall final : public Call, private Runnable {
 
   void OnAnswer(Answer&) override {}
 
-  absl::Status TooSlow() const override {
-    return absl::UnavailableError(absl::StrCat(OutputBudget::kTooSlow, "; resume on a new stream"));
-  }
+  absl::Status TooSlow() const override { return ResumeElsewhere(OutputBudget::kTooSlow); }
   void CutOff(bool at_once) override {
     Call::CutOff(at_once);
     output().SetBacklog(0);
   }
 
   // All news of one batch leaves in one response.
-  void Wake() { board().broker.Soon(*this); }
+  void Wake() { gateway().broker.Soon(*this); }
 
   void Run() override {
     if (worker_->ending().has_value()) Call::Unlink();
@@ -143,7 +136,7 @@ class WorkCall final : public Call, private Runnable {
     if (!busy_) Write();
     const size_t unread = writing_bytes_ + worker_->unread_bytes();
     output().SetBacklog(unread);
-    worker_->SetPaused(unread > kSmallBacklogBytes && board().budget.backlogs_full());
+    worker_->SetPaused(unread > kSmallBacklogBytes && gateway().budget.backlogs_full());
   }
 
   void Read() {
@@ -185,10 +178,10 @@ class WorkCall final : public Call, private Runnable {
 
 }  // namespace
 
-void ListenForSubscriptions(Switchboard& board) {
-  for (int i = 0; i < kListeners; ++i) {
-    Call::Listen<WatchCall>(board);
-    Call::Listen<WorkCall>(board);
+void ListenForSubscriptions(GatewayService& gateway) {
+  for (int i = 0; i < kListenersPerStream; ++i) {
+    Call::Listen<WatchCall>(gateway);
+    Call::Listen<WorkCall>(gateway);
   }
 }
 

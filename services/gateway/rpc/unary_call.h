@@ -12,20 +12,26 @@
 
 namespace gyre::rpc {
 
-// How many calls of a method can begin between two turns of the loop.
-inline constexpr int kListenersPerMethod = 32;
-inline constexpr int kListenersPerRareMethod = 4;
+// The base of a `Method` below. `Member` is the gRPC service that has it.
+template <auto Member, typename Input, typename Output>
+struct UnaryMethod {
+  using In = Input;
+  using Out = Output;
+  static void Request(GatewayService& gateway, auto... rest) {
+    (gateway.*Member).RequestUnary(rest...);
+  }
+};
 
 template <typename Method>
 class UnaryCall : public Call {
  public:
-  explicit UnaryCall(Switchboard& board) : Call(board), responder_(context()) {}
+  explicit UnaryCall(GatewayService& gateway) : Call(gateway), responder_(context()) {}
 
   void End(const absl::Status& status) final {
     if (std::exchange(ended_, true)) return;
     Close();
     if (status.ok()) {
-      if (output().empty()) output().Push(board().budget.Hold(out_.SerializeAsString()));
+      if (output().empty()) output().Push(gateway().budget.Hold(out_.SerializeAsString()));
       // Unlike Clear, this gives the memory back.
       std::ignore = std::exchange(out_, {});
       return responder_.Finish(BeginWrite(), grpc::Status::OK, Tag([this](bool) { EndWrite(); }));
@@ -45,8 +51,8 @@ class UnaryCall : public Call {
 
  private:
   void Request(void* tag) final {
-    Method::Request(board(), context(), &in_, &responder_, board().queue.get(), board().queue.get(),
-                    tag);
+    Method::Request(gateway(), context(), &in_, &responder_, gateway().queue.get(),
+                    gateway().queue.get(), tag);
   }
 
   // Its status is behind its one message already.
@@ -65,7 +71,7 @@ class SingleCall : public UnaryCall<Method> {
  protected:
   void Begin() override {
     DropUnknownFields(this->in_);
-    absl::StatusOr<internal::Request> request = Method::Ask(this->in_, this->board().limits);
+    absl::StatusOr<internal::Request> request = Method::Ask(this->in_, this->gateway().limits);
     if (!request.ok()) return this->End(request.status());
     if (request->has_submit()) {
       const absl::Status within =
@@ -91,7 +97,7 @@ class SingleCall : public UnaryCall<Method> {
   void EndWithShared(const std::shared_ptr<const SharedReply>& reply) {
     // What an earlier reply has left in it is part of the answer.
     const std::string form = Method::Out::descriptor()->name() + this->out_.SerializeAsString();
-    this->output().Push(Render(this->board().budget, *reply, form, [&] {
+    this->output().Push(Render(this->gateway().budget, *reply, form, [&] {
       internal::Reply copy = reply->get();
       Method::Fill(copy, this->out_);
       return this->out_.SerializeAsString();

@@ -1,5 +1,5 @@
-// The unary methods, but for those of workflows, flow control and searches. Each is one request to
-// the router or, for Cancel and Retry, one for each id.
+// The unary methods, but for those of workflows, flow control, searches and access. Each is one
+// request to the router or, for Cancel and Retry, one for each id.
 
 #include <utility>
 
@@ -12,11 +12,7 @@ namespace {
 
 constexpr int kMaxIds = 1000;
 
-struct Submit {
-  using In = v1::SubmitRequest;
-  using Out = v1::SubmitResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
-
+struct Submit : UnaryMethod<&GatewayService::jobs, v1::SubmitRequest, v1::SubmitResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits& limits) {
     if (absl::Status status = CheckJob(in.job(), limits); !status.ok()) return status;
     internal::Request request;
@@ -30,22 +26,14 @@ struct Submit {
   }
 };
 
-struct Wait {
-  using In = v1::WaitRequest;
-  using Out = v1::WaitResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
-
+struct Wait : UnaryMethod<&GatewayService::jobs, v1::WaitRequest, v1::WaitResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) { return WaitFor(in.id()); }
   static void Fill(internal::Reply& reply, Out& out) {
     out.set_allocated_job(reply.mutable_report()->release_job());
   }
 };
 
-struct Get {
-  using In = v1::GetRequest;
-  using Out = v1::GetResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
-
+struct Get : UnaryMethod<&GatewayService::jobs, v1::GetRequest, v1::GetResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     absl::StatusOr<internal::Request> request = WaitFor(in.id());
     if (request.ok()) request->set_get(request->wait());
@@ -56,22 +44,14 @@ struct Get {
   }
 };
 
-struct Log {
-  using In = v1::LogRequest;
-  using Out = v1::LogResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
-
+struct Log : UnaryMethod<&GatewayService::jobs, v1::LogRequest, v1::LogResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     return LogOf(in.id(), in.first());
   }
   static void Fill(internal::Reply& reply, Out& out) { out.Swap(reply.mutable_log()); }
 };
 
-struct GetState {
-  using In = v1::GetStateRequest;
-  using Out = v1::GetStateResponse;
-  static void Request(Switchboard& board, auto... rest) { board.actors.RequestUnary(rest...); }
-
+struct GetState : UnaryMethod<&GatewayService::actors, v1::GetStateRequest, v1::GetStateResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     if (absl::Status status = CheckNamesActor(in.kind(), in.key()); !status.ok()) return status;
     internal::Request request;
@@ -84,11 +64,8 @@ struct GetState {
   }
 };
 
-struct PutSchedule {
-  using In = v1::PutScheduleRequest;
-  using Out = v1::PutScheduleResponse;
-  static void Request(Switchboard& board, auto... rest) { board.schedules.RequestUnary(rest...); }
-
+struct PutSchedule
+    : UnaryMethod<&GatewayService::schedules, v1::PutScheduleRequest, v1::PutScheduleResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     internal::Request request;
     request.mutable_put_schedule()->Swap(in.mutable_schedule());
@@ -99,11 +76,8 @@ struct PutSchedule {
   }
 };
 
-struct ListSchedules {
-  using In = v1::ListSchedulesRequest;
-  using Out = v1::ListSchedulesResponse;
-  static void Request(Switchboard& board, auto... rest) { board.schedules.RequestUnary(rest...); }
-
+struct ListSchedules
+    : UnaryMethod<&GatewayService::schedules, v1::ListSchedulesRequest, v1::ListSchedulesResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     internal::Request request;
     *request.mutable_list_schedules() = std::move(in);
@@ -112,11 +86,8 @@ struct ListSchedules {
   static void Fill(internal::Reply& reply, Out& out) { out.Swap(reply.mutable_schedules()); }
 };
 
-struct DeleteSchedule {
-  using In = v1::DeleteScheduleRequest;
-  using Out = v1::DeleteScheduleResponse;
-  static void Request(Switchboard& board, auto... rest) { board.schedules.RequestUnary(rest...); }
-
+struct DeleteSchedule : UnaryMethod<&GatewayService::schedules, v1::DeleteScheduleRequest,
+                                    v1::DeleteScheduleResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     internal::Request request;
     request.set_delete_schedule(in.name());
@@ -125,20 +96,14 @@ struct DeleteSchedule {
   static void Fill(internal::Reply&, Out&) {}
 };
 
-struct Cancel {
-  using In = v1::CancelRequest;
-  using Out = v1::CancelResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
+struct Cancel : UnaryMethod<&GatewayService::jobs, v1::CancelRequest, v1::CancelResponse> {
   static void AskAbout(JobId job, const In& in, internal::Request& request) {
     request.set_cancel(job);
     request.set_force(in.force());
   }
 };
 
-struct Retry {
-  using In = v1::RetryRequest;
-  using Out = v1::RetryResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
+struct Retry : UnaryMethod<&GatewayService::jobs, v1::RetryRequest, v1::RetryResponse> {
   static void AskAbout(JobId job, const In&, internal::Request& request) { request.set_retry(job); }
 };
 
@@ -184,20 +149,20 @@ class PerIdCall final : public UnaryCall<Method> {
 
 }  // namespace
 
-void ListenForUnaryCalls(Switchboard& board) {
+void ListenForUnaryCalls(GatewayService& gateway) {
   for (int i = 0; i < kListenersPerMethod; ++i) {
-    Call::Listen<SingleCall<Submit>>(board);
-    Call::Listen<SingleCall<Get>>(board);
-    Call::Listen<SingleCall<Wait>>(board);
-    Call::Listen<SingleCall<GetState>>(board);
+    Call::Listen<SingleCall<Submit>>(gateway);
+    Call::Listen<SingleCall<Get>>(gateway);
+    Call::Listen<SingleCall<Wait>>(gateway);
+    Call::Listen<SingleCall<GetState>>(gateway);
   }
   for (int i = 0; i < kListenersPerRareMethod; ++i) {
-    Call::Listen<SingleCall<Log>>(board);
-    Call::Listen<PerIdCall<Cancel>>(board);
-    Call::Listen<PerIdCall<Retry>>(board);
-    Call::Listen<SingleCall<PutSchedule>>(board);
-    Call::Listen<SingleCall<ListSchedules>>(board);
-    Call::Listen<SingleCall<DeleteSchedule>>(board);
+    Call::Listen<SingleCall<Log>>(gateway);
+    Call::Listen<PerIdCall<Cancel>>(gateway);
+    Call::Listen<PerIdCall<Retry>>(gateway);
+    Call::Listen<SingleCall<PutSchedule>>(gateway);
+    Call::Listen<SingleCall<ListSchedules>>(gateway);
+    Call::Listen<SingleCall<DeleteSchedule>>(gateway);
   }
 }
 

@@ -8,11 +8,7 @@
 namespace gyre::rpc {
 namespace {
 
-struct Signal {
-  using In = v1::SignalRequest;
-  using Out = v1::SignalResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
-
+struct Signal : UnaryMethod<&GatewayService::jobs, v1::SignalRequest, v1::SignalResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits& limits) {
     return SignalOf(std::move(in), limits);
   }
@@ -23,31 +19,19 @@ struct Signal {
   }
 };
 
-struct History {
-  using In = v1::HistoryRequest;
-  using Out = v1::HistoryResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
-
+struct History : UnaryMethod<&GatewayService::jobs, v1::HistoryRequest, v1::HistoryResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) {
     return HistoryOf(in.id(), in.position());
   }
   static void Fill(internal::Reply& reply, Out& out) { out.Swap(reply.mutable_history()); }
 };
 
-struct Tree {
-  using In = v1::TreeRequest;
-  using Out = v1::TreeResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
-
+struct Tree : UnaryMethod<&GatewayService::jobs, v1::TreeRequest, v1::TreeResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) { return TreeOf(in.id()); }
   static void Fill(internal::Reply& reply, Out& out) { out.Swap(reply.mutable_tree()); }
 };
 
-struct Rewind {
-  using In = v1::RewindRequest;
-  using Out = v1::RewindResponse;
-  static void Request(Switchboard& board, auto... rest) { board.jobs.RequestUnary(rest...); }
-
+struct Rewind : UnaryMethod<&GatewayService::jobs, v1::RewindRequest, v1::RewindResponse> {
   static absl::StatusOr<internal::Request> Ask(In& in, const Limits&) { return RewindOf(in); }
   static void Fill(internal::Reply& reply, Out& out) {
     out.set_allocated_job(reply.mutable_report()->release_job());
@@ -62,7 +46,7 @@ class SignalCall final : public SingleCall<Signal> {
  private:
   void Begin() override {
     DropUnknownFields(in_);
-    absl::StatusOr<internal::Request> request = Signal::Ask(in_, board().limits);
+    absl::StatusOr<internal::Request> request = Signal::Ask(in_, gateway().limits);
     if (!request.ok()) return End(request.status());
     std::optional<internal::Request> head = HeadFor(request->signal());
     if (!head.has_value()) return Send(0, *std::move(request));
@@ -85,12 +69,12 @@ class SignalCall final : public SingleCall<Signal> {
 
 }  // namespace
 
-void ListenForWorkflowCalls(Switchboard& board) {
-  for (int i = 0; i < kListenersPerMethod; ++i) Call::Listen<SignalCall>(board);
+void ListenForWorkflowCalls(GatewayService& gateway) {
+  for (int i = 0; i < kListenersPerMethod; ++i) Call::Listen<SignalCall>(gateway);
   for (int i = 0; i < kListenersPerRareMethod; ++i) {
-    Call::Listen<SingleCall<History>>(board);
-    Call::Listen<SingleCall<Tree>>(board);
-    Call::Listen<SingleCall<Rewind>>(board);
+    Call::Listen<SingleCall<History>>(gateway);
+    Call::Listen<SingleCall<Tree>>(gateway);
+    Call::Listen<SingleCall<Rewind>>(gateway);
   }
 }
 
