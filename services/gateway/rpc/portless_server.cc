@@ -48,8 +48,9 @@ bool PortlessServer::Start(grpc::ServerBuilder& builder, Guard& guard) {
       guard.NewCredentials());
   server_ = builder.BuildAndStart();
   if (server_ == nullptr) return false;
-  for (const char* service : {"gyre.v1.Jobs", "gyre.v1.Actors", "gyre.v1.Schedules", "gyre.v1.Flow",
-                              "gyre.v1.Workers", "gyre.v1.Admin"}) {
+  for (const char* service :
+       {"gyre.v1.Jobs", "gyre.v1.Actors", "gyre.v1.Schedules", "gyre.v1.Flow", "gyre.v1.Search",
+        "gyre.v1.Access", "gyre.v1.Workers", "gyre.v1.Admin"}) {
     server_->GetHealthCheckService()->SetServingStatus(service, true);
   }
   return true;
