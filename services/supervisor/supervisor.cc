@@ -207,7 +207,6 @@ class Supervisor {
                         {"http", http_.address().ToString()}});
     on_serving_(door_.address(), http_.address());
     service_manager_.SayReady();
-    scaler_.FollowLoad();
   }
 
   void Stop() {

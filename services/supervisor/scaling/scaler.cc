@@ -8,8 +8,9 @@
 
 namespace gyre {
 
-void Scaler::FollowLoad() {
-  if (options_.min_kernels == options_.max_kernels) return;
+Scaler::Scaler(Loop& loop, Fleet& fleet, const SupervisorOptions& options)
+    : fleet_(fleet), autoscaler_(options.min_kernels, options.max_kernels), timer_(loop) {
+  if (options.min_kernels == options.max_kernels) return;
   timer_.StartInterval(absl::Seconds(1), [this] { Autoscale(); });
 }
 
@@ -24,7 +25,7 @@ void Scaler::Scale(uint32_t kernels, Fleet::Done done) {
 }
 
 void Scaler::Autoscale() {
-  // A handover's own work says nothing about the load.
+  // The work of a start or a handover says nothing about the load.
   if (fleet_.stopping() || !fleet_.Steady()) return;
   const std::vector<v1::Kernel> kernels = fleet_.health().Describe();
   double load = 0;

@@ -9,24 +9,18 @@
 
 namespace gyre {
 
-// The supervisor owns it. Used on the main thread's loop. Its arguments must outlive it.
+// The supervisor owns it. Used on the main thread's loop. `fleet` must outlive it.
 class Scaler {
  public:
-  Scaler(Loop& loop, Fleet& fleet, const SupervisorOptions& options)
-      : fleet_(fleet),
-        options_(options),
-        autoscaler_(options.min_kernels, options.max_kernels),
-        timer_(loop) {}
+  // It follows the load only if the options give a range.
+  Scaler(Loop& loop, Fleet& fleet, const SupervisorOptions& options);
 
-  // Does nothing unless the options give a range.
-  void FollowLoad();
   void Scale(uint32_t kernels, Fleet::Done done);
 
  private:
   void Autoscale();
 
   Fleet& fleet_;
-  const SupervisorOptions& options_;
   Autoscaler autoscaler_;
   Timer timer_;
 };
