@@ -33,8 +33,8 @@
 #include "services/supervisor/host/store_lock.h"
 #include "services/supervisor/observe/observer.h"
 #include "services/supervisor/observe/service_manager.h"
-#include "services/supervisor/port/front_door.h"
-#include "services/supervisor/port/stand_in.h"
+#include "services/supervisor/port/grpc_port.h"
+#include "services/supervisor/port/outage_responder.h"
 #include "services/supervisor/process/kernel_files.h"
 #include "services/supervisor/reload/reload_socket.h"
 #include "services/supervisor/reload/reloader.h"
@@ -90,12 +90,12 @@ class Supervisor {
         on_serving_(std::move(on_serving)),
         peers_({loop, services_}, /*incarnation=*/0),
         http_(loop, HttpOptionsFor(options)),
-        door_(loop, std::bind_front(&Supervisor::HandOver, this)),
+        grpc_(loop, std::bind_front(&Supervisor::HandOver, this)),
         fleet_(loop, options, store_lock, std::move(files),
                {.on_started = [this](const absl::Status& outcome) { OnStarted(outcome); },
                 .on_admin_call = std::bind_front(&Supervisor::OnAdminCall, this),
                 .on_plan = [this](const internal::Plan& plan) { OnPlan(plan); },
-                .on_capacity = [this] { door_.Flush(); },
+                .on_capacity = [this] { grpc_.Flush(); },
                 .on_stopped = [this] { loop_.Stop(); }}),
         clock_(fleet_, peers_.router(), options, clock_offset),
         observer_(loop, fleet_, peers_.router(), options),
@@ -104,7 +104,7 @@ class Supervisor {
         reload_socket_(loop,
                        [this](Fleet::Done done) { Reload("(reload socket)", std::move(done)); }),
         service_manager_(loop, fleet_.health(), reloader_),
-        stand_in_(loop, fleet_, std::bind_front(&Supervisor::OnAdminCall, this)) {}
+        outage_responder_(loop, fleet_, std::bind_front(&Supervisor::OnAdminCall, this)) {}
 
   absl::Status Run(SecretReader secrets) {
     const SecretWatch watch(loop_.inbox(), std::move(secrets), [this](const auto& latest) {
@@ -130,7 +130,7 @@ class Supervisor {
     AddJobRoutes(http_, peers_.router(), {.max_payload_bytes = options_.kernel.max_payload_bytes()},
                  outage_);
     AddFileRoutes(http_);
-    status = door_.Listen(options_.grpc_address);
+    status = grpc_.Listen(options_.grpc_address);
     if (!status.ok()) return WithAdvice(status, "--listen");
     status = http_.Listen(options_.http_address);
     if (!status.ok()) return WithAdvice(status, "--http");
@@ -150,18 +150,23 @@ class Supervisor {
   void SetSecrets(const internal::Secrets& secrets) {
     http_.SetSecrets(secrets);
     fleet_.feed().SetSecrets(secrets);
-    stand_in_.SetSecrets(secrets);
+    outage_responder_.SetSecrets(secrets);
   }
 
-  // What calls `done` once the deed is in the audit log. One that failed may have been half done.
-  Fleet::Done Audited(const std::string& who, v1::AuditEntry deed, Fleet::Done done) {
-    deed.set_who(who);
-    SetTime(*deed.mutable_time(), Micros(clock_.Now() - absl::UnixEpoch()));
-    return [this, deed, done = std::move(done)](const absl::Status& outcome) mutable {
+  void SetToNow(google::protobuf::Timestamp& time) const {
+    SetTime(time, Micros(clock_.Now() - absl::UnixEpoch()));
+  }
+
+  // What calls `done` once the entry is in the audit log. A failed action may be half done.
+  Fleet::Done Audited(const std::string& who, v1::AuditEntry entry, Fleet::Done done) {
+    entry.set_who(who);
+    SetToNow(*entry.mutable_time());
+    return [this, entry, done = std::move(done)](const absl::Status& outcome) mutable {
       if (absl::IsInvalidArgument(outcome)) return done(outcome);
-      if (!outcome.ok())
-        absl::StrAppend(deed.mutable_details(), deed.details().empty() ? "" : ", ", "failed");
-      audit_.Write(deed, [done = std::move(done), outcome]() mutable { done(outcome); });
+      if (!outcome.ok()) {
+        absl::StrAppend(entry.mutable_details(), entry.details().empty() ? "" : ", ", "failed");
+      }
+      audit_.Write(entry, [done = std::move(done), outcome]() mutable { done(outcome); });
     };
   }
 
@@ -173,23 +178,23 @@ class Supervisor {
     for (const v1::Node& node : fleet_.node().Describe()) {
       if (node.self()) return node.address();
     }
-    return door_.address().ToString();
+    return grpc_.address().ToString();
   }
 
   bool HandOver(const Fd& socket, bool overdue) {
     return fleet_.feed().HandOver(socket) ||
-           ((overdue || fleet_.health().InOutage()) && stand_in_.Take(socket));
+           ((overdue || fleet_.health().InOutage()) && outage_responder_.Take(socket));
   }
 
   void JoinCluster() {
     const Address& given = options_.advertised;
-    std::string address = (given.family() == AF_UNSPEC ? door_.address() : given).ToString();
+    std::string address = (given.family() == AF_UNSPEC ? grpc_.address() : given).ToString();
     if (address.ends_with(":0")) {
       address.pop_back();
-      absl::StrAppend(&address, door_.address().port());
+      absl::StrAppend(&address, grpc_.address().port());
     }
     fleet_.JoinCluster(std::move(address));
-    door_.ExpectLinks(std::bind_front(&KernelFeed::HandOverLink, &fleet_.feed()));
+    grpc_.ExpectLinks(std::bind_front(&KernelFeed::HandOverLink, &fleet_.feed()));
   }
 
   void OnPlan(const internal::Plan& plan) {
@@ -203,9 +208,9 @@ class Supervisor {
     LogInfo("serving", {{"version", kVersion},
                         {"pid", getpid()},
                         {"kernels", options_.min_kernels},
-                        {"grpc", door_.address().ToString()},
+                        {"grpc", grpc_.address().ToString()},
                         {"http", http_.address().ToString()}});
-    on_serving_(door_.address(), http_.address());
+    on_serving_(grpc_.address(), http_.address());
     service_manager_.SayReady();
   }
 
@@ -215,16 +220,16 @@ class Supervisor {
     LogInfo("draining; Ctrl-C or SIGINT stops at once",
             {{"seconds", absl::ToDoubleSeconds(options_.drain)}});
     service_manager_.SayStopping();
-    door_.Close();
+    grpc_.Close();
     fleet_.Stop();
   }
 
-  Task<> Observe(internal::AdminCall call, StandIn::Reply reply) {
+  Task<> Observe(internal::AdminCall call, OutageResponder::Reply reply) {
     const internal::AdminAnswer answer = co_await observer_.Answer(call);
     reply(answer);
   }
 
-  void OnAdminCall(const internal::AdminCall& call, StandIn::Reply reply) {
+  void OnAdminCall(const internal::AdminCall& call, OutageResponder::Reply reply) {
     if (call.has_status() || call.has_list_stalls() || call.has_list_workers()) {
       return observations_.Start(Observe(call, std::move(reply)));
     }
@@ -233,10 +238,7 @@ class Supervisor {
     if (call.has_advance_clock()) answer.mutable_advance_clock();
     Fleet::Done done = [this, reply = std::move(reply),
                         answer](const absl::Status& outcome) mutable {
-      if (answer.has_advance_clock()) {
-        SetTime(*answer.mutable_advance_clock()->mutable_now(),
-                Micros(clock_.Now() - absl::UnixEpoch()));
-      }
+      if (answer.has_advance_clock()) SetToNow(*answer.mutable_advance_clock()->mutable_now());
       answer.set_code(outcome.raw_code());
       answer.set_message(std::string(outcome.message()));
       reply(answer);
@@ -245,8 +247,8 @@ class Supervisor {
     switch (call.request_case()) {
       case internal::AdminCall::kScale: {
         const uint32_t kernels = call.scale().kernels();
-        const v1::AuditEntry deed = Deed("scale", ThisNode(), absl::StrCat("kernels: ", kernels));
-        return scaler_.Scale(kernels, Audited(who, deed, std::move(done)));
+        const v1::AuditEntry entry = Deed("scale", ThisNode(), absl::StrCat("kernels: ", kernels));
+        return scaler_.Scale(kernels, Audited(who, entry, std::move(done)));
       }
       case internal::AdminCall::kReload:
         return Reload(who, std::move(done));
@@ -271,7 +273,7 @@ class Supervisor {
   Peers peers_;
   std::string outage_;
   HttpServer http_;
-  FrontDoor door_;
+  GrpcPort grpc_;
   Fleet fleet_;
   TestClock clock_;
   std::optional<TokenFollower> tokens_;
@@ -283,7 +285,7 @@ class Supervisor {
   ReloadSocket reload_socket_;
   ServiceManager service_manager_;
   // Last, so that its calls end before whatever is to answer them goes.
-  StandIn stand_in_;
+  OutageResponder outage_responder_;
 };
 
 }  // namespace

@@ -7,7 +7,8 @@
 namespace gyre {
 namespace {
 
-constexpr absl::Duration kPatience = absl::Seconds(1);
+constexpr absl::Duration kWaitForWrite = absl::Seconds(1);
+constexpr absl::Duration kRetryAfter = absl::Seconds(1);
 constexpr size_t kMaxUnwritten = 1000;
 
 }  // namespace
@@ -21,7 +22,7 @@ void AuditWriter::Write(v1::AuditEntry entry, Callback then) {
   Unwritten& pending = unwritten_.try_emplace(++last_number_, router_.loop()).first->second;
   *pending.request.mutable_audit() = std::move(entry);
   pending.then = std::move(then);
-  pending.patience.Start(kPatience, [&pending] { std::exchange(pending.then, nullptr)(); });
+  pending.timeout.Start(kWaitForWrite, [&pending] { std::exchange(pending.then, nullptr)(); });
   Send(last_number_);
 }
 
@@ -29,7 +30,7 @@ void AuditWriter::Send(uint64_t number) {
   Unwritten& pending = unwritten_.at(number);
   pending.requester.emplace(router_, router_, [this, number, &pending](const Answer& answer) {
     if (answer.head().report().code() != 0) {
-      return pending.pause.Start(kPatience, [this, number] { Send(number); });
+      return pending.retry.Start(kRetryAfter, [this, number] { Send(number); });
     }
     Callback then = std::move(pending.then);
     unwritten_.erase(number);

@@ -21,12 +21,12 @@ class AuditWriter {
 
  private:
   struct Unwritten {
-    explicit Unwritten(Loop& loop) : patience(loop), pause(loop) {}
+    explicit Unwritten(Loop& loop) : timeout(loop), retry(loop) {}
 
     internal::Request request;
     Callback then;
-    Timer patience;
-    Timer pause;
+    Timer timeout;
+    Timer retry;
     std::optional<Requester> requester;
   };
 

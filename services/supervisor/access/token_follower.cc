@@ -18,7 +18,7 @@ TokenFollower::TokenFollower(Router& router, const ClusterNode& node, OnChange o
     : router_(router),
       node_(node),
       on_change_(std::move(on_change)),
-      pause_(router.loop()),
+      retry_(router.loop()),
       expiry_check_(router.loop()) {
   expiry_check_.StartInterval(kCheckExpiryEvery, [this] {
     if (absl::Now() >= next_expiry_) Announce();
@@ -38,7 +38,7 @@ void TokenFollower::Ask() {
 void TokenFollower::OnAnswer(const Answer& answer) {
   if (!answer.last && !answer.aborted) return;
   if (!answer.head().has_tokens()) {
-    return pause_.Start(Requester::kAskAgainAfter, [this] { Ask(); });
+    return retry_.Start(Requester::kAskAgainAfter, [this] { Ask(); });
   }
   tokens_ = answer.head().tokens();
   Announce();

@@ -30,7 +30,7 @@ class TokenFollower {
   internal::StoredTokens tokens_;
   absl::Time next_expiry_ = absl::InfiniteFuture();
   std::optional<Requester> requester_;
-  Timer pause_;
+  Timer retry_;
   Timer expiry_check_;
 };
 

@@ -71,8 +71,7 @@ std::vector<v1::Node> ClusterNode::Describe() const {
     entry.set_address(report.address());
     entry.set_version(report.version());
     entry.set_kernels(report.slots_size());
-    entry.set_partitions(std::ranges::count(view_.assignment().slots(), report.id(),
-                                            [](uint64_t slot) { return slot >> 32; }));
+    entry.set_partitions(std::ranges::count(view_.assignment().slots(), report.id(), IdOf));
     entry.set_self(report.id() == id());
     entry.set_stopping(report.stopping());
   }

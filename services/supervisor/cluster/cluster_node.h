@@ -22,8 +22,10 @@ class ClusterNode {
   void Report(internal::NodeReport report);
   void Leave(Callback done);
 
-  // It changes when the lease runs out, and is the top half of the node's incarnations.
-  uint32_t id() const { return next_incarnation_ >> 32; }
+  // A node's id is the top half of its incarnations, and of its SlotIds.
+  static uint32_t IdOf(uint64_t incarnation_or_slot) { return incarnation_or_slot >> 32; }
+  // It changes when the lease runs out.
+  uint32_t id() const { return IdOf(next_incarnation_); }
   uint64_t next_incarnation() const { return next_incarnation_; }
   uint64_t NewIncarnation() { return next_incarnation_++; }
 

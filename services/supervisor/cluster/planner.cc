@@ -50,8 +50,9 @@ Placement PlacementOf(const internal::PartitionAssignment& assignment) {
 internal::PartitionAssignment PlanCluster(const internal::ClusterView& view) {
   std::set<uint64_t> slots;
   for (const internal::NodeReport& node : view.nodes()) {
-    for (const internal::PlacedSlot& slot : node.slots())
+    for (const internal::PlacedSlot& slot : node.slots()) {
       slots.insert(SlotId(node.id(), slot.slot()));
+    }
   }
   internal::PartitionAssignment assignment;
   for (const std::optional<uint64_t>& slot : Rebalance(PlacementOf(view.assignment()), slots)) {

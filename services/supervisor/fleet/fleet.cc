@@ -167,8 +167,9 @@ void Fleet::NoteRecoveries() {
 
 void Fleet::ShareLease() {
   for (auto& [id, kernel] : table_.kernels()) {
-    // The others are from before a lapse, and must stay silent until they are dead.
-    if (id >> 32 == node_.id()) kernel.process->SetLease(node_.membership()->lease_until_ns());
+    // A kernel from before a lapse must stay silent until it is dead.
+    if (ClusterNode::IdOf(id) != node_.id()) continue;
+    kernel.process->SetLease(node_.membership()->lease_until_ns());
   }
 }
 
@@ -196,7 +197,7 @@ void Fleet::OnDeath(const KernelEntry& kernel, const Verdict& verdict, bool clea
 
 void Fleet::OnRenewed(const internal::ClusterView* news, bool reconnected) {
   ShareLease();
-  if (reconnected) restarts_.ForgiveDeaths();
+  if (reconnected) restarts_.ResetBackoffs();
   if (news != nullptr) plans_.Invalidate();
   Reconcile();
 }

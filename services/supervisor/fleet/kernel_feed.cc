@@ -45,7 +45,7 @@ void KernelFeed::SendReadiness() {
 }
 
 void KernelFeed::MoveClients() {
-  const bool has_refuge = std::ranges::any_of(table_.slots(), [this](const KernelSlot& slot) {
+  const bool any_unblocked = std::ranges::any_of(table_.slots(), [this](const KernelSlot& slot) {
     return slot.usable() && !health_.IsBlocked(*slot.serving);
   });
   internal::ToKernel message;
@@ -53,7 +53,7 @@ void KernelFeed::MoveClients() {
   for (auto& [id, kernel] : table_.kernels()) {
     if (!health_.IsBlocked(kernel) || kernel.process->Blocked() < kMoveClientsAfter) {
       kernel.told_to_move_clients = false;
-    } else if (has_refuge && !kernel.told_to_move_clients) {
+    } else if (any_unblocked && !kernel.told_to_move_clients) {
       kernel.told_to_move_clients = kernel.process->Send(message);
     }
   }

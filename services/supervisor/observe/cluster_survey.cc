@@ -15,15 +15,13 @@
 namespace gyre {
 namespace {
 
-constexpr absl::Duration kPatience = absl::Seconds(1);
+constexpr absl::Duration kWaitForAnswers = absl::Seconds(1);
 constexpr size_t kMaxUnderWay = 64;
 // A kernel whose loop is blocked cannot answer for its node.
 constexpr size_t kKernelsAskedPerNode = 3;
 constexpr int kMaxStalls = 100;
 // Under the 4 MiB that a gRPC client takes by default.
 constexpr size_t kMaxWorkersBytes = size_t{3} << 20;
-
-uint32_t NodeOf(uint64_t incarnation) { return incarnation >> 32; }
 
 // A blocked Node.js worker has a second stream, without slots, that reports its lag.
 void MergeSecondStreams(std::vector<v1::WorkerStatus>& workers) {
@@ -47,8 +45,8 @@ void MergeSecondStreams(std::vector<v1::WorkerStatus>& workers) {
 }  // namespace
 
 Task<v1::StatusResponse> ClusterSurvey::Status(v1::StatusResponse own) {
-  Task<Answers> asking = Ask(internal::INSPECTION_STATUS, OtherNodes());
-  Answers answers = co_await std::move(asking);
+  Task<Answers> request = Ask(internal::INSPECTION_STATUS, OtherNodes());
+  Answers answers = co_await std::move(request);
   std::map<std::string, v1::StatusResponse> others;
   for (auto& [id, answer] : answers) others[AddressOf(id)] = std::move(*answer.mutable_status());
 
@@ -70,9 +68,9 @@ Task<v1::StatusResponse> ClusterSurvey::Status(v1::StatusResponse own) {
 }
 
 Task<v1::ListStallsResponse> ClusterSurvey::Stalls(v1::ListStallsResponse own) {
-  const Questions others = OtherNodes();
-  Task<Answers> asking = Ask(internal::INSPECTION_STALLS, others);
-  Answers answers = co_await std::move(asking);
+  const Targets others = OtherNodes();
+  Task<Answers> request = Ask(internal::INSPECTION_STALLS, others);
+  Answers answers = co_await std::move(request);
   own.set_incomplete(answers.size() < others.size() || node_.store_is_away());
   auto& stalls = *own.mutable_stalls();
   for (auto& [id, answer] : answers) {
@@ -92,16 +90,16 @@ Task<v1::ListStallsResponse> ClusterSurvey::Stalls(v1::ListStallsResponse own) {
 }
 
 Task<v1::ListWorkersResponse> ClusterSurvey::Workers() {
-  Questions kernels;
+  Targets kernels;
   for (const uint64_t member : router_.members()) kernels[member] = {member};
-  Task<Answers> asking = Ask(internal::INSPECTION_WORKERS, kernels);
-  Answers answers = co_await std::move(asking);
+  Task<Answers> request = Ask(internal::INSPECTION_WORKERS, kernels);
+  Answers answers = co_await std::move(request);
 
   v1::ListWorkersResponse list;
   list.set_incomplete(answers.size() < kernels.size() || kernels.empty() || node_.store_is_away());
   std::vector<v1::WorkerStatus> workers;
   for (auto& [member, answer] : answers) {
-    const std::string address = AddressOf(NodeOf(member));
+    const std::string address = AddressOf(ClusterNode::IdOf(member));
     for (v1::WorkerStatus& worker : *answer.mutable_list_workers()->mutable_workers()) {
       worker.set_node(address);
       workers.push_back(std::move(worker));
@@ -117,8 +115,7 @@ Task<v1::ListWorkersResponse> ClusterSurvey::Workers() {
   co_return list;
 }
 
-Task<ClusterSurvey::Answers> ClusterSurvey::Ask(internal::Inspection inspection,
-                                                Questions questions) {
+Task<ClusterSurvey::Answers> ClusterSurvey::Ask(internal::Inspection inspection, Targets targets) {
   Answers answers;
   if (under_way_ >= kMaxUnderWay) co_return answers;
   ++under_way_;
@@ -127,29 +124,29 @@ Task<ClusterSurvey::Answers> ClusterSurvey::Ask(internal::Inspection inspection,
   Future<absl::Status> over;
   Resolver<absl::Status> end = over.resolver();
   Requester requester(router_, router_, [&](const Answer& answer) {
-    internal::AdminAnswer said;
+    internal::AdminAnswer decoded;
     const std::string& encoded = answer.head().admin_answer();
-    if (!encoded.empty() && Decode(encoded, said) && said.code() == 0) {
-      answers.try_emplace(answer.tag, std::move(said));
+    if (!encoded.empty() && Decode(encoded, decoded) && decoded.code() == 0) {
+      answers.try_emplace(answer.tag, std::move(decoded));
     }
-    if (answers.size() == questions.size() || requester.idle()) end(absl::OkStatus());
+    if (answers.size() == targets.size() || requester.idle()) end(absl::OkStatus());
   });
   internal::Request request;
   request.set_inspect(inspection);
-  for (const auto& [name, kernels] : questions) {
+  for (const auto& [name, kernels] : targets) {
     for (const uint64_t kernel : kernels) {
       if (!router_.IsBlocked(kernel)) requester.SendTo(kernel, name, request);
     }
   }
   if (requester.idle()) co_return answers;
-  Timer patience(router_.loop());
-  patience.Start(kPatience, [&end] { end(absl::OkStatus()); });
+  Timer timeout(router_.loop());
+  timeout.Start(kWaitForAnswers, [&end] { end(absl::OkStatus()); });
   (co_await over).IgnoreError();
   co_return answers;
 }
 
-ClusterSurvey::Questions ClusterSurvey::OtherNodes() const {
-  Questions nodes;
+ClusterSurvey::Targets ClusterSurvey::OtherNodes() const {
+  Targets nodes;
   for (const internal::NodeReport& other : node_.view().nodes()) {
     if (other.id() == node_.id()) continue;
     std::ranges::sample(other.ready(), std::back_inserter(nodes[other.id()]), kKernelsAskedPerNode,

@@ -19,20 +19,20 @@ class ClusterSurvey {
  public:
   ClusterSurvey(Router& router, const ClusterNode& node) : router_(router), node_(node) {}
 
-  // Each is given this node's own.
+  // Each adds the other nodes' to this node's `own`.
   Task<v1::StatusResponse> Status(v1::StatusResponse own);
   Task<v1::ListStallsResponse> Stalls(v1::ListStallsResponse own);
 
   Task<v1::ListWorkersResponse> Workers();
 
  private:
-  // Kernels, of which any one can answer for all, by a name.
-  using Questions = std::map<uint64_t, std::vector<uint64_t>>;
+  // Sets of kernels, each under the key that its answer is to have. Any one can answer for its set.
+  using Targets = std::map<uint64_t, std::vector<uint64_t>>;
   using Answers = std::map<uint64_t, internal::AdminAnswer>;
 
-  Task<Answers> Ask(internal::Inspection inspection, Questions questions);
+  Task<Answers> Ask(internal::Inspection inspection, Targets targets);
   // By the nodes' ids.
-  Questions OtherNodes() const;
+  Targets OtherNodes() const;
   // Empty if there is no such node.
   std::string AddressOf(uint32_t node) const;
 

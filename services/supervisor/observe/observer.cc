@@ -51,8 +51,9 @@ void AddFigures(const KindFigures& figures, v1::Kind& kind) {
   kind.set_failed(figures.failed_kept);
   kind.set_worker_slots(figures.worker_slots);
   *kind.mutable_oldest_queued() = TimeUtil::NanosecondsToDuration(figures.oldest_queued_age_ns);
-  if (figures.paused_ns > 0)
+  if (figures.paused_ns > 0) {
     *kind.mutable_paused_for() = TimeUtil::NanosecondsToDuration(figures.paused_ns);
+  }
 }
 
 internal::AdminCall CallFor(const HttpRequest& request) {
@@ -77,8 +78,9 @@ Observer::Observer(Loop& loop, const Fleet& fleet, Router& router, const Supervi
 
 void Observer::Sample() {
   std::vector<double> utilization;
-  for (const v1::Kernel& kernel : fleet_.health().Describe())
+  for (const v1::Kernel& kernel : fleet_.health().Describe()) {
     utilization.push_back(kernel.utilization());
+  }
   history_.Record(MonotonicNs(), fleet_.metrics().Read(), std::move(utilization));
 }
 
@@ -161,7 +163,7 @@ HttpResponse Observer::Readiness(const HttpRequest& request) const {
   return {.status = 503, .body = (in_full ? why.ToString() : why.summary) + "\n"};
 }
 
-// These two have always passed over a query that they do not know.
+// These two ignore a query that they do not know, since released clients may send one.
 Task<HttpResponse> Observer::ShowStatus(const HttpRequest& request) {
   internal::AdminCall call = CallFor(request);
   call.mutable_status()->set_cluster(request.query != "cluster=false");

@@ -53,8 +53,9 @@ void KernelMonitor::OnMessage(uint64_t id, const internal::ToSupervisor& message
       metrics_.CountStall(kernel.slot, message.stall().stall().kind());
     }
   } else if (message.has_worker_loops()) {
-    for (const internal::WorkerLoop& loop : message.worker_loops().loops())
+    for (const internal::WorkerLoop& loop : message.worker_loops().loops()) {
       OnWorkerLoop(kernel, loop);
+    }
   } else if (message.has_admin_call()) {
     ++kernel.open_calls;
     callbacks_.on_admin_call(message.admin_call(),

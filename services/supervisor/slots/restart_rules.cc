@@ -111,7 +111,7 @@ void RestartRules::OnLeaseLost() {
   for (KernelSlot& slot : table_.slots()) table_.NoteFailure(slot, "the node's lease ran out");
 }
 
-void RestartRules::ForgiveDeaths() {
+void RestartRules::ResetBackoffs() {
   for (KernelSlot& slot : table_.slots()) {
     slot.backoff = {};
     slot.start_at_ns = 0;

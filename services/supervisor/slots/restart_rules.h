@@ -31,8 +31,8 @@ class RestartRules {
   void OnReady(const KernelEntry& kernel);
   // Other nodes may have taken over, so this kills every kernel.
   void OnLeaseLost();
-  // The kernels that died while the database was away were not to blame.
-  void ForgiveDeaths();
+  // For when the database is back: the kernels that died without it were not to blame.
+  void ResetBackoffs();
 
  private:
   Setback OnLost(const KernelEntry& kernel, const Verdict& verdict);

@@ -6,7 +6,7 @@
 namespace gyre {
 namespace {
 
-// Covers the grace for running jobs, and a large fold on a slow disk.
+// Covers the grace for running jobs, and a large checkpoint on a slow disk.
 constexpr absl::Duration kTimeToHandOver = absl::Minutes(1);
 
 }  // namespace

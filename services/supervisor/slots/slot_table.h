@@ -19,7 +19,7 @@ enum class KernelStage {
   kStarting,  // Has not said Ready.
   kServing,   // Gets connections and its slot's partitions.
   kRetiring,  // Is giving its partitions up.
-  kExiting,   // Has been told to exit, or was killed before it was ready.
+  kExiting,   // Has been told to exit, or was killed as no longer wanted.
 };
 
 // One start of a kernel.

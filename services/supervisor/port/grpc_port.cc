@@ -1,4 +1,4 @@
-#include "services/supervisor/port/front_door.h"
+#include "services/supervisor/port/grpc_port.h"
 
 #include <string>
 #include <utility>
@@ -9,26 +9,27 @@
 
 namespace gyre {
 
-FrontDoor::FrontDoor(Loop& loop, HandOver hand_over)
-    : listener_(loop), retry_(loop), hand_over_(std::move(hand_over)), sorting_(loop) {}
+GrpcPort::GrpcPort(Loop& loop, HandOver hand_over)
+    : listener_(loop), retry_(loop), hand_over_(std::move(hand_over)), classifying_(loop) {}
 
-absl::Status FrontDoor::Listen(const Address& address) {
+absl::Status GrpcPort::Listen(const Address& address) {
   const absl::Status listening = listener_.Listen(address);
   return listening.ok() ? Accept() : listening;
 }
 
-absl::Status FrontDoor::Accept() {
+absl::Status GrpcPort::Accept() {
   return listener_.Start([this](absl::StatusOr<Fd> socket) {
     if (!socket.ok()) {
       return LogWarning("cannot accept gRPC connections for now",
                         {{"reason", std::string(socket.status().message())}});
     }
-    if (hand_over_link_ == nullptr || sorting_.size() >= kMaxHeld) return Hold(*std::move(socket));
-    sorting_.Start(Sort(*std::move(socket)));
+    if (hand_over_link_ == nullptr || classifying_.size() >= kMaxHeld)
+      return Hold(*std::move(socket));
+    classifying_.Start(Classify(*std::move(socket)));
   });
 }
 
-Task<> FrontDoor::Sort(Fd socket) {
+Task<> GrpcPort::Classify(Fd socket) {
   // Clients and links both speak first. Whatever does not is left to gRPC.
   const absl::StatusOr<uint64_t> incarnation =
       co_await WithTimeout(absl::Seconds(1), TakePreamble(socket.get()));
@@ -39,12 +40,12 @@ Task<> FrontDoor::Sort(Fd socket) {
   }
 }
 
-void FrontDoor::Hold(Fd socket) {
+void GrpcPort::Hold(Fd socket) {
   held_.push_back({std::move(socket), listener_.loop().NowNs()});
   Flush();
 }
 
-void FrontDoor::Flush() {
+void GrpcPort::Flush() {
   const int64_t now_ns = listener_.loop().NowNs();
   while (!held_.empty()) {
     const bool overdue = now_ns - held_.front().since_ns >= kMaxHoldNs;
@@ -60,10 +61,10 @@ void FrontDoor::Flush() {
   paused_ = full;
 }
 
-void FrontDoor::Close() {
+void GrpcPort::Close() {
   listener_.Close();
   retry_.Stop();
-  sorting_.Cancel();
+  classifying_.Cancel();
   held_.clear();
   paused_ = false;
 }

@@ -1,4 +1,4 @@
-#include "services/supervisor/port/stand_in.h"
+#include "services/supervisor/port/outage_responder.h"
 
 #include <fcntl.h>
 
@@ -15,10 +15,10 @@ constexpr absl::Duration kUpdateEvery = absl::Milliseconds(100);
 
 }  // namespace
 
-StandIn::StandIn(Loop& loop, const Fleet& fleet, OnAdminCall on_admin_call)
+OutageResponder::OutageResponder(Loop& loop, const Fleet& fleet, OnAdminCall on_admin_call)
     : loop_(loop), fleet_(fleet), on_admin_call_(std::move(on_admin_call)), timer_(loop) {}
 
-bool StandIn::Take(const Fd& socket) {
+bool OutageResponder::Take(const Fd& socket) {
   Fd copy(fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
   if (!copy.valid() || (server_ == nullptr && !Start())) return false;
   UpdateCause();
@@ -26,11 +26,11 @@ bool StandIn::Take(const Fd& socket) {
   return true;
 }
 
-void StandIn::SetSecrets(const internal::Secrets& secrets) {
+void OutageResponder::SetSecrets(const internal::Secrets& secrets) {
   if (server_ != nullptr) server_->SetSecrets(secrets);
 }
 
-bool StandIn::Start() {
+bool OutageResponder::Start() {
   const auto relay = [this, inbox = loop_.inbox()](internal::AdminCall call) {
     std::promise<internal::AdminAnswer> promise;
     std::future<internal::AdminAnswer> answered = promise.get_future();
@@ -51,9 +51,9 @@ bool StandIn::Start() {
   return true;
 }
 
-void StandIn::UpdateCause() { server_->SetCause(fleet_.health().WhyNotReady().ToString()); }
+void OutageResponder::UpdateCause() { server_->SetCause(fleet_.health().WhyNotReady().ToString()); }
 
-void StandIn::Answer(const internal::AdminCall& call, Reply reply) {
+void OutageResponder::Answer(const internal::AdminCall& call, Reply reply) {
   // A reload may cure kernels that keep dying, but no kernel starts without the database.
   if (!fleet_.node().store_is_away() || !(call.has_reload() || call.has_scale())) {
     return on_admin_call_(call, std::move(reply));

@@ -15,13 +15,13 @@
 namespace gyre {
 
 // Used on the main thread's loop, which must not run again once it has been destroyed.
-class StandIn {
+class OutageResponder {
  public:
   using Reply = KernelMonitor::Reply;
   // Must call the reply, now or later, unless it keeps that for longer than this object lives.
   using OnAdminCall = absl::AnyInvocable<void(const internal::AdminCall&, Reply)>;
 
-  StandIn(Loop& loop, const Fleet& fleet, OnAdminCall on_admin_call);
+  OutageResponder(Loop& loop, const Fleet& fleet, OnAdminCall on_admin_call);
 
   // Returns whether it took a copy of the socket.
   bool Take(const Fd& socket);

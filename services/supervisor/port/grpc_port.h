@@ -14,7 +14,7 @@
 namespace gyre {
 
 // Used on its loop's thread.
-class FrontDoor {
+class GrpcPort {
  public:
   // While no kernel takes connections, this many are held; more wait in the OS's backlog.
   static constexpr size_t kMaxHeld = 512;
@@ -24,7 +24,7 @@ class FrontDoor {
   // Returns whether somebody took a copy of the socket. If not, one that is overdue is closed.
   using HandOver = absl::AnyInvocable<bool(const Fd& socket, bool overdue)>;
 
-  FrontDoor(Loop& loop, HandOver hand_over);
+  GrpcPort(Loop& loop, HandOver hand_over);
 
   // From now on, connections that open as a link from another node go to `hand_over_link`.
   void ExpectLinks(absl::AnyInvocable<void(uint64_t incarnation, Fd)> hand_over_link) {
@@ -45,7 +45,7 @@ class FrontDoor {
   };
 
   absl::Status Accept();
-  Task<> Sort(Fd socket);
+  Task<> Classify(Fd socket);
   void Hold(Fd socket);
 
   Listener listener_;
@@ -54,7 +54,7 @@ class FrontDoor {
   absl::AnyInvocable<void(uint64_t, Fd)> hand_over_link_;
   std::deque<Held> held_;
   bool paused_ = false;
-  TaskScope sorting_;
+  TaskScope classifying_;
 };
 
 }  // namespace gyre
