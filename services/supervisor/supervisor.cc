@@ -40,7 +40,7 @@
 #include "services/supervisor/reload/reloader.h"
 #include "services/supervisor/scaling/scaler.h"
 #include "services/supervisor/web/files.h"
-#include "services/supervisor/web/job_routes.h"
+#include "services/supervisor/web/json_api.h"
 
 namespace gyre {
 namespace {
@@ -127,8 +127,8 @@ class Supervisor {
     Process::ReapOrphans();
     if (!status.ok()) return status;
     observer_.AddRoutes(http_);
-    AddJobRoutes(http_, peers_.router(), {.max_payload_bytes = options_.kernel.max_payload_bytes()},
-                 outage_);
+    AddJsonApi(http_, peers_.router(), {.max_payload_bytes = options_.kernel.max_payload_bytes()},
+               outage_);
     AddFileRoutes(http_);
     status = grpc_.Listen(options_.grpc_address);
     if (!status.ok()) return WithAdvice(status, "--listen");

@@ -14,13 +14,7 @@
 namespace gyre::web {
 namespace {
 
-HttpResponse WithWarnings(JsonObject json, const internal::Reply& reply) {
-  const auto& warnings = reply.warnings();
-  if (!warnings.empty()) json.Texts("warnings", {warnings.begin(), warnings.end()});
-  return JsonResponse(json);
-}
-
-Responding Create(Call& call) {
+Responding CreateToken(Call& call) {
   v1::CreateTokenRequest wanted;
   const absl::Status parsed = ParseNewToken(call.http.body, wanted);
   if (!parsed.ok()) co_return In("the body", parsed);
@@ -28,10 +22,11 @@ Responding Create(Call& call) {
   const absl::StatusOr<internal::Request> request = CreationOf(wanted, DigestOfStoredToken(secret));
   const SharedAnswer reply = co_await Ask(call, request);
   if (!reply.ok()) co_return reply.status();
-  co_return WithWarnings(NewTokenAsJson(request->create_token().token(), secret), (*reply)->get());
+  co_return WithWarnings(NewTokenAsJson(request->create_token().token(), secret),
+                         (*reply)->get().warnings());
 }
 
-Responding List(Call& call) {
+Responding ListTokens(Call& call) {
   internal::Request request;
   request.mutable_list_tokens();
   const SharedAnswer reply = co_await Ask(call, request);
@@ -39,12 +34,12 @@ Responding List(Call& call) {
   co_return JsonResponse(Page("tokens", (*reply)->get().token_list().tokens(), TokenAsJson, ""));
 }
 
-Responding Revoke(Call& call) {
+Responding RevokeToken(Call& call) {
   const std::string& name = call.http.arguments[0];
   Task<SharedAnswer> revoke = Ask(call, RevocationOf(name));
   const SharedAnswer reply = co_await std::move(revoke);
   if (!reply.ok()) co_return reply.status();
-  co_return WithWarnings(RemovedAsJson(name), (*reply)->get());
+  co_return WithWarnings(RemovedAsJson(name), (*reply)->get().warnings());
 }
 
 Responding ListAudit(Call& call) {
@@ -65,9 +60,9 @@ Responding ListAudit(Call& call) {
 
 std::vector<Route> AccessRoutes() {
   return {
-      {"POST", "/v1/tokens", {}, Create, Access::kMakeToken},
-      {"GET", "/v1/tokens", {}, List, Access::kAdmin},
-      {"DELETE", "/v1/tokens/{name}", {}, Revoke, Access::kAdmin},
+      {"POST", "/v1/tokens", {}, CreateToken, Access::kMakeToken},
+      {"GET", "/v1/tokens", {}, ListTokens, Access::kAdmin},
+      {"DELETE", "/v1/tokens/{name}", {}, RevokeToken, Access::kAdmin},
       {"GET", "/v1/audit", {"since", "page_token"}, ListAudit, Access::kAdmin},
   };
 }

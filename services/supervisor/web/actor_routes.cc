@@ -57,8 +57,9 @@ Responding Watch(Call& call) {
     if (!call.events.Send(Render(call.budget, **reply, "events", events))) {
       co_return absl::ResourceExhaustedError("the watcher is too slow: it fell 16 MiB behind");
     }
-    if (!(*reply)->get().more())
+    if (!(*reply)->get().more()) {
       co_return absl::UnavailableError("the watch has ended; watch again");
+    }
   }
 }
 

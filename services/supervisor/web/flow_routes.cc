@@ -14,7 +14,7 @@ namespace {
 
 using internal::FlowChange;
 
-JsonObject Describe(const FlowChange& change, const internal::FlowChanged& changed) {
+JsonObject ChangeAsJson(const FlowChange& change, const internal::FlowChanged& changed) {
   switch (change.change_case()) {
     case FlowChange::kSetLimit:
       return LimitAsJson(changed.limit());
@@ -35,37 +35,33 @@ JsonObject Describe(const FlowChange& change, const internal::FlowChanged& chang
 }
 
 // `parsed` is what came of reading the body into `change`.
-Responding Apply(Call& call, FlowChange change, absl::Status parsed) {
+Responding ChangeFlow(Call& call, FlowChange change, absl::Status parsed) {
   if (!parsed.ok()) co_return In("the body", parsed);
   Task<SharedAnswer> apply = Ask(call, RequestFor(change));
   const SharedAnswer reply = co_await std::move(apply);
   if (!reply.ok()) co_return reply.status();
   const internal::FlowChanged& changed = (*reply)->get().flow_changed();
-  JsonObject json = Describe(change, changed);
-  if (const auto& warnings = changed.warnings(); !warnings.empty()) {
-    json.Texts("warnings", std::vector<std::string>(warnings.begin(), warnings.end()));
-  }
-  co_return JsonResponse(json);
+  co_return WithWarnings(ChangeAsJson(change, changed), changed.warnings());
 }
 
 Responding SetLimit(Call& call) {
   FlowChange change;
   change.mutable_set_limit()->set_name(call.http.arguments[0]);
   const absl::Status parsed = ParseLimit(call.http.body, *change.mutable_set_limit());
-  return Apply(call, std::move(change), parsed);
+  return ChangeFlow(call, std::move(change), parsed);
 }
 
 Responding RemoveLimit(Call& call) {
   FlowChange change;
   change.set_remove_limit(call.http.arguments[0]);
-  return Apply(call, std::move(change), absl::OkStatus());
+  return ChangeFlow(call, std::move(change), absl::OkStatus());
 }
 
 Responding SetGroup(Call& call) {
   FlowChange change;
   change.mutable_set_group()->set_group(call.http.arguments[0]);
   const absl::Status parsed = ParseGroupSettings(call.http.body, *change.mutable_set_group());
-  return Apply(call, std::move(change), parsed);
+  return ChangeFlow(call, std::move(change), parsed);
 }
 
 Responding SetKind(Call& call) {
@@ -74,7 +70,7 @@ Responding SetKind(Call& call) {
   v1::KindSettings& settings = *change.mutable_set_kind()->mutable_settings();
   settings.set_kind(call.http.arguments[0]);
   const absl::Status parsed = ParseKindSettings(call.http.body, settings);
-  return Apply(call, std::move(change), parsed);
+  return ChangeFlow(call, std::move(change), parsed);
 }
 
 // A request whose body was forgotten must not pause everything.
@@ -86,16 +82,16 @@ absl::Status ReadSelection(const Call& call, v1::Selection& selection) {
 Responding Pause(Call& call) {
   FlowChange change;
   const absl::Status parsed = ReadSelection(call, *change.mutable_pause());
-  return Apply(call, std::move(change), parsed);
+  return ChangeFlow(call, std::move(change), parsed);
 }
 
 Responding Resume(Call& call) {
   FlowChange change;
   const absl::Status parsed = ReadSelection(call, *change.mutable_resume());
-  return Apply(call, std::move(change), parsed);
+  return ChangeFlow(call, std::move(change), parsed);
 }
 
-Responding List(Call& call) {
+Responding ListFlow(Call& call) {
   internal::Request request;
   request.mutable_list_flow()->set_page_token(call.parameters["page_token"]);
   const SharedAnswer reply = co_await Ask(call, request);
@@ -116,7 +112,7 @@ Responding Why(Call& call) {
 std::vector<Route> FlowRoutes() {
   return {
       {"GET", "/v1/jobs/{id}/why", {}, Why, Access::kRead},
-      {"GET", "/v1/flow", {"page_token"}, List, Access::kRead},
+      {"GET", "/v1/flow", {"page_token"}, ListFlow, Access::kRead},
       {"PUT", "/v1/limits/{name}", {}, SetLimit, Access::kAdmin},
       {"DELETE", "/v1/limits/{name}", {}, RemoveLimit, Access::kAdmin},
       {"PUT", "/v1/groups/{group}", {}, SetGroup, Access::kAdmin},

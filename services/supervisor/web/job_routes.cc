@@ -1,4 +1,4 @@
-#include "services/supervisor/web/job_routes.h"
+// Submitting a job, and reading, cancelling or retrying one by its id.
 
 #include <string>
 #include <utility>
@@ -12,12 +12,12 @@
 #include "services/supervisor/web/idempotency_header.h"
 #include "services/supervisor/web/route.h"
 
-namespace gyre {
-namespace web {
+namespace gyre::web {
 namespace {
 
 constexpr absl::Duration kMaxWait = absl::Hours(1);
 
+// A request whose one field, which `set` sets, is the job's id. WaitFor checks that id.
 absl::StatusOr<internal::Request> About(const std::string& id,
                                         void (internal::Request::*set)(uint64_t)) {
   absl::StatusOr<internal::Request> request = WaitFor(id);
@@ -33,7 +33,7 @@ absl::StatusOr<absl::Duration> WaitIn(Call& call) {
   return wait;
 }
 
-Responding Submit(Call& call) {
+Responding SubmitJob(Call& call) {
   const absl::StatusOr<absl::Duration> wait = WaitIn(call);
   if (!wait.ok()) co_return wait.status();
   internal::Request request;
@@ -75,7 +75,7 @@ Responding Submit(Call& call) {
   co_return response;
 }
 
-Responding Get(Call& call) {
+Responding GetJob(Call& call) {
   const absl::StatusOr<absl::Duration> wait = WaitIn(call);
   if (!wait.ok()) co_return wait.status();
   const absl::StatusOr<uint64_t> max_bytes = MaxBytesIn(call);
@@ -92,7 +92,7 @@ Responding Get(Call& call) {
   co_return SharedResponse(call, **reply, absl::StrCat("job/", *max_bytes), json);
 }
 
-Responding Log(Call& call) {
+Responding GetLog(Call& call) {
   const absl::StatusOr<uint64_t> first = NumberIn(call, "first", 0);
   if (!first.ok()) co_return first.status();
   Task<SharedAnswer> read = Ask(call, LogOf(call.http.arguments[0], *first));
@@ -106,66 +106,35 @@ Responding Log(Call& call) {
   co_return SharedResponse(call, **reply, "log", json);
 }
 
-Responding Change(Call& call, absl::StatusOr<internal::Request> request) {
+Responding ChangeJob(Call& call, absl::StatusOr<internal::Request> request) {
   Task<SharedAnswer> change = Ask(call, std::move(request));
   const SharedAnswer reply = co_await std::move(change);
   if (!reply.ok()) co_return reply.status();
   co_return JsonResponse(JobAsJson((*reply)->get().report().job()));
 }
 
-Responding Cancel(Call& call) {
+Responding CancelJob(Call& call) {
   const absl::StatusOr<bool> force = FlagIn(call, "force");
-  if (!force.ok()) return Change(call, force.status());
+  if (!force.ok()) return ChangeJob(call, force.status());
   auto request = About(call.http.arguments[0], &internal::Request::set_cancel);
   if (request.ok()) request->set_force(*force);
-  return Change(call, std::move(request));
+  return ChangeJob(call, std::move(request));
 }
 
-Responding Retry(Call& call) {
-  return Change(call, About(call.http.arguments[0], &internal::Request::set_retry));
+Responding RetryJob(Call& call) {
+  return ChangeJob(call, About(call.http.arguments[0], &internal::Request::set_retry));
 }
+
+}  // namespace
 
 std::vector<Route> JobRoutes() {
   return {
-      {"POST", "/v1/jobs", {"wait"}, Submit, Access::kSubmit},
-      {"GET", "/v1/jobs/{id}", {"wait", "max_bytes"}, Get, Access::kRead},
-      {"GET", "/v1/jobs/{id}/log", {"first"}, Log, Access::kRead},
-      {"POST", "/v1/jobs/{id}/cancel", {"force"}, Cancel, Access::kManage},
-      {"POST", "/v1/jobs/{id}/retry", {}, Retry, Access::kManage},
+      {"POST", "/v1/jobs", {"wait"}, SubmitJob, Access::kSubmit},
+      {"GET", "/v1/jobs/{id}", {"wait", "max_bytes"}, GetJob, Access::kRead},
+      {"GET", "/v1/jobs/{id}/log", {"first"}, GetLog, Access::kRead},
+      {"POST", "/v1/jobs/{id}/cancel", {"force"}, CancelJob, Access::kManage},
+      {"POST", "/v1/jobs/{id}/retry", {}, RetryJob, Access::kManage},
   };
 }
 
-Task<HttpResponse> Serve(const Route& route, Call call) {
-  absl::StatusOr<Parameters> parameters = ParseQuery(call.http.query, route.parameters);
-  if (!parameters.ok()) co_return HttpError(parameters.status());
-  call.parameters = *std::move(parameters);
-  absl::StatusOr<HttpResponse> response = co_await route.answer(call);
-  if (!response.ok()) co_return HttpError(response.status());
-  co_return *std::move(response);
-}
-
-Task<HttpResponse> Refuse(std::string cause) { co_return HttpError(absl::UnavailableError(cause)); }
-
-}  // namespace
-}  // namespace web
-
-void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits,
-                  const std::string& outage) {
-  http.budget().AllowFor(limits.max_payload_bytes);
-  for (const auto& routes :
-       {web::JobRoutes(), web::SearchRoutes(), web::ActorRoutes(), web::WorkflowRoutes(),
-        web::FlowRoutes(), web::ScheduleRoutes(), web::AccessRoutes()}) {
-    for (const web::Route& route : routes) {
-      http.Route(
-          route.method, route.path,
-          [route, &router, &outage, &budget = http.budget(), limits](const HttpRequest& request,
-                                                                     EventStream& events) {
-            if (!outage.empty()) return web::Refuse(outage);
-            return web::Serve(route, {router, budget, limits, request, events});
-          },
-          route.access);
-    }
-  }
-}
-
-}  // namespace gyre
+}  // namespace gyre::web

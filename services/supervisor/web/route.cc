@@ -39,6 +39,12 @@ Task<SharedAnswer> Ask(const Call& call, absl::StatusOr<internal::Request> reque
   co_return reply;
 }
 
+HttpResponse WithWarnings(JsonObject json,
+                          const google::protobuf::RepeatedPtrField<std::string>& warnings) {
+  if (!warnings.empty()) json.Texts("warnings", {warnings.begin(), warnings.end()});
+  return JsonResponse(json);
+}
+
 HttpResponse SharedResponse(const Call& call, const SharedReply& reply, std::string_view form,
                             absl::FunctionRef<JsonObject()> json) {
   HttpResponse response = JsonResponse(JsonObject());

@@ -19,7 +19,7 @@ namespace {
 constexpr uint64_t kDefaultTimes = 5;
 constexpr uint64_t kMaxTimes = 100;
 
-Responding List(Call& call) {
+Responding ListSchedules(Call& call) {
   const absl::StatusOr<uint64_t> max_bytes = MaxBytesIn(call);
   if (!max_bytes.ok()) co_return max_bytes.status();
   internal::Request request;
@@ -31,7 +31,7 @@ Responding List(Call& call) {
   co_return JsonResponse(Page("schedules", page.schedules(), write, page.next_page_token()));
 }
 
-Responding Put(Call& call) {
+Responding PutSchedule(Call& call) {
   const std::string& name = call.http.arguments[0];
   if (absl::Status named = CheckName("schedule's name", name); !named.ok()) co_return named;
   internal::Request request;
@@ -43,7 +43,7 @@ Responding Put(Call& call) {
   co_return JsonResponse(ScheduleAsJson((*reply)->get().schedule()));
 }
 
-Responding Remove(Call& call) {
+Responding RemoveSchedule(Call& call) {
   const std::string& name = call.http.arguments[0];
   if (absl::Status named = CheckName("schedule's name", name); !named.ok()) co_return named;
   internal::Request request;
@@ -72,9 +72,9 @@ Responding NextTimes(Call& call) {
 
 std::vector<Route> ScheduleRoutes() {
   return {
-      {"GET", "/v1/schedules", {"page_token", "max_bytes"}, List, Access::kRead},
-      {"PUT", "/v1/schedules/{name}", {}, Put, Access::kManage},
-      {"DELETE", "/v1/schedules/{name}", {}, Remove, Access::kManage},
+      {"GET", "/v1/schedules", {"page_token", "max_bytes"}, ListSchedules, Access::kRead},
+      {"PUT", "/v1/schedules/{name}", {}, PutSchedule, Access::kManage},
+      {"DELETE", "/v1/schedules/{name}", {}, RemoveSchedule, Access::kManage},
       {"GET", "/v1/cron", {"cron", "zone", "count", "from"}, NextTimes, Access::kClient},
   };
 }

@@ -108,7 +108,7 @@ Responding ListActors(Call& call) {
   co_return JsonResponse(Page("actors", page.actors(), ActorSummaryAsJson, page.next_page_token()));
 }
 
-Responding Change(Call& call, v1::JobAction action) {
+Responding ChangeInBulk(Call& call, v1::JobAction action) {
   QueryReader query(call);
   v1::ChangeJobsRequest change;
   query.ReadFilter(*change.mutable_filter(), /*allow_empty=*/false);
@@ -137,8 +137,8 @@ Responding Change(Call& call, v1::JobAction action) {
   }
 }
 
-Responding Cancel(Call& call) { return Change(call, v1::JOB_ACTION_CANCEL); }
-Responding Retry(Call& call) { return Change(call, v1::JOB_ACTION_RETRY); }
+Responding CancelInBulk(Call& call) { return ChangeInBulk(call, v1::JOB_ACTION_CANCEL); }
+Responding RetryInBulk(Call& call) { return ChangeInBulk(call, v1::JOB_ACTION_RETRY); }
 
 Responding Purge(Call& call) {
   QueryReader query(call);
@@ -174,9 +174,10 @@ std::vector<Route> SearchRoutes() {
       {"GET", "/v1/jobs", FilterAnd({"newest", "limit", "partial"}), ListJobs, Access::kRead},
       {"GET", "/v1/errors", FilterAnd({}), ListErrors, Access::kRead},
       {"GET", "/v1/actors", {"kind", "prefix", "limit", "page_token"}, ListActors, Access::kRead},
-      {"POST", "/v1/bulk/cancel", FilterAnd({"dry_run", "as_of", "paged", "force"}), Cancel,
+      {"POST", "/v1/bulk/cancel", FilterAnd({"dry_run", "as_of", "paged", "force"}), CancelInBulk,
        Access::kManage},
-      {"POST", "/v1/bulk/retry", FilterAnd({"dry_run", "as_of", "paged"}), Retry, Access::kManage},
+      {"POST", "/v1/bulk/retry", FilterAnd({"dry_run", "as_of", "paged"}), RetryInBulk,
+       Access::kManage},
       {"POST", "/v1/purge", {"kind", "key", "group"}, Purge, Access::kManage},
   };
 }

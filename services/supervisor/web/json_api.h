@@ -1,5 +1,5 @@
-// The JSON routes for jobs, workflows, actors, schedules and flow control. They are public, and
-// openapi.json describes them.
+// The JSON routes that ask the kernels, from every *_routes.cc. They are public, and openapi.json
+// describes them.
 #pragma once
 
 #include <string>
@@ -12,7 +12,6 @@ namespace gyre {
 
 // While `outage` is not empty, every request is refused with it. It and the router must outlive the
 // server.
-void AddJobRoutes(HttpServer& http, Router& router, const Limits& limits,
-                  const std::string& outage);
+void AddJsonApi(HttpServer& http, Router& router, const Limits& limits, const std::string& outage);
 
 }  // namespace gyre
