@@ -3,7 +3,7 @@
 import { askForToken, currentToken } from "./token.js";
 
 // Long enough for a kernel to be replaced.
-const PATIENCE_MS = 15_000;
+const TIMEOUT_MS = 15_000;
 
 export function query(parameters) {
   const given = Object.entries(parameters).filter(([, value]) => value);
@@ -17,10 +17,10 @@ export function path(parts, ...values) {
 
 // Gives the JSON, or throws an error that has the server's own words.
 export async function request(address, options = {}) {
-  const { method, body, patience = PATIENCE_MS, signal } = options;
+  const { method, body, timeoutMs = TIMEOUT_MS, signal } = options;
   const token = currentToken();
   const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
-  const signals = [AbortSignal.timeout(patience), signal].filter(Boolean);
+  const signals = [AbortSignal.timeout(timeoutMs), signal].filter(Boolean);
   let response;
   let answer;
   try {

@@ -1,8 +1,8 @@
 // Builds and updates the page. Strings only ever become text nodes and attribute values, so users'
 // text cannot turn into markup.
 //
-// Besides attributes, an element may be given `checked`, handlers such as `onclick`, and a `key`. One
-// with a key is never made over into another, so focus and clicks stay with the thing that it shows.
+// Besides attributes, an element may be given `checked`, handlers such as `onclick`, and a `key`.
+// One with a key is never reused for another, so focus and clicks stay with what it shows.
 
 import { isUnderPointer } from "./pointer.js";
 

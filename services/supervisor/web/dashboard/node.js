@@ -4,7 +4,7 @@ import { request } from "./api.js";
 import { SPAN_MS } from "./parts/chart.js";
 import { waitingForToken } from "./token.js";
 
-const QUICK = { patience: 4000 };
+const QUICK = { timeoutMs: 4000 };
 // A kernel that has died this recently may well die again.
 const UNSTEADY_MS = 30_000;
 
@@ -34,7 +34,11 @@ export async function refreshNode() {
   }
 }
 
-function diedOfLate() {
+export function isRunning(kernel) {
+  return ["serving", "blocked"].includes(kernel.status);
+}
+
+function diedRecently() {
   const now = node.samples.at(-1);
   const before = node.samples.find((sample) => sample.time >= now.time - UNSTEADY_MS);
   return now !== undefined && now.deaths > before.deaths;
@@ -51,7 +55,7 @@ export function health() {
   const that = (are) => kernels.filter((kernel) => kernel.status === are).length;
   if (that("blocked") > 0) return ["failed", `${that("blocked")} blocked`];
   if (!status.ready) return ["failed", "Not ready"];
-  if (that("down") > 0 || diedOfLate()) return ["failed", "A kernel has died"];
+  if (that("down") > 0 || diedRecently()) return ["failed", "A kernel has died"];
   const unwell = others.filter((each) => !each.status?.ready).length;
   if (unwell > 0) return ["failed", `${unwell} of ${status.nodes.length} nodes not ready`];
   return status.cluster.incomplete ? ["stopping", "Partitions are moving"] : ["succeeded", "Ready"];

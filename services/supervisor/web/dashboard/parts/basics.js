@@ -26,6 +26,10 @@ export function jobLink(id) {
   return link("job", { id }, html("code", {}, id));
 }
 
+export function kindLink(kind) {
+  return link("jobs", { kind }, kind);
+}
+
 export function actorLink(kind, key) {
   return key && link("actors", { kind, key }, text(key));
 }

@@ -28,6 +28,12 @@ export function suggestions(id, values) {
   return html("datalist", { key: id, id }, options);
 }
 
+// For a field that has `list: "kinds"`.
+export function kindSuggestions(status) {
+  const names = status.cluster.kinds.map(({ kind }) => kind);
+  return suggestions("kinds", names);
+}
+
 // Leaves out the fields that are empty.
 export function valuesOf(form) {
   return Object.fromEntries([...new FormData(form)].filter(([, value]) => value !== ""));

@@ -1,7 +1,7 @@
 // The cluster's jobs, by kind and status.
 
 import { count, duration } from "../format.js";
-import { badge, empty, known, link, quiet, warning } from "./basics.js";
+import { badge, empty, kindLink, known, link, quiet, warning } from "./basics.js";
 import { tableOr } from "./table.js";
 
 function workers(kind) {
@@ -20,7 +20,7 @@ const COLUMNS = [
   [
     "Kind",
     ({ kind, paused_seconds }) => [
-      link("jobs", { kind }, kind),
+      kindLink(kind),
       paused_seconds > 0 && [" ", link("flow", {}, badge("retrying", "paused"))],
     ],
   ],

@@ -2,6 +2,7 @@
 
 import { html, svg } from "../dom.js";
 import { count, duration, percent } from "../format.js";
+import { isRunning } from "../node.js";
 import { badge, facts } from "./basics.js";
 
 const INNER = 52;
@@ -66,7 +67,7 @@ function ring(kernel, stall) {
 export function kernelCard(kernel, poolThreads, stall) {
   const waiting =
     kernel.pool_queued_tasks > 0 ? `, ${count(kernel.pool_queued_tasks)} waiting` : "";
-  const running = ["serving", "blocked"].includes(kernel.status);
+  const running = isRunning(kernel);
   return html(
     "article",
     { key: kernel.id, class: `card kernel ${kernel.status}` },

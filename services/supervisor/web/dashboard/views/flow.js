@@ -3,9 +3,11 @@
 import { path, query, request, send } from "../api.js";
 import { duration } from "../format.js";
 import { actions, confirm } from "../parts/actions.js";
-import { badge, empty, link, nextPage, quiet, section, text, time } from "../parts/basics.js";
-import { actionForm, choice, field, folded, suggestions } from "../parts/forms.js";
+import * as basics from "../parts/basics.js";
+import { actionForm, choice, field, folded, kindSuggestions } from "../parts/forms.js";
 import { table, tableOr } from "../parts/table.js";
+
+const { badge, empty, kindLink, link, nextPage, quiet, section, text, time } = basics;
 
 const SCOPES = [
   ["", "All groups together"],
@@ -30,7 +32,7 @@ function pauses(visit, holds) {
   const keyOf = ({ kind, group, until }) => JSON.stringify([kind, group, Boolean(until)]);
   const resume = ({ kind, group }) => ["Resume", () => apply("POST", "v1/resume", { kind, group })];
   const columns = [
-    ["Kind", ({ kind }) => (kind ? link("jobs", { kind }, kind) : quiet("all"))],
+    ["Kind", ({ kind }) => (kind ? kindLink(kind) : quiet("all"))],
     ["Group", groupIn, "long"],
     ["Since", (hold) => time(hold.since)],
     ["Until", (hold) => time(hold.until) ?? quiet("it is resumed"), "fill"],
@@ -87,7 +89,7 @@ function limits(visit, all) {
     seconds !== undefined && badge("retrying", `for ${duration(seconds)}`);
   const columns = [
     ["Name", (limit) => limit.name],
-    ["Kinds", (limit) => limit.kinds.map((kind) => [link("jobs", { kind }, kind), " "]), "wrap"],
+    ["Kinds", (limit) => limit.kinds.map((kind) => [kindLink(kind), " "]), "wrap"],
     ["Group", groupIn, "long"],
     [
       "Running",
@@ -122,7 +124,7 @@ function weights(visit, groups) {
 
 function settings(kinds) {
   const columns = [
-    ["Kind", ({ kind }) => link("jobs", { kind }, kind)],
+    ["Kind", ({ kind }) => kindLink(kind)],
     ["Most attempts", (kind) => kind.max_attempts],
     ["Backoff", (kind) => kind.backoff],
     ["Longest backoff", (kind) => kind.max_backoff],
@@ -140,14 +142,13 @@ export const flow = {
     request(`v1/flow${query({ page_token })}`, { signal }),
   render(visit, { status }) {
     const { loaded } = visit;
-    const kinds = status.cluster.kinds.map(({ kind }) => kind);
     return [
       pauses(visit, loaded.holds),
       limits(visit, loaded.limits),
       weights(visit, loaded.groups),
       settings(loaded.kinds),
       nextPage("flow", {}, loaded, "There is more on the next page"),
-      suggestions("kinds", kinds),
+      kindSuggestions(status),
     ];
   },
 };

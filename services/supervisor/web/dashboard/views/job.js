@@ -11,8 +11,8 @@ import { loadLog, logLines } from "../parts/log.js";
 import { progressOf } from "../parts/progress.js";
 import { loadHistory, timeline, tree } from "../parts/timeline.js";
 
-const { actorLink, badge, card, facts, jobLink, link, quiet, section, text, time, warning } =
-  basics;
+const { actorLink, jobLink, kindLink, link } = basics;
+const { badge, card, facts, quiet, section, text, time, warning } = basics;
 
 const addressOf = (id) => path`v1/jobs/${id}`;
 
@@ -66,7 +66,7 @@ function summary(visit, job, why) {
     ["Progress", progressOf(job)],
     ["Running since", job.started && [time(job.started), job.worker && [" on ", text(job.worker)]]],
     ["Error", job.error && html("pre", { class: "bad" }, job.error)],
-    ["Kind", link("jobs", { kind }, kind)],
+    ["Kind", kindLink(kind)],
     ["Group", group && link("jobs", { group }, text(group))],
     ["Key", actorLink(kind, job.key)],
     ["Parent", job.parent && jobLink(job.parent)],

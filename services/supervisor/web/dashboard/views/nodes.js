@@ -2,6 +2,7 @@
 
 import { html } from "../dom.js";
 import { count, duration, percent } from "../format.js";
+import { isRunning } from "../node.js";
 import { badge, empty, known, section, text } from "../parts/basics.js";
 import { table } from "../parts/table.js";
 
@@ -36,8 +37,7 @@ const NODES = [
   ["Partitions", (node) => share(node.partitions)],
 ];
 
-const ifRunning = (show) => (kernel) =>
-  ["serving", "blocked"].includes(kernel.status) ? show(kernel) : "–";
+const ifRunning = (show) => (kernel) => (isRunning(kernel) ? show(kernel) : "–");
 
 const KERNELS = [
   ["Kernel", (kernel) => kernel.id],

@@ -4,7 +4,7 @@ import { pages, path, query, request, send } from "../api.js";
 import { html } from "../dom.js";
 import { momentIn } from "../format.js";
 import { actions, confirm } from "../parts/actions.js";
-import { actorLink, empty, link, nextPage, quiet, section, text } from "../parts/basics.js";
+import { actorLink, empty, kindLink, nextPage, quiet, section, text } from "../parts/basics.js";
 import { actionForm, choice, field, suggestions, textArea, valuesOf } from "../parts/forms.js";
 import { tableOr } from "../parts/table.js";
 
@@ -82,7 +82,7 @@ export const schedules = {
       ["Name", (schedule) => schedule.name],
       ["Cron", (schedule) => html("code", {}, schedule.cron)],
       ["Next", ({ zone, next }) => momentIn(zone, next)],
-      ["Kind", ({ kind }) => link("jobs", { kind }, kind)],
+      ["Kind", ({ kind }) => kindLink(kind)],
       ["Key", ({ kind, key }) => actorLink(kind, key), "long"],
       ["Payload", ({ payload }) => text(payload) ?? quiet("(not text)"), "long fill"],
       ["Actions", (schedule) => actions(visit, schedule.name, [deletion(schedule)]), "acts"],

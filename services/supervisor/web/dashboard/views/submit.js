@@ -2,7 +2,7 @@
 
 import { IdempotencyKeys, send } from "../api.js";
 import { go, section } from "../parts/basics.js";
-import { actionForm, field, suggestions, textArea } from "../parts/forms.js";
+import { actionForm, field, kindSuggestions, textArea } from "../parts/forms.js";
 
 const keys = new IdempotencyKeys();
 
@@ -20,7 +20,6 @@ async function accept(values) {
 export const submit = {
   title: "Submit",
   render(visit, { status }) {
-    const kinds = status.cluster.kinds.map(({ kind }) => kind);
     const form = actionForm(
       visit,
       "Submit",
@@ -35,6 +34,6 @@ export const submit = {
       field("Most attempts", "max_attempts", { placeholder: "the kind's" }),
       field("Timeout", "timeout", { placeholder: "the kind's" }),
     );
-    return section("Submit a job", form, suggestions("kinds", kinds));
+    return section("Submit a job", form, kindSuggestions(status));
   },
 };

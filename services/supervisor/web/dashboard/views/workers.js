@@ -3,7 +3,17 @@
 import { request } from "../api.js";
 import { html } from "../dom.js";
 import { duration, plural } from "../format.js";
-import { badge, empty, link, quiet, section, text, time, warning } from "../parts/basics.js";
+import {
+  badge,
+  empty,
+  kindLink,
+  link,
+  quiet,
+  section,
+  text,
+  time,
+  warning,
+} from "../parts/basics.js";
 import { tableOr } from "../parts/table.js";
 
 function load({ running, slots }) {
@@ -23,7 +33,7 @@ export const workers = {
   everyMs: 2000,
   load: ({ signal }) => request("v1/workers", { signal }),
   render({ loaded: { workers, incomplete } }, { stalls }) {
-    const kinds = (worker) => worker.kinds.map((kind) => [link("jobs", { kind }, kind), " "]);
+    const kinds = (worker) => worker.kinds.map((kind) => [kindLink(kind), " "]);
     const lag = ({ lag_seconds }) => (lag_seconds === null ? quiet("–") : duration(lag_seconds));
     const columns = [
       ["Worker", (worker) => text(worker.name), "long"],
