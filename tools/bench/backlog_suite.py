@@ -21,7 +21,7 @@ BATCH = 1000
 PROBES = 200
 DISK_BYTES_A_JOB = 600
 # With a full backlog on disk, this long without an answer is a hang.
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 BATCH_MARK = b"@" * 8
 
 # The key of a batch's nth job. The mark is replaced by the batch's number.
@@ -77,7 +77,7 @@ def echo_ms(channel: Any) -> float:
     wait = bytes([2 << 3, 1])
     start = time.monotonic()
     submit = channel.unary_unary("/gyre.v1.Jobs/Submit")
-    if payload not in submit(job("echo", b"", payload) + wait, timeout=PATIENCE_SECONDS):
+    if payload not in submit(job("echo", b"", payload) + wait, timeout=TIMEOUT_SECONDS):
         fail("An echo job did not return its payload.")
     return 1000 * (time.monotonic() - start)
 
@@ -87,15 +87,14 @@ def p99(samples: list[float]) -> float:
 
 
 def await_backlog(server: Server, jobs: int) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
+    def lacking() -> str | None:
         status = server.status()
         held = sum(k["queued"] + k["blocked"] for k in status["kinds"] if k["kind"] == KIND)
         if held == jobs and sum(kernel["partitions"] for kernel in status["kernels"]) == 256:
-            return
-        if time.monotonic() > deadline:
-            fail(f"The server holds {held:,} jobs, not {jobs:,}.")
-        time.sleep(0.02)
+            return None
+        return f"The server holds {held:,} jobs, not {jobs:,}."
+
+    measure.wait_for(lacking, TIMEOUT_SECONDS, interval=0.02)
 
 
 class Backlog:
@@ -197,8 +196,6 @@ def main() -> None:
         and (options.jobs < 1 or options.jobs % BATCH)
     ):
         parser.error(f"--factor must be positive, and --jobs a positive multiple of {BATCH}")
-    # Gigabytes must not be left behind.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         measure.main(lambda _: rows(options), rounds=1, parser=parser)
     except grpc.RpcError as error:

@@ -5,7 +5,7 @@ The drivers are in tools/bench/clients, and take these options:
   --address, --database   where the server and PostgreSQL are
   --work, --submit        what the process does, which may be both
   --slots                 the jobs that a worker runs at a time
-  --keep                  the finished jobs that are kept
+  --keep                  the finished jobs that BullMQ keeps
   --steps                 a job is a workflow of three steps
   --plain                 the Python handler is not async
   --unwatched             the worker does not watch its loop for stalls

@@ -12,7 +12,7 @@ from meter import PUT_OFF_SECONDS, own_cpu_seconds
 from queues import Queue
 
 # A driver that takes this much longer than its load is stuck.
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Rig:
     def run(self, load: Load) -> Report:
         assert self._submitter.stdin and self._submitter.stdout
         print(json.dumps(asdict(load)), file=self._submitter.stdin, flush=True)
-        deadline = time.monotonic() + load.seconds + PATIENCE_SECONDS
+        deadline = time.monotonic() + load.seconds + TIMEOUT_SECONDS
         while not select.select([self._submitter.stdout], [], [], 1)[0]:
             for worker in self._workers:
                 if worker.poll() is not None:

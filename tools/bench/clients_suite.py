@@ -5,7 +5,6 @@ GYRE_BINARY names a server to measure in place of building one.
 
 import math
 import os
-import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
@@ -184,6 +183,4 @@ def rows(quick: bool) -> Iterator[Row]:
             yield from group()
 
 
-# No server or worker must be left behind.
-signal.signal(signal.SIGTERM, signal.default_int_handler)
 measure.main(rows)

@@ -1,8 +1,6 @@
 """What groups and limits cost, and how exact they are. Suite says how each row is measured."""
 
-import signal
 import subprocess
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -23,7 +21,7 @@ KIND = "work"
 NEWCOMERS = 200
 RATES = 10, 1000, 20_000
 JOBS_OF_A_GROUP = 10
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -50,14 +48,13 @@ def set_limit(server: Server, *flags: str) -> None:
 
 
 def await_even_shares(nodes: list[Server]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
+    def lacking() -> str | None:
         shares = [kernel["partitions"] for node in nodes for kernel in node.status()["kernels"]]
         if sum(shares) == 256 and max(shares) - min(shares) <= 1:
-            return
-        if time.monotonic() > deadline:
-            fail(f"The kernels own {shares} partitions.")
-        time.sleep(0.1)
+            return None
+        return f"The kernels own {shares} partitions."
+
+    measure.wait_for(lacking, TIMEOUT_SECONDS, interval=0.1)
 
 
 @dataclass(frozen=True)
@@ -221,6 +218,4 @@ def rows(quick: bool) -> Iterator[Row]:
         yield from group()
 
 
-# The store of a million jobs must not be left behind.
-signal.signal(signal.SIGTERM, signal.default_int_handler)
 measure.main(rows)

@@ -7,8 +7,10 @@ Rows. It may be a generator, so that it can keep a server running around them.
 import argparse
 import math
 import os
+import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -60,6 +62,15 @@ def fail(reason: str) -> NoReturn:
     """For a measurement that has gone wrong."""
     print(reason, file=sys.stderr)
     sys.exit(2)
+
+
+def wait_for(lacking: Callable[[], str | None], timeout: float, interval: float) -> None:
+    """`lacking` says what is still wrong, if anything. After `timeout` seconds, that fails."""
+    deadline = time.monotonic() + timeout
+    while reason := lacking():
+        if time.monotonic() > deadline:
+            fail(reason)
+        time.sleep(interval)
 
 
 def program(*command: str | Path | int) -> Callable[[], float]:
@@ -166,6 +177,8 @@ def main(
     parser = parser or new_parser()
     options = parser.parse_args()
     rounds = 1 if options.quick else options.rounds or rounds
+    # No server, and no store of gigabytes, must be left behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     print(f"{len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}.", end=" ")
     print(f"Medians of {rounds} with their ranges; a ratio above 1 beats that peer.", flush=True)

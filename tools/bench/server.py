@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from measure import fail
+from measure import ROOT, fail
 
 # /tmp may be in memory, where a flush costs nothing.
 DISK = "/var/tmp"
@@ -96,7 +96,7 @@ def serve_in(
 @contextmanager
 def database(env: Mapping[str, str] = os.environ) -> Iterator[Database]:
     """An empty database, on a PostgreSQL server of its own."""
-    wrapper = Path(__file__).resolve().parents[2] / "tests/e2e/postgres.py"
+    wrapper = ROOT / "tests/e2e/postgres.py"
     words = [str(wrapper), "sh", "-c", 'echo "$TEST_POSTGRES"; cat']
     with subprocess.Popen(
         words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, text=True

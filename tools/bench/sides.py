@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from itertools import count
 
 import trial
-from measure import Sample
+from measure import Figure, Sample, shared
 from queues import Queue
 from trial import Figures
 
@@ -21,20 +20,14 @@ class Side:
         self._warm_up = warm_up
         self._load = load
         self._queue: Queue | None = None
-        self._samples: list[Figures] = []
+        self.reader = shared(self._take)
 
-    def reader(self, pick: Callable[[Figures], float | Sample]) -> Callable[[], float | Sample]:
-        rounds = count()
-        return lambda: pick(self._sample(next(rounds)))
-
-    def _sample(self, number: int) -> Figures:
+    def _take(self) -> Figures:
         if self._queue is None:
             self._queue = self._stack.enter_context(self._start())
             if self._warm_up:
                 trial.run(self._queue, f"--jobs={self._warm_up}")
-        if number == len(self._samples):
-            self._samples.append(trial.run(self._queue, *self._load))
-        return self._samples[number]
+        return trial.run(self._queue, *self._load)
 
 
 @contextmanager
@@ -44,8 +37,8 @@ def side_by_side(warm_up: int, load: list[str], **starts: Start) -> Iterator[dic
 
 
 def read(
-    sides: Mapping[str, Side], pick: Callable[[Figures], float | Sample], *names: str
-) -> dict[str, Callable[[], float | Sample]]:
+    sides: Mapping[str, Side], pick: Callable[[Figures], Figure], *names: str
+) -> dict[str, Callable[[], Figure]]:
     return {name: sides[name].reader(pick) for name in names or sides}
 
 

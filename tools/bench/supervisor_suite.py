@@ -23,7 +23,7 @@ def serve(gyre: Path, kernels: int) -> Iterator[Server]:
 def recovery_ms(gyre: Path, history: int) -> float:
     """From SIGKILL until a job for each of 1,000 keys, half of them the victim's, has finished."""
     with serve(gyre, kernels=2) as server:
-        # The kill follows at once, so the next owner has a journal to fold.
+        # The kill follows at once, so the next owner has a journal to checkpoint.
         victim = server.status()["kernels"][1]["pid"]
         server.seconds_to_finish(counters(history))
         start = time.monotonic()

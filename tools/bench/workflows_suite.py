@@ -20,7 +20,7 @@ PROGRAMS = ["gyre_driver", "workflow_driver", "workflow_probe", "tally.so"]
 KIND = "work"
 SIGNALS = 200
 # With a million workflows on disk, this long without them is a hang.
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 
 Pair = tuple[float, float]
 
@@ -33,14 +33,13 @@ def probe(server: Server, *words: str | int) -> Pair:
 
 
 def await_waiting(server: Server, workflows: int) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
+    def lacking() -> str | None:
         kinds = [kind for kind in server.status()["kinds"] if kind["kind"] == KIND]
         if kinds and kinds[0]["waiting"] == workflows:
-            return
-        if time.monotonic() > deadline:
-            fail(f"The server has {kinds}, not {workflows:,} waiting workflows.")
-        time.sleep(0.02)
+            return None
+        return f"The server has {kinds}, not {workflows:,} waiting workflows."
+
+    measure.wait_for(lacking, TIMEOUT_SECONDS, interval=0.02)
 
 
 @dataclass(frozen=True)
@@ -161,6 +160,4 @@ def rows(quick: bool) -> Iterator[Row]:
         yield from group()
 
 
-# The store of a million workflows must not be left behind.
-signal.signal(signal.SIGTERM, signal.default_int_handler)
 measure.main(rows)

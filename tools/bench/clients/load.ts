@@ -8,7 +8,7 @@ const PAYLOAD_BYTES = 100;
 const SERIAL_DIGITS = 12;
 
 export const KIND = "bench";
-export const STEPS = ["one", "two", "three"];
+const STEPS = ["one", "two", "three"];
 
 const { values } = parseArgs({
   options: {

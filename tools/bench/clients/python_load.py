@@ -21,8 +21,7 @@ def read_options() -> argparse.Namespace:
     """A driver's command line. client_rigs.py says what each option means."""
     parser = argparse.ArgumentParser()
     parser.add_argument("--address", required=True)
-    for number in "--slots", "--keep":
-        parser.add_argument(number, type=int)
+    parser.add_argument("--slots", type=int)
     for switch in "--work", "--submit", "--plain", "--unwatched":
         parser.add_argument(switch, action="store_true")
     return parser.parse_args()
@@ -75,7 +74,10 @@ class Sample:
 
 
 def take_samples(run: Run) -> None:
-    """Takes a sample for each line of input, and prints what load.ts does."""
+    """Takes a sample for each line of input, and prints what load.ts does.
+
+    With so few batches, the longest latency stands for the 99th percentile.
+    """
     with ThreadPoolExecutor(max_workers=64) as threads:
         for line in sys.stdin:
             print(Sample(run, line).take(threads), flush=True)

@@ -12,7 +12,7 @@ namespace {
 
 constexpr uint32_t kSlots = 1000;
 // With no job finished for this long, the queue has frozen.
-constexpr auto kPatience = std::chrono::seconds(20);
+constexpr auto kTimeout = std::chrono::seconds(20);
 
 [[noreturn]] void Work(const std::string& address, const OnArrival& on_arrival, Ledger& ledger) {
   WorkStream stream(address, kWorkKind, kSlots, WorkStream::Form::kCompact);
@@ -54,15 +54,7 @@ void Drain(const std::vector<std::string>& addresses, int64_t jobs, const OnArri
   for (const std::string& address : addresses) {
     std::thread(Work, address, on_arrival, std::ref(ledger)).detach();
   }
-  int64_t finished = 0;
-  for (Clock::time_point progress = Clock::now(); finished < jobs;) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    if (ledger.finished() > finished) progress = Clock::now();
-    finished = ledger.finished();
-    if (Clock::now() > progress + kPatience) {
-      Die(std::to_string(jobs - finished) + " jobs never finished");
-    }
-  }
+  ledger.AwaitFinished(jobs, kTimeout);
 }
 
 }  // namespace gyre::bench

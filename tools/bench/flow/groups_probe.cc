@@ -9,13 +9,12 @@
 // Once the backlog is in, it prints "filled" and waits for a line of input. Then it prints the jobs
 // that it ran, the seconds that they took, and the microseconds that submitting took for each job.
 
-#include <cstdio>
 #include <vector>
 
 #include "tools/bench/flow/drain.h"
 #include "tools/bench/flow/feed.h"
-#include "tools/bench/flow/figures.h"
 #include "tools/bench/jobs/load.h"
+#include "tools/bench/jobs/probe.h"
 
 namespace gyre::bench {
 namespace {
@@ -62,17 +61,15 @@ struct GroupedBacklog {
   Ledger ledger(backlog.runnable());
   const Clock::time_point filling = Clock::now();
   const auto submitted = static_cast<double>(backlog.Submit(address, shape, ledger));
-  const double submit_seconds = ToSeconds(Clock::now() - filling) / submitted;
-  std::puts("filled");
-  std::fflush(stdout);
-  if (std::getchar() == EOF) Die("nobody said to go");
+  const double submit_seconds = SecondsSince(filling) / submitted;
+  AwaitGo("filled");
 
   const auto check = [all_run = shape == "held"](JobId, uint64_t, std::string_view group) {
     if (!all_run && group.starts_with(kHeldPrefix)) Die(std::string(group) + " is over its limit");
   };
   const Clock::time_point start = Clock::now();
   Drain(std::vector(kConnections, address), backlog.runnable(), check, ledger);
-  const double seconds = ToSeconds(Clock::now() - start);
+  const double seconds = SecondsSince(start);
   ledger.Check(backlog.runnable());
   PrintAndExit({static_cast<double>(backlog.runnable()), seconds, 1e6 * submit_seconds});
 }

@@ -8,15 +8,15 @@
 
 #include "gyre/v1/jobs.grpc.pb.h"
 #include "tools/bench/flow/feed.h"
-#include "tools/bench/flow/figures.h"
 #include "tools/bench/jobs/gyre_queue.h"
+#include "tools/bench/jobs/probe.h"
 #include "tools/bench/jobs/work_stream.h"
 
 namespace gyre::bench {
 namespace {
 
 constexpr size_t kSlots = 16;
-constexpr unsigned kPatienceSeconds = 300;
+constexpr unsigned kTimeoutSeconds = 300;
 
 // Keeps all of its slots full.
 class BusyWorker {
@@ -78,12 +78,11 @@ std::string SubmitFirstOf(const std::string& group, v1::Jobs::Stub& stub) {
     const Clock::time_point freed = Clock::now();
     bool missed = false;
     while (worker.ReplaceOldest() != id) missed = true;
-    waits_ms.push_back(1e3 * ToSeconds(Clock::now() - freed));
+    waits_ms.push_back(1e3 * SecondsSince(freed));
     if (missed) ++passed_over;
     worker.ReplaceNewest();
   }
-  std::ranges::sort(waits_ms);
-  PrintAndExit({waits_ms.at(waits_ms.size() / 2), waits_ms.back(), passed_over});
+  PrintAndExit({Percentile(waits_ms, 50), std::ranges::max(waits_ms), passed_over});
 }
 
 }  // namespace
@@ -91,6 +90,6 @@ std::string SubmitFirstOf(const std::string& group, v1::Jobs::Stub& stub) {
 
 int main(int argc, char** argv) {
   if (argc != 4) gyre::bench::Die("usage: newcomer_probe ADDRESS BACKLOG NEWCOMERS");
-  alarm(gyre::bench::kPatienceSeconds);
+  alarm(gyre::bench::kTimeoutSeconds);
   gyre::bench::TimeNewcomers(argv[1], std::stoll(argv[2]), std::stoi(argv[3]));
 }

@@ -9,8 +9,8 @@
 #include "services/protocol/records.h"
 #include "tools/bench/flow/drain.h"
 #include "tools/bench/flow/feed.h"
-#include "tools/bench/flow/figures.h"
 #include "tools/bench/jobs/gyre_queue.h"
+#include "tools/bench/jobs/probe.h"
 
 namespace gyre::bench {
 namespace {

@@ -13,8 +13,8 @@
 
 #include "gyre/v1/workers.grpc.pb.h"
 #include "tools/bench/flow/feed.h"
-#include "tools/bench/flow/figures.h"
 #include "tools/bench/jobs/gyre_queue.h"
+#include "tools/bench/jobs/probe.h"
 
 namespace gyre::bench {
 namespace {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <thread>
 
 namespace gyre::bench {
 namespace {
@@ -71,6 +72,19 @@ void Ledger::Finished(std::string_view id, std::string_view payload) {
     latencies_us_.push_back(latency.count());
   }
   ++finished_;
+}
+
+void Ledger::AwaitFinished(int64_t jobs, Clock::duration timeout) const {
+  int64_t seen = 0;
+  for (Clock::time_point progress = Clock::now(); seen < jobs;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    if (const int64_t now_finished = finished_; now_finished > seen) {
+      seen = now_finished;
+      progress = Clock::now();
+    }
+    if (Clock::now() > progress + timeout)
+      Die(std::to_string(jobs - seen) + " jobs never finished");
+  }
 }
 
 void Ledger::Check(int64_t jobs) const {

@@ -33,6 +33,8 @@ class Ledger {
   void Finished(std::string_view id, std::string_view payload);
 
   int64_t finished() const { return finished_; }
+  // Ends the program if no job finishes for `timeout` before `jobs` have.
+  void AwaitFinished(int64_t jobs, Clock::duration timeout) const;
   // Call these once all `jobs` have been accepted and have finished.
   void Check(int64_t jobs) const;
   double LatencyUs(size_t percentile);

@@ -37,6 +37,11 @@ TEST_F(LedgerDeathTest, FindsALostJob) {
   EXPECT_DEATH(ledger_.Check(2), "job number 1 did not finish");
 }
 
+TEST_F(LedgerDeathTest, StopsWaitingForAJobThatNeverFinishes) {
+  ledger_.AwaitFinished(1, std::chrono::minutes(1));
+  EXPECT_DEATH(ledger_.AwaitFinished(3, std::chrono::milliseconds(5)), "2 jobs never finished");
+}
+
 TEST_F(LedgerDeathTest, FindsAPayloadUnderAnotherId) {
   ledger_.Accepted("second", Payload(1));
   ledger_.Finished("third", Payload(1));

@@ -7,6 +7,8 @@
 #include <ctime>
 #include <thread>
 
+#include "tools/bench/jobs/probe.h"
+
 namespace gyre::bench {
 namespace {
 
@@ -14,7 +16,7 @@ using Queues = std::vector<std::unique_ptr<Queue>>;
 
 constexpr auto kPause = std::chrono::milliseconds(1);
 // With no job finished for this long, one has been lost.
-constexpr auto kPatience = std::chrono::seconds(60);
+constexpr auto kTimeout = std::chrono::seconds(60);
 
 Options ReadOptions(int argc, char** argv) {
   Options options;
@@ -57,15 +59,6 @@ class Load {
     }
   }
 
-  void AwaitOutcomes() const {
-    int64_t finished = 0;
-    for (Clock::time_point progress = Clock::now(); finished < jobs();) {
-      std::this_thread::sleep_for(kPause);
-      if (std::exchange(finished, ledger_.finished()) < ledger_.finished()) progress = Clock::now();
-      if (Clock::now() > progress + kPatience) Die("some jobs never finished");
-    }
-  }
-
   int64_t jobs() const { return std::min<int64_t>(numbered_, options_.jobs); }
   Ledger& ledger() { return ledger_; }
 
@@ -93,7 +86,7 @@ class Load {
         if (numbered_.compare_exchange_strong(first, first + options_.batch)) return first;
         continue;
       }
-      if (Clock::now() > After(options_.seconds) + kPatience) Die("some jobs never finished");
+      if (Clock::now() > After(options_.seconds) + kTimeout) Die("some jobs never finished");
       std::this_thread::sleep_for(kPause);
     }
   }
@@ -107,12 +100,6 @@ class Load {
   Clock::time_point start_;
   std::atomic<int64_t> numbered_ = 0;
 };
-
-void AwaitGo(const char* news) {
-  std::puts(news);
-  std::fflush(stdout);
-  if (std::getchar() == EOF) Die("nobody said to go");
-}
 
 }  // namespace
 
@@ -135,13 +122,13 @@ void RunLoad(int argc, char** argv,
   const std::clock_t cpu_start = std::clock();
   load.StartWorkers(workers);
   if (!options.backlog) load.SubmitAll(submitters);
-  load.AwaitOutcomes();
-  const std::chrono::duration<double> elapsed = Clock::now() - start;
+  load.ledger().AwaitFinished(load.jobs(), kTimeout);
+  const double seconds = SecondsSince(start);
   const double cpu_seconds = static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC;
 
   load.ledger().Check(load.jobs());
-  std::printf("%ld %f %f %f %f\n", load.jobs(), elapsed.count(), cpu_seconds,
-              load.ledger().LatencyUs(50), load.ledger().LatencyUs(99));
+  std::printf("%ld %f %f %f %f\n", load.jobs(), seconds, cpu_seconds, load.ledger().LatencyUs(50),
+              load.ledger().LatencyUs(99));
   std::fflush(stdout);
   // The workers never return.
   _exit(0);

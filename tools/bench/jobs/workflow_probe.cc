@@ -8,12 +8,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <span>
 #include <thread>
 
 #include "gyre/v1/jobs.grpc.pb.h"
 #include "tools/bench/jobs/gyre_queue.h"
+#include "tools/bench/jobs/probe.h"
 #include "tools/bench/jobs/serial_worker.h"
 
 namespace gyre::bench {
@@ -27,16 +27,7 @@ constexpr uint32_t kTimedSteps = 101;
 constexpr uint32_t kChildrenPerBatch = 1000;
 constexpr char kChildKind[] = "child";
 // A probe that takes this long has lost a job.
-constexpr unsigned kPatienceSeconds = 300;
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-double Percentile(std::vector<double> samples, size_t percentile) {
-  std::ranges::sort(samples);
-  return samples.at(samples.size() * percentile / 100);
-}
+constexpr unsigned kTimeoutSeconds = 300;
 
 class Client {
  public:
@@ -201,10 +192,7 @@ Figures Probe(std::span<const std::string> words) {
 }  // namespace gyre::bench
 
 int main(int argc, char** argv) {
-  alarm(gyre::bench::kPatienceSeconds);
+  alarm(gyre::bench::kTimeoutSeconds);
   const auto [first, second] = gyre::bench::Probe(std::vector<std::string>(argv + 1, argv + argc));
-  std::printf("%f %f\n", first, second);
-  std::fflush(stdout);
-  // The children's worker never returns.
-  _exit(0);
+  gyre::bench::PrintAndExit({first, second});
 }
