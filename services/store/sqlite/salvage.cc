@@ -89,6 +89,10 @@ void Salvage(const fs::path& folder) {
   }
   RemoveJournalsBut(folder, {});
   if (moved) {
+    // Tables beside an unfinished format file and no gyre.db pass for a new store that was cut
+    // short, which the next start deletes. An empty gyre.db passes for damage.
+    File(folder / kFormatFile, O_RDONLY | O_CREAT).Sync();
+    File(folder).Sync();
     BeginFormatFile(folder);
     FinishStore(folder);
   } else {
