@@ -98,6 +98,8 @@ std::unique_ptr<SqliteSource> OpenRecovered(const fs::path& folder) {
                      absl::StatusCode::kFailedPrecondition);
   }
   if (const JournalList journals = SqliteSource(folder).Journals(); !journals.empty()) {
+    // A kernel that died as it started may have left an unlisted journal under the next number.
+    RemoveJournalsBut(folder, journals);
     copy::Recover(OpenSqliteBackend(folder, journals.rbegin()->first + 1, copy::kKeepEverything),
                   [](uint64_t) { return true; });
   }

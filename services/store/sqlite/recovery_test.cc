@@ -38,5 +38,13 @@ TEST_F(RecoveryTest, ASalvageThatIsCutShortIsNotTakenForANewStore) {
   EXPECT_EQ(VerifySqliteStore(store_).status(), absl::OkStatus());
 }
 
+TEST_F(RecoveryTest, ACopyPassesOverTheJournalOfAKernelThatDiedAsItStarted) {
+  ASSERT_EQ(OpenSqliteBackend(store_, 1, {}).status(), absl::OkStatus());
+  { const JournalWriter unlisted(store_, 2); }
+
+  EXPECT_EQ(OpenSqliteSource(store_)->CountJobs(), 0);
+  EXPECT_FALSE(HasJournalFiles(store_));
+}
+
 }  // namespace
 }  // namespace gyre::sqlite
