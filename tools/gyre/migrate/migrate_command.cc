@@ -62,7 +62,7 @@ absl::StatusOr<End<Store>> Open(const std::string& name, Opener<Store> folder,
 // Nothing is created for a mistake in typing.
 absl::Status CheckNames(const Request& request) {
   for (const std::string& name : {request.from, request.to}) {
-    if (name.empty() || (name.find("://") != std::string::npos && !IsPostgresUrl(name))) {
+    if (name.empty() || (MayHoldPassword(name) && !IsPostgresUrl(name))) {
       return absl::InvalidArgumentError("a store is a folder, or a URL that starts postgresql://");
     }
   }

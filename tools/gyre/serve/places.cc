@@ -64,8 +64,7 @@ absl::Status ReadStore(const std::string& text, ServeSettings& settings) {
     settings.kernel.set_store(url);
     return DescribePostgresUrl(url).status();
   }
-  // Not shown, since it may hold a password.
-  if (absl::StrContains(text, "://") || absl::StrContains(text, "password=")) {
+  if (MayHoldPassword(text)) {
     return absl::InvalidArgumentError(
         "a store is a folder, or a URL that starts with postgresql://");
   }

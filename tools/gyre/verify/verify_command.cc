@@ -30,7 +30,10 @@ struct Request {
 
 absl::StatusOr<StoreSummary> VerifyFolder(const Request& request) {
   if (std::error_code ignored; !std::filesystem::is_directory(request.store, ignored)) {
-    return absl::InvalidArgumentError(Quoted(request.store) + " is not a folder");
+    return absl::InvalidArgumentError(
+        MayHoldPassword(request.store)
+            ? "a store is a folder, or a URL that starts with postgresql://"
+            : Quoted(request.store) + " is not a folder");
   }
   const absl::StatusOr<StoreLock> lock = LockStore(request.store);
   if (!lock.ok()) return lock.status();
