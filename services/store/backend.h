@@ -5,6 +5,7 @@
 // in its owner's memory.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -20,6 +21,7 @@
 #include "absl/time/time.h"
 #include "gyre/internal/store.pb.h"
 #include "services/common/job_id.h"
+#include "services/protocol/records.h"
 #include "services/store/lookup.h"
 
 namespace gyre {
@@ -36,6 +38,9 @@ struct BlockRange {
   uint64_t last_expired = 0;
   uint64_t last = 0;
 };
+
+// No archive block that starts before this reaches `id`.
+inline JobId EarliestBlockWith(JobId id) { return id - std::min(id, kMaxIdsPerBlock); }
 
 // By key; services/protocol/flow_keys.h says what they are.
 using FlowRows = absl::btree_map<std::string, std::string>;

@@ -21,6 +21,11 @@ class StoreError : public std::runtime_error {
   absl::StatusCode code_;
 };
 
+// For code that does not know which file or database holds the store.
+[[noreturn]] inline void ThrowStoreDamaged(const std::string& how) {
+  throw StoreError("the store is damaged: " + how, absl::StatusCode::kDataLoss);
+}
+
 // What `function` returns, or else what it throws.
 template <typename Function, typename Value = std::invoke_result_t<Function>>
 std::conditional_t<std::is_void_v<Value>, absl::Status, absl::StatusOr<Value>> CatchStoreErrors(

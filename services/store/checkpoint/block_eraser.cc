@@ -9,10 +9,7 @@
 namespace gyre {
 namespace {
 
-[[noreturn]] void ThrowMalformed() {
-  throw StoreError("the store is damaged: an archive block is malformed",
-                   absl::StatusCode::kDataLoss);
-}
+[[noreturn]] void ThrowMalformedBlock() { ThrowStoreDamaged("an archive block is malformed"); }
 
 }  // namespace
 
@@ -23,7 +20,7 @@ BlockEraser::BlockEraser(std::vector<JobId> jobs) : jobs_(std::move(jobs)) {
 std::vector<IdRange> BlockEraser::Starts() const {
   std::vector<IdRange> ranges;
   for (const JobId job : jobs_) {
-    const JobId earliest = job - std::min(job, kMaxIdsPerBlock);
+    const JobId earliest = EarliestBlockWith(job);
     if (ranges.empty() || earliest > ranges.back().last) ranges.push_back({earliest, job});
     ranges.back().last = job;
   }
@@ -48,10 +45,10 @@ std::optional<BlockEraser::Block> BlockEraser::Erase(std::string_view fingerprin
     } else if (JobRun run; run.Read(fields.bytes())) {
       erased += AppendKept(run, kept.jobs);
     } else {
-      ThrowMalformed();
+      ThrowMalformedBlock();
     }
   }
-  if (!fields.ok()) ThrowMalformed();
+  if (!fields.ok()) ThrowMalformedBlock();
   if (erased == 0) return {};
   AppendVarint(kept.jobs, kErased, earlier + erased);
   kept.fingerprints = KeptFingerprints(fingerprints);
@@ -72,7 +69,7 @@ uint32_t BlockEraser::AppendKept(JobRun run, std::string& block) const {
 
 std::string BlockEraser::KeptFingerprints(std::string_view encoded) const {
   internal::BlockFingerprints all;
-  if (!Decode(encoded, all) || all.jobs_size() != all.fingerprints_size()) ThrowMalformed();
+  if (!Decode(encoded, all) || all.jobs_size() != all.fingerprints_size()) ThrowMalformedBlock();
   internal::BlockFingerprints kept;
   for (int i = 0; i < all.jobs_size(); ++i) {
     if (Has(all.jobs(i))) continue;

@@ -16,15 +16,11 @@ constexpr size_t kMaxBytesPerBlock = size_t{64} << 10;
 // Archive blocks expire whole, so a low --keep-max gets small ones.
 constexpr uint64_t kMinBlocksKept = 32;
 
-[[noreturn]] void ThrowDamaged(const std::string& how) {
-  throw StoreError("the store is damaged: " + how, absl::StatusCode::kDataLoss);
-}
-
-[[noreturn]] void ThrowMalformed() { ThrowDamaged("a job's record cannot be decoded"); }
+[[noreturn]] void ThrowMalformedJob() { ThrowStoreDamaged("a job's record cannot be decoded"); }
 
 SpecView SpecOf(const JobRun& jobs) {
   SpecView spec;
-  if (!spec.Read(jobs.spec)) ThrowMalformed();
+  if (!spec.Read(jobs.spec)) ThrowMalformedJob();
   return spec;
 }
 
@@ -60,7 +56,7 @@ bool CanShareRow(const ProgressRun& run) {
 class JobChanges::Parsed {
  public:
   explicit Parsed(const JobRun& jobs) : jobs_(jobs), spec_(SpecOf(jobs)) {
-    if (jobs.progress.has_details && !Decode(jobs.progress.whole, progress_)) ThrowMalformed();
+    if (jobs.progress.has_details && !Decode(jobs.progress.whole, progress_)) ThrowMalformedJob();
     progress_.set_status(jobs.progress.status);
     for (Fields fields(jobs.head); jobs.has_callers && fields.Next();) {
       if (fields.field() == internal::JobRecord::kCallersFieldNumber)
@@ -96,18 +92,18 @@ JobChanges::JobChanges(NetEffect& effect, RowTaker take_rows) : effect_(effect) 
 void JobChanges::ChangeRows(std::span<const ProgressRun> changes, RowTaker take_rows) {
   std::vector<JobRun> taken;
   for (const std::string_view record : take_rows(RangesOf(changes))) {
-    if (!taken.emplace_back().Read(record)) ThrowMalformed();
+    if (!taken.emplace_back().Read(record)) ThrowMalformedJob();
   }
   if (!std::ranges::is_sorted(taken, {}, &JobRun::first))
     std::ranges::sort(taken, {}, &JobRun::first);
   JobSet stored;
   for (const JobRun& jobs : taken) {
-    if (!stored.Add(jobs)) ThrowDamaged("a job has two records");
+    if (!stored.Add(jobs)) ThrowStoreDamaged("a job has two records");
     Count(Parsed(jobs), -int64_t{jobs.count()});
   }
   std::vector<ProgressRun> lost;
   for (const ProgressRun& change : changes) stored.Change(change, lost);
-  if (!lost.empty()) ThrowDamaged("a job that has changed has no record");
+  if (!lost.empty()) ThrowStoreDamaged("a job that has changed has no record");
   stored.Drain([this](const JobRun& jobs) { Add(jobs); });
 }
 
@@ -120,10 +116,10 @@ void JobChanges::Add(const JobRun& jobs) {
 
 void JobChanges::AddWithPayload(const JobRun& job, std::string_view payload) {
   internal::JobRecord record;
-  if (!Decode(job.Record(), record)) ThrowMalformed();
+  if (!Decode(job.Record(), record)) ThrowMalformedJob();
   record.mutable_spec()->mutable_payload()->assign(payload);
   JobRun changed;
-  if (!changed.Read(effect_.Keep(record.SerializeAsString()))) ThrowMalformed();
+  if (!changed.Read(effect_.Keep(record.SerializeAsString()))) ThrowMalformedJob();
   AddAsItIs(changed);
 }
 

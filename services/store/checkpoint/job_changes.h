@@ -25,6 +25,7 @@ namespace gyre {
 inline constexpr size_t kMaxCheckpointBytes = size_t{8} << 20;
 // In one transaction.
 inline constexpr int kMaxBlocksToExpire = 2048;
+inline constexpr absl::Duration kExpireReceiptsEvery = absl::Minutes(1);
 
 inline uint64_t StoredMicros(absl::Time time) {
   return std::max<int64_t>(absl::ToUnixMicros(time), 0);

@@ -35,15 +35,12 @@ struct Digest {
 
 using Digests = std::map<Table, Digest>;
 
-[[noreturn]] void ThrowDamaged(const std::string& how) {
-  throw StoreError(absl::StrCat("the store is damaged: ", how), absl::StatusCode::kDataLoss);
-}
-
 uint64_t JobsIn(Table table, Row row) {
   if (table == Table::kBlocks) return std::get<uint64_t>(row[kJobsOfBlock]);
   if (table != Table::kJobs) return 0;
   JobRun run;
-  if (!run.Read(std::get<std::string_view>(row.back()))) ThrowDamaged("a job cannot be decoded");
+  if (!run.Read(std::get<std::string_view>(row.back())))
+    ThrowStoreDamaged("a job cannot be decoded");
   return run.count();
 }
 
@@ -61,7 +58,8 @@ Digests ReadAll(Source& store, Progress progress, absl::FunctionRef<void(const P
     });
   }
   if (const uint64_t counted = store.CountJobs(); progress.jobs_done != counted) {
-    ThrowDamaged(absl::StrCat("it has ", progress.jobs_done, " jobs, and has counted ", counted));
+    ThrowStoreDamaged(
+        absl::StrCat("it has ", progress.jobs_done, " jobs, and has counted ", counted));
   }
   return digests;
 }

@@ -81,7 +81,7 @@ class PostgresBackend final : public Backend {
         checkpointed_ = reached;
       }
       const absl::Time now = absl::Now();
-      if (absl::AbsDuration(now - receipts_expired_) > absl::Minutes(1)) {
+      if (absl::AbsDuration(now - receipts_expired_) > kExpireReceiptsEvery) {
         ExpireReceipts(tables_, incarnation_, now);
         receipts_expired_ = now;
       }

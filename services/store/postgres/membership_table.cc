@@ -6,6 +6,7 @@
 #include "kernel/clock.h"
 #include "kernel/io/address.h"
 #include "services/common/log.h"
+#include "services/protocol/wire.h"
 #include "services/store/format.h"
 #include "services/store/postgres/migration.h"
 #include "services/store/postgres/sessions.h"
@@ -37,9 +38,7 @@ std::string WithHost(const std::string& address, int socket) {
 }
 
 void Parse(std::string_view bytes, google::protobuf::MessageLite& message) {
-  if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-    Database::Damaged("the list of nodes cannot be decoded");
-  }
+  if (!Decode(bytes, message)) Database::Damaged("the list of nodes cannot be decoded");
 }
 
 bool IsDead(const internal::ClusterView& view, uint64_t incarnation) {

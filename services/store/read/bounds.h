@@ -2,7 +2,6 @@
 // run.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -15,9 +14,6 @@ inline constexpr size_t kMaxBytesPerLookup = size_t{512} << 10;
 inline constexpr size_t kMaxRowsScanned = 20'000;
 // Databases take ids as signed.
 inline constexpr JobId kMaxJobId = std::numeric_limits<int64_t>::max();
-
-// No archive block that starts before this reaches `id`.
-inline JobId EarliestBlockWith(JobId id) { return id - std::min(id, kMaxIdsPerBlock); }
 
 // How many of a queue's rows to expect for each one of these partitions. An actor's queue is all in
 // one partition. Others are spread over them all.

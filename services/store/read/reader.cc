@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "services/protocol/records.h"
+#include "services/store/backend.h"
 #include "services/store/read/bounds.h"
 #include "services/store/read/run_scan.h"
 #include "services/store/read/search.h"

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "services/store/backend.h"
 #include "services/store/read/bounds.h"
 #include "services/store/read/job_page.h"
 

@@ -24,6 +24,13 @@ class ImageSet;
 class Tables {
  public:
   struct JobRow {
+    // From a back end's row that starts with id, status, kind, key and queue.
+    template <typename Row>
+    static JobRow Of(const Row& row) {
+      return {row.Integer(0), static_cast<v1::JobStatus>(row.Integer(1)), row.Bytes(2),
+              row.Bytes(3), row.Bytes(4).starts_with(kRunQueuePrefix)};
+    }
+
     JobId id;
     v1::JobStatus status;
     std::string_view kind;
@@ -33,6 +40,12 @@ class Tables {
   };
 
   struct Block {
+    // From one that starts with first job, id and last job.
+    template <typename Row>
+    static Block Of(const Row& row) {
+      return {row.Integer(1), row.Integer(0), row.Integer(2)};
+    }
+
     uint64_t id;
     JobId first_job;
     JobId last_job;

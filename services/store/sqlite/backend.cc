@@ -142,7 +142,7 @@ class SqliteBackend final : public Backend {
       ExpireBlocks(tables_, retention_, postdated_, clock_());
       Apply(tables_, effect, retention_, now);
       tables_.Run("UPDATE incarnations SET folded = ? WHERE id = ?", position, incarnation);
-      if (absl::AbsDuration(now - receipts_expired_) > absl::Minutes(1)) {
+      if (absl::AbsDuration(now - receipts_expired_) > kExpireReceiptsEvery) {
         ExpireReceipts(tables_, now);
         receipts_expired_ = now;
       }

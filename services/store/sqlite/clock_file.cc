@@ -1,44 +1,36 @@
 #include "services/store/sqlite/clock_file.h"
 
 #include <cstdint>
+#include <optional>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "services/common/text.h"
-#include "services/store/format.h"
+#include "services/store/error.h"
 #include "services/store/sqlite/format_file.h"
+#include "services/store/sqlite/io/checked_number.h"
 
 namespace gyre {
 namespace sqlite {
 namespace {
 
-constexpr size_t kDigits = 20;
-
-std::string Encode(int64_t offset_us) {
-  const std::string digits = absl::StrCat(absl::Dec(offset_us, absl::kZeroPad20));
-  return absl::StrCat(digits, " ", absl::Hex(Checksum(digits), absl::kZeroPad16), "\n");
-}
-
-void Write(const fs::path& folder, absl::Duration offset) {
+void WriteOffset(const fs::path& folder, absl::Duration offset) {
   const File file(folder / absl::StrCat(kClockFile, "-new"), O_WRONLY | O_CREAT | O_TRUNC);
-  file.Write(0, Encode(absl::ToInt64Microseconds(offset)));
+  WriteCheckedNumber(file, absl::ToInt64Microseconds(offset));
   file.Sync();
   fs::rename(file.path(), folder / kClockFile);
   File(folder).Sync();
 }
 
-absl::Duration Read(const fs::path& folder) {
+absl::Duration ReadOffset(const fs::path& folder) {
   const File file(folder / kClockFile);
-  std::string line = Encode(0);
-  line.resize(file.Read(0, line));
-  int64_t offset_us = 0;
-  if (!absl::SimpleAtoi(line.substr(0, kDigits), &offset_us) || line != Encode(offset_us)) {
+  const std::optional<int64_t> offset_us = ReadCheckedNumber(file);
+  if (!offset_us.has_value()) {
     throw StoreError(absl::StrCat(Printable(file.path().string()),
                                   " is damaged, so the test clock's time is lost: restore the "
                                   "store from a backup, or choose another --store"),
                      absl::StatusCode::kDataLoss);
   }
-  return absl::Microseconds(offset_us);
+  return absl::Microseconds(*offset_us);
 }
 
 StoreError OtherKind(const std::string& folder, const char* why) {
@@ -46,13 +38,13 @@ StoreError OtherKind(const std::string& folder, const char* why) {
                     absl::StatusCode::kFailedPrecondition);
 }
 
-absl::Duration Open(const std::string& name, bool test_clock) {
+absl::Duration OpenClock(const std::string& name, bool test_clock) {
   const fs::path folder = fs::absolute(name);
   const bool marked = fs::exists(folder / kClockFile);
   if (!marked && !test_clock) return absl::ZeroDuration();
   if (Examine(folder) == Contents::kNoStore) {
     // The mark comes before the store, so one that is here is from a start that was cut short.
-    if (test_clock) Write(folder, absl::ZeroDuration());
+    if (test_clock) WriteOffset(folder, absl::ZeroDuration());
     if (!test_clock) fs::remove(folder / kClockFile);
     return absl::ZeroDuration();
   }
@@ -66,18 +58,18 @@ absl::Duration Open(const std::string& name, bool test_clock) {
                     "was made with --test-clock, so its dates may be in the future: add "
                     "--test-clock, or choose another --store");
   }
-  return Read(folder);
+  return ReadOffset(folder);
 }
 
 }  // namespace
 }  // namespace sqlite
 
 absl::StatusOr<absl::Duration> OpenClockFile(const std::string& folder, bool test_clock) {
-  return CatchStoreErrors([&] { return sqlite::Open(folder, test_clock); });
+  return CatchStoreErrors([&] { return sqlite::OpenClock(folder, test_clock); });
 }
 
 absl::Status WriteClockFile(const std::string& folder, absl::Duration offset) {
-  return CatchStoreErrors([&] { sqlite::Write(folder, offset); });
+  return CatchStoreErrors([&] { sqlite::WriteOffset(folder, offset); });
 }
 
 }  // namespace gyre

@@ -27,13 +27,6 @@ struct PlaceAbove {
 void Pass(const Rows& rows, IdAbove& key) { key.id = rows.Integer(0); }
 void Pass(const Rows& rows, PlaceAbove& key) { key.place = rows.Bytes(5); }
 
-// Each of the first columns of a row.
-Tables::JobRow JobRowOf(const Rows& row) {
-  return {row.Integer(0), static_cast<v1::JobStatus>(row.Integer(1)), row.Bytes(2), row.Bytes(3),
-          row.Bytes(4).starts_with(kRunQueuePrefix)};
-}
-Tables::Block BlockOf(const Rows& row) { return {row.Integer(1), row.Integer(0), row.Integer(2)}; }
-
 }  // namespace
 
 Database& Snapshot::Begun() {
@@ -137,7 +130,7 @@ std::optional<Tables::Block> Snapshot::LastBlock(JobId earliest, JobId latest, J
       "WHERE first_job BETWEEN $1 AND $2 AND last_job >= $3 ORDER BY first_job DESC LIMIT 1",
       earliest, latest, reaching);
   if (!rows.Next()) return {};
-  return BlockOf(rows);
+  return Block::Of(rows);
 }
 
 void Snapshot::ScanQueue(const std::string& name, SortKey from, size_t expected,
@@ -171,7 +164,7 @@ void Snapshot::ScanFlow(const std::string& from, const std::string& to, NamedVis
 }
 
 void Snapshot::ScanJobs(JobId from, bool ended, JobVisitor visit) {
-  Scan([&](const Rows& row) { return visit(JobRowOf(row)); }, {256, 4096},
+  Scan([&](const Rows& row) { return visit(JobRow::Of(row)); }, {256, 4096},
        ended ? "SELECT id, status, kind, key, line FROM jobs WHERE line = '\\x65' AND id >= $1 "
                "ORDER BY id LIMIT $2"
              : "SELECT id, status, kind, key, line FROM jobs WHERE id >= $1 ORDER BY id LIMIT $2",
@@ -179,7 +172,7 @@ void Snapshot::ScanJobs(JobId from, bool ended, JobVisitor visit) {
 }
 
 void Snapshot::ScanJobsBack(JobId from, bool ended, JobVisitor visit) {
-  Scan([&](const Rows& row) { return visit(JobRowOf(row)); }, {256, 4096},
+  Scan([&](const Rows& row) { return visit(JobRow::Of(row)); }, {256, 4096},
        ended ? "SELECT id, status, kind, key, line FROM jobs WHERE line = '\\x65' AND id < $1 "
                "ORDER BY id DESC LIMIT $2"
              : "SELECT id, status, kind, key, line FROM jobs WHERE id < $1 "
@@ -190,7 +183,7 @@ void Snapshot::ScanJobsBack(JobId from, bool ended, JobVisitor visit) {
 void Snapshot::ScanEnded(const std::string& kind, v1::JobStatus status, SortKey from,
                          EndedVisitor visit) {
   const auto visit_row = [&](const Rows& row) {
-    return visit(JobRowOf(row), SortKeyAt(row.Bytes(5)).order);
+    return visit(JobRow::Of(row), SortKeyAt(row.Bytes(5)).order);
   };
   const PlaceAbove start{PlaceOf(from) + '\0'};
   if (kind.empty()) {
@@ -208,14 +201,14 @@ void Snapshot::ScanEnded(const std::string& kind, v1::JobStatus status, SortKey 
 }
 
 void Snapshot::ScanBlocks(JobId earliest, JobId latest, JobId reaching, BlockVisitor visit) {
-  Scan([&](const Rows& row) { return visit(BlockOf(row)); }, {64, 1024},
+  Scan([&](const Rows& row) { return visit(Block::Of(row)); }, {64, 1024},
        "SELECT first_job, id, last_job FROM packs "
        "WHERE first_job BETWEEN $1 AND $3 AND last_job >= $4 ORDER BY first_job LIMIT $2",
        earliest, latest, reaching);
 }
 
 void Snapshot::ScanBlocksBack(JobId latest, BlockVisitor visit) {
-  Scan([&](const Rows& row) { return visit(BlockOf(row)); }, {64, 4096},
+  Scan([&](const Rows& row) { return visit(Block::Of(row)); }, {64, 4096},
        "SELECT first_job, id, last_job FROM packs WHERE first_job < $1 "
        "ORDER BY first_job DESC LIMIT $2",
        IdAbove{latest + 1});

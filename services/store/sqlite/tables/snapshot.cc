@@ -5,20 +5,13 @@
 namespace gyre::sqlite {
 namespace {
 
-// Each of the first columns of a row.
-Tables::JobRow JobRowOf(const Rows& row) {
-  return {row.Integer(0), static_cast<v1::JobStatus>(row.Integer(1)), row.Bytes(2), row.Bytes(3),
-          row.Bytes(4).starts_with(kRunQueuePrefix)};
-}
-Tables::Block BlockOf(const Rows& row) { return {row.Integer(1), row.Integer(0), row.Integer(2)}; }
-
 void VisitJobs(Rows rows, Tables::JobVisitor visit) {
-  while (rows.Next() && visit(JobRowOf(rows))) {
+  while (rows.Next() && visit(Tables::JobRow::Of(rows))) {
   }
 }
 
 void VisitBlocks(Rows rows, Tables::BlockVisitor visit) {
-  while (rows.Next() && visit(BlockOf(rows))) {
+  while (rows.Next() && visit(Tables::Block::Of(rows))) {
   }
 }
 
@@ -84,7 +77,7 @@ std::optional<Tables::Block> Snapshot::LastBlock(JobId earliest, JobId latest, J
       "WHERE first_job BETWEEN ? AND ? AND last_job >= ? ORDER BY first_job DESC LIMIT 1",
       earliest, latest, reaching);
   if (!rows.Next()) return {};
-  return BlockOf(rows);
+  return Block::Of(rows);
 }
 
 void Snapshot::ScanQueue(const std::string& name, SortKey from, size_t, SortKeyVisitor visit) {
@@ -154,7 +147,7 @@ void Snapshot::ScanJobsBack(JobId from, bool ended, JobVisitor visit) {
 void Snapshot::ScanEnded(const std::string& kind, v1::JobStatus status, SortKey from,
                          EndedVisitor visit) {
   const auto scan = [&visit](Rows rows) {
-    while (rows.Next() && visit(JobRowOf(rows), rows.Integer(5))) {
+    while (rows.Next() && visit(JobRow::Of(rows), rows.Integer(5))) {
     }
   };
   if (kind.empty()) {
