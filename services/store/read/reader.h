@@ -50,7 +50,7 @@ class Reader {
   void FillActors(std::span<Found> answers, uint64_t max_state_bytes = kSmallStateBytes);
   void FindInBlocks(JobId id, Found& found);
   bool FindInBlock(uint64_t block_id, JobId id, Found& found);
-  // Jobs that are asked for together were mostly packed together, so what is read is kept.
+  // Jobs that are asked for together were mostly archived together, so what is read is kept.
   const std::vector<JobRun>& RunsOfBlock(uint64_t block_id);
 
   Tables& tables_;

@@ -108,7 +108,7 @@ class Tables {
   // The rows of flow_keys.h whose keys are in [from, to), by key.
   virtual void ScanFlow(const std::string& from, const std::string& to, NamedVisitor visit) = 0;
 
-  // Gives the images their last tick, tallies, receipts, high-water marks, fingerprints and
+  // Gives the images their last tick, epochs, tallies, receipts, high-water marks, fingerprints and
   // outboxes.
   virtual void Fill(ImageSet& images) = 0;
 

@@ -14,8 +14,10 @@ void AddSchedule(const Subcommand& gyre);
 
 // job_flags.cc
 void AddJobReads(const Subcommand& gyre);
-void AddSearches(const Subcommand& gyre);
 void AddJobChanges(const Subcommand& gyre);
+
+// search_flags.cc
+void AddSearches(const Subcommand& gyre);
 
 // work_flags.cc. `program` is what followed the `--`.
 void AddWorkCommands(const Subcommand& gyre, std::vector<std::string> program);

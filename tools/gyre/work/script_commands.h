@@ -1,5 +1,5 @@
-// `gyre step`, `sleep`, `receive` and `dropped`, which a command of `gyre work` runs. Each asks
-// that worker, runs once on the main thread, and returns what exit_status.h describes.
+// `gyre step`, `sleep`, `receive`, `dropped` and `progress`, which a command of `gyre work` runs.
+// Each asks that worker, runs once on the main thread, and returns what exit_status.h describes.
 #pragma once
 
 #include <optional>

@@ -13,7 +13,7 @@ namespace gyre::postgres {
 
 // Runs inside its caller's transaction, which has locked the incarnation's row of `journals`.
 // Beside that, it writes only rows of the incarnation's own partitions, so no checkpoint waits for
-// another.
+// another, unless both purge jobs from archive blocks.
 void Apply(Database& database, uint64_t incarnation, NetEffect& effect, const Retention& retention,
            absl::Time now);
 

@@ -21,7 +21,7 @@ uint64_t ReadJournal(Database& database, uint64_t incarnation, uint64_t after, u
   Rows rows = database.Query(R"sql(
       SELECT position, format, checksum, record FROM (
         SELECT *, sum(length(record)) OVER (ORDER BY position) - length(record) AS before
-        FROM commits WHERE incarnation = $1 AND position > $2 AND position <= $4) AS unfolded
+        FROM commits WHERE incarnation = $1 AND position > $2 AND position <= $4) AS waiting
       WHERE before < $3 ORDER BY position)sql",
                              incarnation, after, kMaxCheckpointBytes, through);
   if (rows.count() == 0 && after < appended) {

@@ -12,7 +12,7 @@ namespace gyre::postgres {
 namespace {
 
 // docs/storage.md describes it. A job's sort key and id share the column `place`: were the id
-// itself in jobs_by_queue, the planner could pick that index to find ids with. '\x65' is
+// itself in jobs_by_line, the planner could pick that index to find ids with. '\x65' is
 // kEndedQueue. Every table has a primary key, without which a publication forbids updating it. An
 // archive block of format 1 has `packed_before`, the jobs of all archive blocks before it, in place
 // of `jobs`. So `expiry.packed` counts all of those archive blocks' jobs from the start, and later
