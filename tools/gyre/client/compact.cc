@@ -9,6 +9,7 @@
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "services/common/job_id.h"
+#include "services/protocol/times.h"
 
 namespace gyre {
 namespace {
@@ -40,11 +41,6 @@ absl::Status Malformed(const char* what) {
   return absl::InternalError(absl::StrCat("the server sent a malformed table of ", what));
 }
 
-void SetTime(uint64_t microseconds, google::protobuf::Timestamp& time) {
-  time.set_seconds(static_cast<int64_t>(microseconds / 1'000'000));
-  time.set_nanos(static_cast<int32_t>(microseconds % 1'000'000 * 1'000));
-}
-
 // Fills in the columns that both tables of reports have.
 template <typename Table>
 v1::Job& BeginReport(const Table& table, int row, v1::Report& report) {
@@ -52,7 +48,7 @@ v1::Job& BeginReport(const Table& table, int row, v1::Report& report) {
   report.set_duplicate(false);
   v1::Job& job = *report.mutable_job();
   WriteJobId(table.ids(row), *job.mutable_id());
-  SetTime(table.created_us(row), *job.mutable_created());
+  SetTime(*job.mutable_created(), table.created_us(row));
   return job;
 }
 
@@ -164,7 +160,7 @@ absl::Status ForEachReport(const v1::SucceededTable& table,
   for (int row = 0; row < rows; ++row) {
     v1::Job& job = BeginReport(table, row, report);
     job.set_status(v1::JOB_STATUS_SUCCEEDED);
-    SetTime(table.finished_us(row), *job.mutable_finished());
+    SetTime(*job.mutable_finished(), table.finished_us(row));
     job.set_attempt(table.attempts(row));
     job.set_result(table.results(row));
     take(report);

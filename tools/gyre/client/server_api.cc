@@ -17,17 +17,25 @@ namespace gyre {
 namespace {
 
 template <typename Stub, typename Request, typename Response>
-absl::StatusOr<Response> Call(Connection& connection,
-                              grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                           Response*),
+using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Response*);
+
+template <typename Stub, typename Request, typename Response>
+absl::Status Send(const std::shared_ptr<grpc::Channel>& channel,
+                  Method<Stub, Request, Response> method, const Request& request,
+                  Response& response, absl::Duration timeout) {
+  grpc::ClientContext context;
+  context.set_deadline(DeadlineIn(timeout));
+  Stub stub(channel);
+  return FromGrpc((stub.*method)(&context, request, &response));
+}
+
+template <typename Stub, typename Request, typename Response>
+absl::StatusOr<Response> Call(Connection& connection, Method<Stub, Request, Response> method,
                               const Request& request,
                               absl::Duration timeout = absl::InfiniteDuration()) {
   Response response;
   const auto attempt = [&](const std::shared_ptr<grpc::Channel>& channel) {
-    grpc::ClientContext context;
-    context.set_deadline(DeadlineIn(timeout));
-    Stub stub(channel);
-    return FromGrpc((stub.*method)(&context, request, &response));
+    return Send(channel, method, request, response, timeout);
   };
   absl::Status status = connection.Retry(attempt, std::is_same_v<Request, v1::WaitRequest>);
   if (!status.ok()) return status;
@@ -36,17 +44,12 @@ absl::StatusOr<Response> Call(Connection& connection,
 
 // `advice` tells the user how to learn whether a request that went unanswered took effect.
 template <typename Stub, typename Request, typename Response>
-absl::StatusOr<Response> CallOnce(Connection& connection,
-                                  grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                               Response*),
+absl::StatusOr<Response> CallOnce(Connection& connection, Method<Stub, Request, Response> method,
                                   const Request& request, const char* advice,
                                   absl::Duration timeout = absl::InfiniteDuration()) {
   Response response;
   absl::Status status = connection.Retry([&](const std::shared_ptr<grpc::Channel>& channel) {
-    grpc::ClientContext context;
-    context.set_deadline(DeadlineIn(timeout));
-    Stub stub(channel);
-    absl::Status answer = FromGrpc((stub.*method)(&context, request, &response));
+    absl::Status answer = Send(channel, method, request, response, timeout);
     if (!connection.connected() || !absl::IsUnavailable(answer)) return answer;
     return absl::UnknownError(
         absl::StrCat("the request went unanswered (", answer.message(), "); ", advice));
@@ -55,16 +58,19 @@ absl::StatusOr<Response> CallOnce(Connection& connection,
   return response;
 }
 
+// Completes `request` with the id.
 template <typename Request, typename Response>
-absl::StatusOr<v1::Job> CallForJob(Connection& connection,
-                                   grpc::Status (v1::Jobs::Stub::*method)(grpc::ClientContext*,
-                                                                          const Request&,
-                                                                          Response*),
-                                   const std::string& id, absl::Duration timeout) {
+absl::StatusOr<Response> CallAboutJob(Connection& connection,
+                                      Method<v1::Jobs::Stub, Request, Response> method,
+                                      const std::string& id, Request request = {},
+                                      absl::Duration timeout = absl::InfiniteDuration()) {
   if (!IsUtf8(id)) return absl::InvalidArgumentError(Quoted(id) + " is not a job's id");
-  Request request;
   request.set_id(id);
-  absl::StatusOr<Response> response = Call(connection, method, request, timeout);
+  return Call(connection, method, request, timeout);
+}
+
+template <typename Response>
+absl::StatusOr<v1::Job> JobIn(absl::StatusOr<Response> response) {
   if (!response.ok()) return response.status();
   return std::move(*response->mutable_job());
 }
@@ -82,11 +88,11 @@ absl::StatusOr<ServerApi::Reports> Cancel(Connection& connection, std::span<cons
 }  // namespace
 
 absl::StatusOr<v1::Job> ServerApi::Get(const std::string& id) {
-  return CallForJob(connection_, &v1::Jobs::Stub::Get, id, absl::InfiniteDuration());
+  return JobIn(CallAboutJob(connection_, &v1::Jobs::Stub::Get, id));
 }
 
 absl::StatusOr<v1::Job> ServerApi::Wait(const std::string& id, absl::Duration timeout) {
-  return CallForJob(connection_, &v1::Jobs::Stub::Wait, id, timeout);
+  return JobIn(CallAboutJob(connection_, &v1::Jobs::Stub::Wait, id, {}, timeout));
 }
 
 absl::StatusOr<v1::GetStateResponse> ServerApi::GetState(const std::string& kind,
@@ -98,11 +104,9 @@ absl::StatusOr<v1::GetStateResponse> ServerApi::GetState(const std::string& kind
 }
 
 absl::StatusOr<v1::LogResponse> ServerApi::Log(const std::string& id, uint64_t first) {
-  if (!IsUtf8(id)) return absl::InvalidArgumentError(Quoted(id) + " is not a job's id");
   v1::LogRequest request;
-  request.set_id(id);
   request.set_first(first);
-  return Call(connection_, &v1::Jobs::Stub::Log, request);
+  return CallAboutJob(connection_, &v1::Jobs::Stub::Log, id, request);
 }
 
 absl::StatusOr<v1::StatusResponse> ServerApi::Status(bool cluster) {
@@ -209,10 +213,7 @@ absl::StatusOr<v1::ListSchedulesResponse> ServerApi::ListSchedules(const std::st
 }
 
 absl::StatusOr<v1::WhyResponse> ServerApi::Why(const std::string& id) {
-  if (!IsUtf8(id)) return absl::InvalidArgumentError(Quoted(id) + " is not a job's id");
-  v1::WhyRequest request;
-  request.set_id(id);
-  return Call(connection_, &v1::Jobs::Stub::Why, request);
+  return CallAboutJob(connection_, &v1::Jobs::Stub::Why, id);
 }
 
 absl::StatusOr<v1::SetLimitResponse> ServerApi::SetLimit(const v1::Limit& limit) {

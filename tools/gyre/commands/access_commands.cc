@@ -2,7 +2,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "services/common/text.h"
 #include "services/json/access_json.h"
@@ -20,11 +19,6 @@
 namespace gyre {
 namespace {
 
-std::vector<std::string> AtCommas(const std::vector<std::string>& lists) {
-  if (lists.empty()) return {};
-  return absl::StrSplit(absl::StrJoin(lists, ","), ',');
-}
-
 absl::StatusOr<v1::CreateTokenRequest> ReadToken(const TokenFlags& flags) {
   v1::CreateTokenRequest token;
   token.set_name(flags.name);
@@ -38,7 +32,7 @@ absl::StatusOr<v1::CreateTokenRequest> ReadToken(const TokenFlags& flags) {
   return token;
 }
 
-std::string LineFor(const v1::Token& token) {
+std::string TokenLine(const v1::Token& token) {
   const v1::Scope& scope = token.scope();
   const bool expired = absl::UnixEpoch() + ToDuration(token.expires()) <= absl::Now();
   return TabbedLine(
@@ -49,12 +43,12 @@ std::string LineFor(const v1::Token& token) {
                            : ""});
 }
 
-std::string LineFor(const v1::AuditEntry& entry) {
+std::string AuditLine(const v1::AuditEntry& entry) {
   return TabbedLine(
       {FormatTime(entry.time()), entry.who(), entry.action(), entry.target(), entry.details()});
 }
 
-std::string Summary(const v1::PurgeResponse& total) {
+std::string DescribePurge(const v1::PurgeResponse& total) {
   return absl::StrCat(total.jobs(), total.jobs() == 1 ? " job" : " jobs", " and the state of ",
                       total.actors(), total.actors() == 1 ? " actor" : " actors");
 }
@@ -67,7 +61,7 @@ absl::Status CreateTokenCommand(const ClientOptions& client, const TokenFlags& f
   const absl::StatusOr<v1::CreateTokenResponse> made =
       ServerApi(client.server).CreateToken(*wanted);
   if (!made.ok()) return made.status();
-  for (const std::string& warning : made->warnings()) Complain(warning);
+  PrintWarnings(made->warnings());
   return Print(client.json ? NewTokenAsJson(made->token(), made->secret()).Line()
                            : Printable(made->secret()) + "\n");
 }
@@ -77,7 +71,7 @@ absl::Status ListTokensCommand(const ClientOptions& client) {
   if (!list.ok()) return list.status();
   std::string out;
   for (const v1::Token& token : list->tokens()) {
-    out += client.json ? TokenAsJson(token).Line() : LineFor(token);
+    out += client.json ? TokenAsJson(token).Line() : TokenLine(token);
   }
   return Print(out);
 }
@@ -86,7 +80,7 @@ absl::Status RevokeTokenCommand(const ClientOptions& client, const std::string& 
   if (absl::Status checked = RevocationOf(name).status(); !checked.ok()) return checked;
   const absl::StatusOr<v1::RevokeTokenResponse> done = ServerApi(client.server).RevokeToken(name);
   if (!done.ok()) return done.status();
-  for (const std::string& warning : done->warnings()) Complain(warning);
+  PrintWarnings(done->warnings());
   return Print(client.json ? RemovedAsJson(name).Line() : "Revoked the token " + name + ".\n");
 }
 
@@ -101,7 +95,7 @@ absl::Status AuditCommand(const ClientOptions& client, const std::optional<std::
     if (!page.ok()) return page.status();
     std::string out;
     for (const v1::AuditEntry& entry : page->entries()) {
-      out += client.json ? AuditEntryAsJson(entry).Line() : LineFor(entry);
+      out += client.json ? AuditEntryAsJson(entry).Line() : AuditLine(entry);
     }
     if (absl::Status printed = Print(out); !printed.ok()) return printed;
     request.set_page_token(page->next_page_token());
@@ -120,14 +114,14 @@ absl::Status PurgeCommand(const ClientOptions& client, const PurgeFlags& flags) 
   do {
     const absl::StatusOr<v1::PurgeResponse> page = api.Purge(request);
     if (!page.ok()) {
-      if (!request.page_token().empty()) Complain("it stopped after " + Summary(total));
+      if (!request.page_token().empty()) Complain("it stopped after " + DescribePurge(total));
       return page.status();
     }
     total.set_jobs(total.jobs() + page->jobs());
     total.set_actors(total.actors() + page->actors());
     request.set_page_token(page->next_page_token());
   } while (!request.page_token().empty());
-  return Print(client.json ? PurgedAsJson(total).Line() : "Erased " + Summary(total) + ".\n");
+  return Print(client.json ? PurgedAsJson(total).Line() : "Erased " + DescribePurge(total) + ".\n");
 }
 
 }  // namespace gyre

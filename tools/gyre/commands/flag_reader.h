@@ -3,11 +3,20 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 
 namespace gyre {
+
+// The items of a flag that may be repeated, and may have several with commas between.
+inline std::vector<std::string> AtCommas(const std::vector<std::string>& lists) {
+  if (lists.empty()) return {};
+  return absl::StrSplit(absl::StrJoin(lists, ","), ',');
+}
 
 // It belongs to one thread, and the message outlives it.
 template <typename Message>

@@ -1,7 +1,6 @@
 // `gyre limit set` and `remove`, `gyre group set`, `gyre kind set`, `gyre pause` and `gyre resume`.
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "services/json/flow_fields.h"
 #include "services/json/flow_json.h"
 #include "services/protocol/flow_requests.h"
@@ -14,10 +13,6 @@
 
 namespace gyre {
 namespace {
-
-void PassOn(const google::protobuf::RepeatedPtrField<std::string>& warnings) {
-  for (const std::string& warning : warnings) Complain(warning);
-}
 
 v1::Selection MakeSelection(const SelectionFlags& flags) {
   v1::Selection selection;
@@ -32,10 +27,7 @@ absl::Status SetLimitCommand(const ClientOptions& client, const LimitFlags& flag
   internal::FlowChange change;
   v1::Limit& limit = *change.mutable_set_limit();
   limit.set_name(flags.name);
-  for (const std::string& list : flags.kinds) {
-    for (const absl::string_view kind : absl::StrSplit(list, ','))
-      limit.add_kinds(std::string(kind));
-  }
+  for (const std::string& kind : AtCommas(flags.kinds)) limit.add_kinds(kind);
   if (flags.group.has_value()) limit.set_group(*flags.group);
   if (flags.each_group) limit.set_each_group(true);
   FlagReader reader(limit);
@@ -47,7 +39,7 @@ absl::Status SetLimitCommand(const ClientOptions& client, const LimitFlags& flag
 
   const auto response = ServerApi(client.server).SetLimit(limit);
   if (!response.ok()) return response.status();
-  PassOn(response->warnings());
+  PrintWarnings(response->warnings());
   const v1::Limit& stored = response->limit();
   return Print(client.json ? LimitAsJson(stored).Line()
                            : TabbedLine({stored.name(), DescribeLimit(stored)}));
@@ -96,7 +88,7 @@ absl::Status SetKindCommand(const ClientOptions& client, const KindFlags& flags)
 
   const auto response = ServerApi(client.server).SetKind(change.set_kind());
   if (!response.ok()) return response.status();
-  PassOn(response->warnings());
+  PrintWarnings(response->warnings());
   const v1::KindSettings& stored = response->settings();
   return Print(client.json ? KindSettingsAsJson(stored).Line() : KindLine(stored));
 }
@@ -108,7 +100,7 @@ absl::Status PauseCommand(const ClientOptions& client, const SelectionFlags& fla
 
   const auto response = ServerApi(client.server).Pause(selection);
   if (!response.ok()) return response.status();
-  PassOn(response->warnings());
+  PrintWarnings(response->warnings());
   if (client.json) return Print(SelectionAsJson(selection).Bool("paused", true).Line());
   const bool bare = flags.kind.empty() && !flags.group.has_value();
   return Print(absl::StrCat("Paused ", DescribeSelection(selection), ", until `gyre resume`",
@@ -123,7 +115,7 @@ absl::Status ResumeCommand(const ClientOptions& client, const SelectionFlags& fl
 
   const auto response = ServerApi(client.server).Resume(selection);
   if (!response.ok()) return response.status();
-  PassOn(response->warnings());
+  PrintWarnings(response->warnings());
   if (client.json) return Print(SelectionAsJson(selection).Bool("paused", false).Line());
   // A warning says that nothing was paused, or that another pause still holds jobs.
   if (!response->warnings().empty()) return absl::OkStatus();

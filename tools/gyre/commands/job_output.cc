@@ -90,6 +90,10 @@ std::string DescribeJob(const v1::Job& job) {
   return out;
 }
 
+void PrintWarnings(const google::protobuf::RepeatedPtrField<std::string>& warnings) {
+  for (const std::string& warning : warnings) Complain(warning);
+}
+
 void UnservedNotice::Consider(const v1::Job& job) {
   if (job.unserved() && told_.insert(job.kind()).second) {
     Complain("no worker is connected for the kind " + Quoted(job.kind()) +

@@ -35,6 +35,9 @@ std::string PrintableWithTabs(std::string_view line);
 // A line for each field, the payload included, and then the last traceback.
 std::string DescribeJob(const v1::Job& job);
 
+// Those of a server's answer, to stderr.
+void PrintWarnings(const google::protobuf::RepeatedPtrField<std::string>& warnings);
+
 // Tells the user, once for each kind, that they are waiting for a job which nothing will run.
 class UnservedNotice {
  public:

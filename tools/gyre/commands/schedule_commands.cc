@@ -16,7 +16,7 @@
 namespace gyre {
 namespace {
 
-std::string LineFor(const ClientOptions& client, const v1::Schedule& schedule) {
+std::string ScheduleLine(const ClientOptions& client, const v1::Schedule& schedule) {
   if (client.json) return ScheduleAsJson(schedule).Line();
   return TabbedLine({schedule.name(), schedule.cron(), ZoneOf(schedule), NextTimeOf(schedule),
                      schedule.job().kind(), schedule.job().key()});
@@ -54,7 +54,7 @@ absl::Status AddScheduleCommand(const ClientOptions& client, const ScheduleOptio
   schedule.set_skip_overlap(options.overlap == "skip");
   *schedule.mutable_job() = *std::move(job);
   const auto response = ServerApi(client.server).PutSchedule(schedule);
-  return response.ok() ? Print(LineFor(client, response->schedule())) : response.status();
+  return response.ok() ? Print(ScheduleLine(client, response->schedule())) : response.status();
 }
 
 absl::Status ListSchedulesCommand(const ClientOptions& client) {
@@ -64,7 +64,7 @@ absl::Status ListSchedulesCommand(const ClientOptions& client) {
     const auto page = api.ListSchedules(page_token);
     if (!page.ok()) return page.status();
     std::string out;
-    for (const v1::Schedule& schedule : page->schedules()) out += LineFor(client, schedule);
+    for (const v1::Schedule& schedule : page->schedules()) out += ScheduleLine(client, schedule);
     if (absl::Status printed = Print(out); !printed.ok()) return printed;
     page_token = page->next_page_token();
   } while (!page_token.empty());

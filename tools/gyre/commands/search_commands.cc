@@ -53,12 +53,12 @@ void WarnOfLacking(const v1::FindJobsResponse& page) {
       })));
 }
 
-std::string LineFor(const v1::ErrorCount& errors) {
+std::string ErrorCountLine(const v1::ErrorCount& errors) {
   return TabbedLine({absl::StrCat(errors.count()), errors.kind(), FormatTime(errors.last()),
                      errors.job(), errors.cause()});
 }
 
-std::string LineFor(const v1::ActorSummary& actor) {
+std::string ActorLine(const v1::ActorSummary& actor) {
   return TabbedLine({actor.kind(), actor.key(), absl::StrCat(actor.state_bytes()),
                      absl::StrCat(actor.backlog()), actor.job()});
 }
@@ -112,7 +112,7 @@ absl::Status ErrorsCommand(const ClientOptions& client, const FilterFlags& filte
   if (counts.size() == 0 && !client.json) Complain("no such job has an error");
   std::string out;
   for (const v1::ErrorCount& errors : counts.MostFrequentFirst()) {
-    out += client.json ? ErrorCountAsJson(errors).Line() : LineFor(errors);
+    out += client.json ? ErrorCountAsJson(errors).Line() : ErrorCountLine(errors);
   }
   return Print(out);
 }
@@ -130,7 +130,7 @@ absl::Status ActorsCommand(const ClientOptions& client, const std::string& kind,
     request.set_page_token(page->next_page_token());
     std::vector<std::string> lines;
     for (const v1::ActorSummary& actor : page->actors()) {
-      lines.push_back(client.json ? ActorSummaryAsJson(actor).Line() : LineFor(actor));
+      lines.push_back(client.json ? ActorSummaryAsJson(actor).Line() : ActorLine(actor));
     }
     return lines;
   });

@@ -39,7 +39,7 @@ std::function<FilterFlags()> AddFilter(const Subcommand& command) {
   };
 }
 
-void AddLimit(const Subcommand& command, uint64_t& limit) {
+void AddLimitFlag(const Subcommand& command, uint64_t& limit) {
   command.Option("--limit", "N", limit, "The most to list; 0 lists them all")
       .Between(0, UINT64_MAX)
       .ShowDefault();
@@ -51,7 +51,7 @@ void AddList(const Subcommand& gyre) {
   list.Footer(kListFooter);
   const auto filter = AddFilter(list);
   list.Switch("--newest", flags.newest, "Newest first; with --status failed, the last to fail");
-  AddLimit(list, flags.limit);
+  AddLimitFlag(list, flags.limit);
   list.Switch("--partial", flags.partial,
               "Go on without a kernel that is blocked, as on a terminal");
   list.OnRun([&flags, filter](const ClientOptions& client) {
@@ -74,7 +74,7 @@ void AddActors(const Subcommand& gyre) {
   const Subcommand actors = gyre.AddClient("actors", "List the actors that have state or jobs");
   actors.Option("--kind", "K", kind, "Only actors of this kind").NotEmpty();
   actors.Option("--prefix", "P", prefix, "Only actors whose keys start with this");
-  AddLimit(actors, limit);
+  AddLimitFlag(actors, limit);
   actors.OnRun(
       [&](const ClientOptions& client) { return ActorsCommand(client, kind, prefix, limit); });
 }

@@ -16,6 +16,10 @@
 
 namespace gyre {
 
+// The server keeps this much of the start of an error, and of a command's it is the end that
+// matters.
+inline constexpr size_t kKeptErrorBytes = 2048;
+
 // Destroying it kills whatever is left of the group.
 class Child {
  public:
@@ -44,15 +48,12 @@ class Child {
   bool wrote_too_much() const { return output_.size() > max_output_bytes_; }
   std::string TakeOutput() { return std::move(output_); }
   // The end of its stderr, and how it ended if that says too little.
-  std::string Error(size_t max_stderr_bytes = kErrorBytes) const;
+  std::string Error(size_t max_stderr_bytes = kKeptErrorBytes) const;
   // As much of the end of its stderr as a traceback may hold.
   std::string Traceback() const;
 
  private:
   using Take = void (Child::*)(std::string_view);
-
-  // As much as a job's error may hold.
-  static constexpr size_t kErrorBytes = 2048;
 
   absl::Status Spawn(ProcessOptions& options);
   void Read(Stream& pipe, Take take);

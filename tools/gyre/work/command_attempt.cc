@@ -21,14 +21,12 @@
 namespace gyre {
 namespace {
 
-// The server keeps this much of the start of an error, and it is the end that matters here.
-constexpr size_t kMaxErrorBytes = 2048;
 // What a message may hold beyond the largest payload, less some room for its other fields.
 constexpr size_t kSpareBytes = (size_t{16} << 20) - 1024;
 
 std::string Fitted(std::string error) {
   if (!IsUtf8(error)) error = Printable(error);
-  if (error.size() > kMaxErrorBytes) error.erase(0, error.size() - kMaxErrorBytes);
+  if (error.size() > kKeptErrorBytes) error.erase(0, error.size() - kKeptErrorBytes);
   while (!IsUtf8(error)) error.erase(0, 1);
   return error;
 }
@@ -37,12 +35,6 @@ v1::Outcome Failure(std::string error, bool permanent) {
   v1::Outcome outcome;
   outcome.mutable_failure()->set_error(Fitted(std::move(error)));
   outcome.mutable_failure()->set_permanent(permanent);
-  return outcome;
-}
-
-v1::Outcome HandBack() {
-  v1::Outcome outcome;
-  outcome.mutable_hand_back();
   return outcome;
 }
 
@@ -122,7 +114,7 @@ Task<absl::StatusOr<v1::Outcome>> CommandAttempt::RunInFolder(
   const absl::Status created =
       co_await Offload([this] { return files_.Create(assignment_.state()); });
   if (!created.ok()) co_return created;
-  if (stopped_) co_return HandBack();
+  if (stopped_) co_return HandBackOutcome();
 
   Future<absl::Status> ended;
   const absl::Status started = child_.Start(
@@ -138,7 +130,7 @@ Task<absl::StatusOr<v1::Outcome>> CommandAttempt::RunInFolder(
 Task<absl::StatusOr<v1::Outcome>> CommandAttempt::Conclude() {
   std::optional<v1::Outcome> decided;
   if (workflow_ != nullptr) decided = workflow_->Close();
-  if (stopped_) co_return HandBack();
+  if (stopped_) co_return HandBackOutcome();
   if (decided.has_value()) {
     if (!decided->has_failure() || decided->failure().mismatch()) co_return *std::move(decided);
     co_return co_await Offload([this, &decided] { return WithRetryAfter(*decided); });

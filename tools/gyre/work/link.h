@@ -26,6 +26,13 @@ using LeaseId = std::pair<std::string, uint64_t>;
 
 inline LeaseId IdOf(const v1::Lease& lease) { return {lease.job(), lease.number()}; }
 
+// Without its lease.
+inline v1::Outcome HandBackOutcome() {
+  v1::Outcome outcome;
+  outcome.mutable_hand_back();
+  return outcome;
+}
+
 inline constexpr char kServerKeepsNoHistories[] = "the server is too old for workflows; upgrade it";
 
 // Its methods are called, and its callbacks run, on one loop; threads of its own do the waiting.

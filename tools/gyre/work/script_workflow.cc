@@ -65,11 +65,7 @@ void ScriptWorkflow::OnResult(v1::OperationResult result) {
   if (!waiting.empty()) waiting.mapped()(std::move(result));
 }
 
-void ScriptWorkflow::Freeze() {
-  v1::Outcome outcome;
-  outcome.mutable_hand_back();
-  workflow_.End(std::move(outcome));
-}
+void ScriptWorkflow::Freeze() { workflow_.End(HandBackOutcome()); }
 
 std::optional<v1::Outcome> ScriptWorkflow::Close() {
   clients_.clear();

@@ -138,9 +138,8 @@ class Worker {
   }
 
   void HandBack(const v1::Lease& lease) {
-    v1::Outcome outcome;
+    v1::Outcome outcome = HandBackOutcome();
     *outcome.mutable_lease() = lease;
-    outcome.mutable_hand_back();
     link_->Report(std::move(outcome));
   }
 
