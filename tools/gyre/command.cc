@@ -16,9 +16,7 @@
 #include "tools/gyre/console/exit_status.h"
 #include "tools/gyre/flags/flags.h"
 #include "tools/gyre/help/help_commands.h"
-#include "tools/gyre/migrate/migrate_command.h"
 #include "tools/gyre/serve/serve_command.h"
-#include "tools/gyre/verify/verify_command.h"
 
 namespace gyre {
 namespace {
@@ -63,9 +61,7 @@ int RunCommand(int argc, char** argv) {
   // Each of these adds subcommands whose callbacks run inside parse() and set `outcome`.
   absl::Status outcome;
   AddServeCommand(app, outcome);
-  AddClientCommands(app, TakeWorkCommand(argc, argv), outcome);
-  AddVerifyCommand(app, outcome);
-  AddMigrateCommand(app, outcome);
+  AddCommands(app, TakeWorkCommand(argc, argv), outcome);
   AddHelpCommands(app, outcome);
 
   // Set last, or the subcommands would inherit it.

@@ -31,4 +31,7 @@ void AddAccessCommands(const Subcommand& gyre);
 // admin_flags.cc
 void AddAdminCommands(const Subcommand& gyre);
 
+// store_flags.cc
+void AddStoreCommands(const Subcommand& gyre);
+
 }  // namespace gyre

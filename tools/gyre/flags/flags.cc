@@ -6,8 +6,7 @@
 
 namespace gyre {
 
-void AddClientCommands(CLI::App& app, std::vector<std::string> work_command,
-                       absl::Status& outcome) {
+void AddCommands(CLI::App& app, std::vector<std::string> work_command, absl::Status& outcome) {
   const Subcommand gyre(app, outcome);
   AddSubmit(gyre);
   AddJobReads(gyre);
@@ -18,6 +17,7 @@ void AddClientCommands(CLI::App& app, std::vector<std::string> work_command,
   AddFlowCommands(gyre);
   AddAccessCommands(gyre);
   AddAdminCommands(gyre);
+  AddStoreCommands(gyre);
 }
 
 }  // namespace gyre

@@ -1,4 +1,5 @@
-// The flags and help of every command but `serve`. What they do is in commands/, top/ and work/.
+// The flags and help of every command but `serve`, `help` and `completion`. What they do is in
+// commands/, migrate/, top/, verify/ and work/.
 #pragma once
 
 #include <string>
@@ -14,6 +15,6 @@ namespace gyre {
 
 // Parsing `app` then runs the chosen command and sets `outcome`, which must live that long.
 // `work_command` is what followed the `--` of `gyre work` or `gyre step`.
-void AddClientCommands(CLI::App& app, std::vector<std::string> work_command, absl::Status& outcome);
+void AddCommands(CLI::App& app, std::vector<std::string> work_command, absl::Status& outcome);
 
 }  // namespace gyre

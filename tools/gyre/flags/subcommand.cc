@@ -62,6 +62,8 @@ Flag Flag::Between(uint64_t least, uint64_t most) const {
 
 Flag Flag::ShowDefault() const { return Flag(option_->capture_default_str()); }
 
+Flag Flag::OrVariable(const char* name) const { return Flag(option_->envname(name)); }
+
 Flag Flag::Excludes(const char* other) const { return Flag(option_->excludes(std::string(other))); }
 
 Flag Flag::Needs(const char* other) const { return Flag(option_->needs(std::string(other))); }

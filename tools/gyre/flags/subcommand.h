@@ -34,6 +34,8 @@ class Flag {
   Flag Between(uint64_t least, uint64_t most) const;
   // Has the help show the value that it has now.
   Flag ShowDefault() const;
+  // If it is not given, it is read from this environment variable.
+  Flag OrVariable(const char* name) const;
   // `other` has been added already.
   Flag Excludes(const char* other) const;
   Flag Needs(const char* other) const;

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -23,17 +22,6 @@
 
 namespace gyre {
 namespace {
-
-constexpr char kFooter[] = R"(
-A store is a folder, or a postgresql:// URL. Stop every server of both first. The source is kept.
-If a migration is cut short, no server opens its target; run it again, and it starts over.
-Exit status: 0 the copy is whole; 1 it was begun, and is not; 2 it was not begun.)";
-
-struct Request {
-  std::string from;
-  std::string to;
-  bool json = false;
-};
 
 template <typename Store>
 struct End {
@@ -60,18 +48,18 @@ absl::StatusOr<End<Store>> Open(const std::string& name, Opener<Store> folder,
 }
 
 // Nothing is created for a mistake in typing.
-absl::Status CheckNames(const Request& request) {
-  for (const std::string& name : {request.from, request.to}) {
+absl::Status CheckNames(const MigrateFlags& flags) {
+  for (const std::string& name : {flags.from, flags.to}) {
     if (name.empty() || (MayHoldPassword(name) && !IsPostgresUrl(name))) {
       return absl::InvalidArgumentError("a store is a folder, or a URL that starts postgresql://");
     }
   }
-  if (IsPostgresUrl(request.from)) return absl::OkStatus();
+  if (IsPostgresUrl(flags.from)) return absl::OkStatus();
   std::error_code ignored;
-  if (!std::filesystem::is_directory(request.from, ignored)) {
-    return absl::InvalidArgumentError(Quoted(request.from) + " is not a folder");
+  if (!std::filesystem::is_directory(flags.from, ignored)) {
+    return absl::InvalidArgumentError(Quoted(flags.from) + " is not a folder");
   }
-  if (std::filesystem::equivalent(request.from, request.to, ignored)) {
+  if (std::filesystem::equivalent(flags.from, flags.to, ignored)) {
     return absl::InvalidArgumentError("--from and --to are the same folder");
   }
   return absl::OkStatus();
@@ -103,11 +91,13 @@ absl::Status Refusal(const char* end, const absl::Status& cause) {
   return absl::InvalidArgumentError(absl::StrCat("cannot use ", end, ": ", cause.message()));
 }
 
-absl::Status Migrate(const Request& request) {
-  if (absl::Status status = CheckNames(request); !status.ok()) return status;
-  const auto source = Open(request.from, OpenSqliteSource, OpenPostgresSource);
+}  // namespace
+
+absl::Status MigrateCommand(const MigrateFlags& flags) {
+  if (absl::Status status = CheckNames(flags); !status.ok()) return status;
+  const auto source = Open(flags.from, OpenSqliteSource, OpenPostgresSource);
   if (!source.ok()) return Refusal("--from", source.status());
-  const auto target = Open(request.to, OpenSqliteTarget, OpenPostgresTarget);
+  const auto target = Open(flags.to, OpenSqliteTarget, OpenPostgresTarget);
   if (!target.ok()) return Refusal("--to", target.status());
   const absl::StatusOr<copy::Summary> copied = CatchStoreErrors([&] {
     ProgressLine line;
@@ -118,7 +108,7 @@ absl::Status Migrate(const Request& request) {
     return absl::AbortedError(absl::StrCat(copied.status().message(),
                                            "\nthe copy is unfinished, so no server will open it"));
   }
-  if (request.json) {
+  if (flags.json) {
     return Print(JsonObject()
                      .Integer("jobs", copied->jobs)
                      .Integer("actors", copied->actors)
@@ -128,21 +118,6 @@ absl::Status Migrate(const Request& request) {
   return Print(absl::StrCat("The copy is whole. Jobs: ", copied->jobs, ". Actors: ", copied->actors,
                             ". Schedules: ", copied->schedules,
                             ".\nStart gyre on it, and not on the source again.\n"));
-}
-
-}  // namespace
-
-void AddMigrateCommand(CLI::App& app, absl::Status& outcome) {
-  CLI::App* migrate =
-      app.add_subcommand("migrate", "Copy a stopped store between a folder and PostgreSQL")
-          ->footer(kFooter);
-  const auto request = std::make_shared<Request>();
-  migrate->add_option("--from", request->from, "The store to copy")->type_name("STORE")->required();
-  migrate->add_option("--to", request->to, "An empty store, or a place for a new one")
-      ->type_name("STORE")
-      ->required();
-  migrate->add_flag("--json", request->json, "Print JSON");
-  migrate->callback([request, &outcome] { outcome = Migrate(*request); });
 }
 
 }  // namespace gyre

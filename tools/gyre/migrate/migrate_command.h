@@ -1,16 +1,18 @@
-// `gyre migrate`.
+// `gyre migrate`. It runs once, on the main thread, and returns what exit_status.h describes.
 #pragma once
+
+#include <string>
 
 #include "absl/status/status.h"
 
-namespace CLI {  // NOLINT(readability-identifier-naming)
-class App;
-}
-
 namespace gyre {
 
-// Parsing `app` then copies a store, if that was chosen, and sets `outcome`, which must live that
-// long.
-void AddMigrateCommand(CLI::App& app, absl::Status& outcome);
+struct MigrateFlags {
+  std::string from;
+  std::string to;
+  bool json = false;
+};
+
+absl::Status MigrateCommand(const MigrateFlags& flags);
 
 }  // namespace gyre

@@ -1,8 +1,6 @@
 #include "tools/gyre/verify/verify_command.h"
 
-#include <CLI/CLI.hpp>
 #include <filesystem>
-#include <memory>
 #include <string>
 #include <system_error>
 
@@ -19,44 +17,37 @@
 namespace gyre {
 namespace {
 
-constexpr char kFooter[] = R"(
-A folder's server must be stopped. A PostgreSQL store can be checked while it is in use.
-Exit status: 0 the store is sound; 1 it is damaged; 2 it could not be checked.)";
-
-struct Request {
-  std::string store;
-  bool accept_loss = false;
-};
-
-absl::StatusOr<StoreSummary> VerifyFolder(const Request& request) {
-  if (std::error_code ignored; !std::filesystem::is_directory(request.store, ignored)) {
+absl::StatusOr<StoreSummary> VerifyFolder(const VerifyFlags& flags) {
+  if (std::error_code ignored; !std::filesystem::is_directory(flags.store, ignored)) {
     return absl::InvalidArgumentError(
-        MayHoldPassword(request.store)
+        MayHoldPassword(flags.store)
             ? "a store is a folder, or a URL that starts with postgresql://"
-            : Quoted(request.store) + " is not a folder");
+            : Quoted(flags.store) + " is not a folder");
   }
-  const absl::StatusOr<StoreLock> lock = LockStore(request.store);
+  const absl::StatusOr<StoreLock> lock = LockStore(flags.store);
   if (!lock.ok()) return lock.status();
-  absl::StatusOr<StoreSummary> summary = VerifySqliteStore(request.store);
-  if (summary.ok() || !request.accept_loss) return summary;
+  absl::StatusOr<StoreSummary> summary = VerifySqliteStore(flags.store);
+  if (summary.ok() || !flags.accept_loss) return summary;
   ConfigureLog(/*json=*/false, "verify");
-  const absl::Status salvaged = SalvageSqliteStore(request.store);
+  const absl::Status salvaged = SalvageSqliteStore(flags.store);
   FlushLog();
-  return salvaged.ok() ? VerifySqliteStore(request.store) : salvaged;
+  return salvaged.ok() ? VerifySqliteStore(flags.store) : salvaged;
 }
 
-absl::StatusOr<StoreSummary> VerifyDatabase(const Request& request) {
-  if (request.accept_loss) return absl::InvalidArgumentError("--accept-loss is only for a folder");
+absl::StatusOr<StoreSummary> VerifyDatabase(const VerifyFlags& flags) {
+  if (flags.accept_loss) return absl::InvalidArgumentError("--accept-loss is only for a folder");
   // libpq's own complaint would quote the password.
-  if (const auto described = DescribePostgresUrl(request.store); !described.ok()) {
+  if (const auto described = DescribePostgresUrl(flags.store); !described.ok()) {
     return described.status();
   }
-  return VerifyPostgresStore(request.store);
+  return VerifyPostgresStore(flags.store);
 }
 
-absl::Status Verify(const Request& request) {
+}  // namespace
+
+absl::Status VerifyCommand(const VerifyFlags& flags) {
   const absl::StatusOr<StoreSummary> summary =
-      IsPostgresUrl(request.store) ? VerifyDatabase(request) : VerifyFolder(request);
+      IsPostgresUrl(flags.store) ? VerifyDatabase(flags) : VerifyFolder(flags);
   if (!summary.ok()) {
     // The codes are chosen for their exit statuses.
     return absl::IsDataLoss(summary.status())
@@ -66,19 +57,6 @@ absl::Status Verify(const Request& request) {
   return Print(absl::StrCat("The store is sound. Jobs in its tables: ", summary->jobs,
                             ". Further commits in its journals: ", summary->uncheckpointed_commits,
                             ".\n"));
-}
-
-}  // namespace
-
-void AddVerifyCommand(CLI::App& app, absl::Status& outcome) {
-  CLI::App* verify = app.add_subcommand("verify", "Check a store for damage")->footer(kFooter);
-  const auto request = std::make_shared<Request>();
-  verify->add_option("STORE", request->store, "A folder, or a postgresql:// URL")
-      ->envname("GYRE_STORE")
-      ->required();
-  verify->add_flag("--accept-loss", request->accept_loss,
-                   "Make a damaged folder usable, giving up whatever it has lost");
-  verify->callback([request, &outcome] { outcome = Verify(*request); });
 }
 
 }  // namespace gyre

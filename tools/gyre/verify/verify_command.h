@@ -1,16 +1,17 @@
-// `gyre verify`.
+// `gyre verify`. It runs once, on the main thread, and returns what exit_status.h describes.
 #pragma once
+
+#include <string>
 
 #include "absl/status/status.h"
 
-namespace CLI {  // NOLINT(readability-identifier-naming)
-class App;
-}
-
 namespace gyre {
 
-// Parsing `app` then checks a store, if that was chosen, and sets `outcome`, which must live that
-// long.
-void AddVerifyCommand(CLI::App& app, absl::Status& outcome);
+struct VerifyFlags {
+  std::string store;
+  bool accept_loss = false;
+};
+
+absl::Status VerifyCommand(const VerifyFlags& flags);
 
 }  // namespace gyre
