@@ -22,7 +22,7 @@ constexpr size_t kMaxBytesPerRead = size_t{8} << 20;
 using Counts = std::map<std::pair<Partition, v1::JobStatus>, int64_t>;
 
 // The jobs of a run differ only in bytes that reading it has checked, so one stands for all.
-void Decode(Tables& tables, JobRun jobs) { tables.DecodeJob(jobs.TakeFront(1)); }
+void DecodeFirst(Tables& tables, JobRun jobs) { tables.DecodeJob(jobs.TakeFront(1)); }
 
 // Takes rows by id.
 class RowAudit {
@@ -38,7 +38,7 @@ class RowAudit {
         const Partition partition = PartitionOf(row.first());
         if (row.first() <= std::exchange(last_[partition], row.last()))
           Fail(row.first(), "two records");
-        Decode(tables_, row);
+        DecodeFirst(tables_, row);
         counts[{partition, row.progress.status}] += row.count();
         jobs += row.count();
       });
@@ -81,7 +81,7 @@ uint64_t AuditBlocks(Tables& tables) {
       // One whose jobs have all been purged still has their number.
       empty = block.empty();
       for (const JobRun& run : tables.RunsOf(block)) {
-        Decode(tables, run);
+        DecodeFirst(tables, run);
         jobs += run.count();
       }
     });

@@ -33,11 +33,11 @@ constexpr absl::Duration kTryLockEvery = absl::Microseconds(20);
 constexpr auto kLockPatience = std::chrono::seconds(5);
 
 // One file as it was when this was made.
-class Snapshot {
+class FileSnapshot {
  public:
   // `position` is a query for the number of its last commit. A transaction begins with its first
   // read.
-  Snapshot(const fs::path& file, Database::Pages pages, const char* position)
+  FileSnapshot(const fs::path& file, Database::Pages pages, const char* position)
       : name_(file.filename()),
         pages_(pages),
         database_(file, Database::Mode::kMustExist, pages),
@@ -91,12 +91,12 @@ class JournalLock {
 
 // Nothing is written while these are taken. Were they of different instants, a follow-up could have
 // left its outbox in one journal and not have arrived in another.
-std::deque<Snapshot> TakeSnapshots(const fs::path& store) {
+std::deque<FileSnapshot> TakeSnapshots(const fs::path& store) {
   // It holds off checkpoints, and the coming and going of journals.
   const File lock_file = WriteLock::Open(store);
   const WriteLock write_lock(lock_file);
 
-  std::deque<Snapshot> snapshots;
+  std::deque<FileSnapshot> snapshots;
   snapshots.emplace_back(store / kTablesFile, Database::Pages::kChecked,
                          "SELECT position FROM totals");
   const JournalList journals = ListJournals(snapshots.back().database());

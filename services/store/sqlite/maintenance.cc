@@ -20,7 +20,7 @@ Database InspectTables(const fs::path& folder) {
   return {folder / kTablesFile, Database::Mode::kInspect, Database::Pages::kChecked};
 }
 
-void Create(const fs::path& folder) {
+void CreateStore(const fs::path& folder) {
   BeginFormatFile(folder);
   RemoveDatabase(folder / kTablesFile);
   {
@@ -56,7 +56,7 @@ absl::Status PrepareSqliteStore(const std::string& folder) {
   return CatchStoreErrors([&] {
     const std::filesystem::path path = std::filesystem::absolute(folder);
     const sqlite::Contents contents = sqlite::Examine(path);
-    if (contents == sqlite::Contents::kNoStore) return sqlite::Create(path);
+    if (contents == sqlite::Contents::kNoStore) return sqlite::CreateStore(path);
     if (contents == sqlite::Contents::kCurrent) return sqlite::CheckAtStart(path);
     sqlite::Migrate(path, contents);
   });

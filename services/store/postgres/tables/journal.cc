@@ -10,7 +10,7 @@
 namespace gyre::postgres {
 namespace {
 
-[[noreturn]] void ThrowDamaged(uint64_t incarnation, const std::string& how) {
+[[noreturn]] void ThrowJournalDamaged(uint64_t incarnation, const std::string& how) {
   Database::Damaged(absl::StrCat("in gyre.commits, for incarnation ", incarnation, ", ", how));
 }
 
@@ -25,14 +25,14 @@ uint64_t ReadJournal(Database& database, uint64_t incarnation, uint64_t after, u
       WHERE before < $3 ORDER BY position)sql",
                              incarnation, after, kMaxCheckpointBytes, through);
   if (rows.count() == 0 && after < appended) {
-    ThrowDamaged(incarnation, absl::StrCat("commit ", after + 1, " is missing"));
+    ThrowJournalDamaged(incarnation, absl::StrCat("commit ", after + 1, " is missing"));
   }
   uint64_t position = after;
   while (rows.Next()) {
     const JournalRecord record{incarnation, rows.Integer(0), rows.Integer(1), rows.Integer(2),
                                rows.Bytes(3)};
     if (const std::string fault = record.AddTo(effect, ++position); !fault.empty()) {
-      ThrowDamaged(incarnation, fault);
+      ThrowJournalDamaged(incarnation, fault);
     }
   }
   return position;
