@@ -2,15 +2,13 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
-from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from harness import wait_until
 from node import children
-from secured import ADMITTED, NO_HANDSHAKE, UNKNOWN, Caller, Fortress
-from secured import new_authority, new_token, openssl, token_file
+from secured import ADMITTED, NO_HANDSHAKE, OPEN_ROUTES, UNKNOWN, Caller, Fortress
+from secured import all_methods, new_authority, new_token, openssl, token_file
 
 HEALTH = {"/grpc.health.v1.Health/Check", "/grpc.health.v1.Health/Watch"}
 FOR_ADMINS = {f"/gyre.v1.Admin/{name}" for name in ("Scale", "Reload", "Backup", "AdvanceClock")}
@@ -21,26 +19,14 @@ FOR_ADMINS |= {
 FOR_ADMINS |= {
     f"/gyre.v1.Access/{name}" for name in ("CreateToken", "ListTokens", "RevokeToken", "ListAudit")
 }
-OPEN_ROUTES = re.compile(r"/(|metrics|healthz|readyz|openapi\.json|dashboard/[\w/]+\.(js|css|svg))")
 SCALE = "/gyre.v1.Admin/Scale"
 # An empty request is not valid for every method, but only one that was let in can be told so.
 LET_IN = {"OK", "INVALID_ARGUMENT", "NOT_FOUND", "FAILED_PRECONDITION"}
 
 
 @pytest.fixture(scope="module")
-def methods(tmp_path_factory):
-    output = tmp_path_factory.mktemp("descriptors") / "all"
-    files = [*Path("proto").glob("gyre/v1/*.proto"), "grpc/health/v1/health.proto"]
-    files.append("grpc/reflection/v1alpha/reflection.proto")
-    subprocess.run(
-        ["protoc", "-Iproto", "-I/usr/share/grpc-proto", "-o", output, *files], check=True
-    )
-    paths = {
-        f"/{file.package}.{service.name}/{method.name}"
-        for file in FileDescriptorSet.FromString(output.read_bytes()).file
-        for service in file.service
-        for method in service.method
-    }
+def methods():
+    paths = all_methods("grpc/health/v1/health.proto", "grpc/reflection/v1alpha/reflection.proto")
     assert HEALTH | FOR_ADMINS < paths
     return paths
 

@@ -1,19 +1,16 @@
 """Backups of a server whose kernels keep passing follow-ups to one another."""
 
-from google.protobuf.wrappers_pb2 import StringValue
 from gyre import JobSpec, Worker
-from harness import PATIENCE, wait_until
+from harness import wait_until
 from python_support import client_of, working
-from raw_worker import open_channel
+from raw_worker import call, open_channel
 
 CHAINS = 32
 
 
 def back_up(server, folder):
     with open_channel(server) as channel:
-        # On the wire, a BackupRequest is the same.
-        request = StringValue(value=str(folder)).SerializeToString()
-        channel.unary_unary("/gyre.v1.Admin/Backup")(request, timeout=PATIENCE)
+        call(channel, "Admin/Backup", folder=str(folder))
 
 
 def chains_in(client):

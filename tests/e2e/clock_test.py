@@ -8,7 +8,7 @@ import pytest
 from gyre._proto import pb
 from harness import PATIENCE, wait_until
 from node import kill_kernel, wait_for_kernels
-from raw_worker import RawWorker, open_channel
+from raw_worker import RawWorker, call, open_channel
 from working import listed, reach, submit_all, working
 
 DAY = timedelta(days=1)
@@ -44,20 +44,14 @@ class Api:
     def __init__(self, channel):
         self.channel = channel
 
-    def call(self, service, method, **fields):
-        request = getattr(pb, f"{method}Request")(**fields).SerializeToString()
-        answer = self.channel.unary_unary(f"/gyre.v1.{service}/{method}")(request, timeout=PATIENCE)
-        return getattr(pb, f"{method}Response").FromString(answer)
+    def call(self, method, **fields):
+        return call(self.channel, method, **fields)
 
     def advance(self, by):
-        # Bytes, since the package does not describe Admin: field 1, holding a Duration.
-        duration = pb.JobSpec().delay
-        duration.FromTimedelta(by)
-        request = bytes([1 << 3 | 2, duration.ByteSize()]) + duration.SerializeToString()
-        self.channel.unary_unary("/gyre.v1.Admin/AdvanceClock")(request, timeout=PATIENCE)
+        self.call("Admin/AdvanceClock", by=dict(seconds=int(by.total_seconds())))
 
     def status_of(self, job_id):
-        return self.call("Jobs", "Get", id=job_id).job.status
+        return self.call("Jobs/Get", id=job_id).job.status
 
 
 @pytest.fixture
@@ -114,9 +108,9 @@ def test_a_workflows_timer_follows_the_clock(server, api):
         operate(lease, record=dict(type="ENTRY_TYPE_SLEEP", name="month", delay=month))
         worker.answer(lease, suspension=dict(waits=[wait]))
         api.advance(29 * DAY)
-        assert api.call("Jobs", "Get", id=job).job.waiting_for
+        assert api.call("Jobs/Get", id=job).job.waiting_for
         api.advance(DAY)
-        assert not api.call("Jobs", "Get", id=job).job.waiting_for
+        assert not api.call("Jobs/Get", id=job).job.waiting_for
         (entry,) = operate(worker.next("assignments").lease, wait=wait).entries
     assert is_ahead(entry.finished.ToDatetime().replace(tzinfo=timezone.utc), 30 * DAY)
 
@@ -126,7 +120,7 @@ def test_each_schedule_gives_one_job_for_an_advance(server, api):
         server.run("schedule", "add", f"s{number}", "@yearly", "nobody", "--key", number)
     for rounds in 1, 2:
         api.advance(800 * DAY)
-        keys = [job.key for job in api.call("Jobs", "List").jobs]
+        keys = [job.key for job in api.call("Jobs/List").jobs]
         assert sorted(keys) == sorted(list("01234567") * rounds)
 
 
@@ -209,7 +203,7 @@ def test_an_advance_waits_for_the_partitions_of_a_dead_kernel(server, api):
 
 def test_neither_kind_of_server_opens_the_others_store(gyre, server):
     def refusal(store, *flags):
-        return gyre.new_server(*flags, store=store).launch().process.finish(2).stderr
+        return gyre.new_server(*flags, store=store).refusal()
 
     real = gyre.serve("--kernels", 1)
     advance(server, "5d")
@@ -235,8 +229,8 @@ def test_a_real_server_keeps_its_clock(gyre):
 
 def test_postgresql_is_refused(gyre):
     store = f"postgresql:///gyre?host={gyre.folder}"
-    refused = gyre.new_server("--test-clock", store=store).launch().process.finish(2)
-    assert "--test-clock cannot be used with PostgreSQL" in refused.stderr
+    refusal = gyre.new_server("--test-clock", store=store).refusal()
+    assert "--test-clock cannot be used with PostgreSQL" in refusal
 
 
 def test_a_bad_advance_moves_nothing(server, api):

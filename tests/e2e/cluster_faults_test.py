@@ -1,12 +1,11 @@
 """Three nodes under load, while nodes and their database die, pause and restart."""
 
-import os
 import signal
 
 import pytest
 from cluster import Load, start_nodes, wait_for_cluster
 from harness import wait_until
-from node import kill_kernel
+from node import frozen, kill_kernel
 
 
 @pytest.fixture
@@ -30,12 +29,9 @@ def test_a_kernel_and_then_a_node_are_killed(nodes):
 def test_a_node_is_paused_past_its_lease(nodes):
     with Load(nodes) as load:
         load.flows(nodes)
-        os.killpg(nodes[1].pid, signal.SIGSTOP)
-        try:
+        with frozen(nodes[1]):
             load.flows(nodes[::2])
             wait_for_cluster(nodes[::2])
-        finally:
-            os.killpg(nodes[1].pid, signal.SIGCONT)
         load.flows(nodes)
         wait_for_cluster(nodes)
     assert "lease has run out" in nodes[1].log

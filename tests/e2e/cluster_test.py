@@ -95,8 +95,8 @@ def test_the_password_is_never_shown(postgres, gyre):
     "old, new, cause", [("-logs@", "-logs2@", "password"), ("/store", "/absent", "does not exist")]
 )
 def test_a_database_that_refuses_ends_the_start(postgres, gyre, old, new, cause):
-    refused = gyre.new_server(store=postgres.url.replace(old, new)).launch().process.finish(2)
-    assert cause in refused.stderr and PASSWORD not in refused.stderr
+    refusal = gyre.new_server(store=postgres.url.replace(old, new)).refusal()
+    assert cause in refusal and PASSWORD not in refusal
 
 
 def test_backup_points_to_pg_dump_whose_copy_opens(postgres, gyre):

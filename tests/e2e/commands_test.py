@@ -2,7 +2,6 @@
 
 import base64
 import re
-import socket
 from datetime import datetime, timezone
 
 import pytest
@@ -130,12 +129,10 @@ def test_output_that_cannot_be_written_is_an_error(shared_server):
     assert "cannot write to stdout" in result.stderr
 
 
-def test_loopback_takes_no_proxy_from_the_environment(shared_server):
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        proxy = "http://127.0.0.1:%d" % unheard.getsockname()[1]
-        env = dict(grpc_proxy=proxy, http_proxy=proxy, no_grpc_proxy="", no_proxy="")
-        assert shared_server.result("echo", "direct", env=env) == b"direct"
+def test_loopback_takes_no_proxy_from_the_environment(shared_server, nowhere):
+    proxy = f"http://{nowhere}"
+    env = dict(grpc_proxy=proxy, http_proxy=proxy, no_grpc_proxy="", no_proxy="")
+    assert shared_server.result("echo", "direct", env=env) == b"direct"
 
 
 def test_a_client_ignores_the_servers_variables(shared_server):

@@ -134,12 +134,6 @@ def the_server_agrees(running_server):
 
 
 @pytest.fixture
-def client(shared_server):
-    with client_of(shared_server) as client:
-        yield client
-
-
-@pytest.fixture
 def kind(request):
     """One of this test's own, which nobody serves."""
     return f"kind-{random.Random(request.node.name).getrandbits(64):x}"
@@ -357,7 +351,7 @@ class CompactWorker(RawWorker):
         super().__init__(server)
         self.send(hello=dict(kinds=[kind], compact=True), slots=100)
         self.heartbeats = True
-        wait_until(lambda: self.received.HasField("welcome"), "the welcome")
+        self.welcomed()
         assert self.received.welcome.compact
         self._known = set()
 

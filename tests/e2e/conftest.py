@@ -1,4 +1,5 @@
 import shutil
+import socket
 
 import pytest
 
@@ -44,6 +45,24 @@ def shared_server(running_server):
     already_logged = len(running_server.log)
     yield running_server
     print(running_server.log[already_logged:])
+
+
+@pytest.fixture
+def client(shared_server):
+    """The Python package's client of the shared server."""
+    # Not at the top: some tests lack the package, and one has the released one in its place.
+    from python_support import client_of
+
+    with client_of(shared_server) as client:
+        yield client
+
+
+@pytest.fixture
+def nowhere():
+    """An address that refuses connections, and that nothing else can take meanwhile."""
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        yield "127.0.0.1:%d" % unheard.getsockname()[1]
 
 
 @pytest.fixture(scope="module")

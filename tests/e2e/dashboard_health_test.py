@@ -6,7 +6,7 @@ import signal
 from browser import MARKUP, proxy_to
 from cluster import start_nodes
 from harness import wait_until
-from node import kernel_pids, kill_kernel
+from node import frozen, kernel_pids, kill_kernel
 from puppet import waiting_job
 from raw_worker import RawWorker
 from selenium.webdriver.common.by import By
@@ -156,11 +156,8 @@ def test_every_view_fits_a_phone_and_the_past_is_there_at_once(server, page):
 def test_it_says_when_it_has_lost_the_server_and_recovers(server, page):
     page.open(server, "nodes")
     page.shows("td", *map(str, kernel_pids(server)))
-    server.process.signal(signal.SIGSTOP)
-    try:
+    with frozen(server, kernels=False):
         page.shows("#trouble", "Disconnected", "What you see is from")
-    finally:
-        server.process.signal(signal.SIGCONT)
     page.shows("#health", "Ready")
     assert page.text("#trouble") == ""
 

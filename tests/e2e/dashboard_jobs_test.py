@@ -134,7 +134,7 @@ def test_the_last_to_fail_comes_first_and_the_search_is_in_the_address(server, p
 
 def test_a_list_goes_on_through_pages_that_are_empty(server, page):
     def hold_back(method, path, status, body):
-        if not path.startswith("/v1/jobs?") or "page_token=real" in path:
+        if not path.startswith("/v1/jobs?"):
             return status, body
         if "page_token" not in path:
             whole.append(body)

@@ -8,7 +8,7 @@ import pytest
 from flowing import listing, unstarted, why
 from gyre._proto import pb
 from harness import PATIENCE, wait_until
-from raw_worker import open_channel
+from raw_worker import call, open_channel
 from secured import new_token, token_file
 from web import Api
 
@@ -91,15 +91,13 @@ def test_each_list_is_whole_over_several_pages(server):
             "weight": 2,
         }
     with open_channel(server) as channel:
-        call = channel.unary_unary("/gyre.v1.Flow/SetGroup")
+        set_group = channel.unary_unary("/gyre.v1.Flow/SetGroup")
         requests = [
             pb.SetGroupRequest(settings=dict(group=each, weight=2)) for each in groups[1:-1]
         ]
-        for sent in [call.future(each.SerializeToString(), PATIENCE) for each in requests]:
+        for sent in [set_group.future(each.SerializeToString(), PATIENCE) for each in requests]:
             sent.result()
-    pages = [api.get("/v1/flow")]
-    while token := pages[-1].get("next_page_token"):
-        pages.append(api.get("/v1/flow", page_token=token))
+    pages = api.pages("/v1/flow")
     found = [each for page in pages for each in page["groups"]]
     assert len(pages) > 1 and [each["group"] for each in found] == groups
     assert listing(server, "group") == found
@@ -158,9 +156,8 @@ def test_nonsense_is_refused_with_the_reason(api, request_line, body, words):
     ],
 )
 def test_grpc_refuses_nonsense_too(shared_server, method, fields, words):
-    request = getattr(pb, f"{method}Request")(**fields).SerializeToString()
     with open_channel(shared_server) as channel, pytest.raises(grpc.RpcError) as refusal:
-        channel.unary_unary(f"/gyre.v1.Flow/{method}")(request, timeout=PATIENCE)
+        call(channel, f"Flow/{method}", **fields)
     assert refusal.value.code().name == "INVALID_ARGUMENT" and words in refusal.value.details()
 
 

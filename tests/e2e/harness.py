@@ -208,6 +208,10 @@ class Server:
         self.address, self.http = wait_until(addresses, "the server to start")
         return self
 
+    def refusal(self):
+        """Launches a server that must refuse to start, and returns what it said."""
+        return self.launch().process.finish(2).stderr
+
     def stop(self, status=0):
         """SIGTERM, and waits for the end."""
         self.process.signal(signal.SIGTERM)

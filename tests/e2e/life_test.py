@@ -23,7 +23,7 @@ def put_off(job):
     raise RetryAfter(timedelta(hours=5))
 
 
-def test_a_delayed_job_waits_and_then_joins_the_back_of_its_line(shared_server):
+def test_a_delayed_job_waits_and_then_joins_the_back_of_its_queue(shared_server):
     jobs = [dict(kind="counter", key="delay", delay="1500ms"), dict(kind="counter", key="delay")]
     late, prompt = submit_all(shared_server, jobs, "--wait")
     job = shared_server.job(late)

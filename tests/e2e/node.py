@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness import wait_until
@@ -52,6 +53,38 @@ def kill_kernel(server, slot, number=signal.SIGKILL):
     os.kill(pid, number)
     wait_until(lambda: stat(pid) is None, "the kernel to be reaped")
     return pid
+
+
+@contextmanager
+def frozen(server, kernels=True):
+    """The supervisor is stopped during the block, and unless told otherwise so are its kernels."""
+    send = os.killpg if kernels else os.kill
+    send(server.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        send(server.pid, signal.SIGCONT)
+
+
+def outages_of(server):
+    """Functions that each reload, kill or restart some or all of a server of two kernels."""
+
+    def hang_up():
+        old = set(kernel_pids(server))
+        server.process.signal(signal.SIGHUP)
+        wait_until(lambda: old.isdisjoint(kernel_pids(server)), "the kernels to be replaced")
+
+    def restart(end):
+        end()
+        server.start(same_port=True)
+
+    return [
+        hang_up,
+        lambda: kill_kernel(server, 0),
+        lambda: kill_kernel(server, 1),
+        lambda: restart(server.stop),
+        lambda: restart(server.kill),
+    ]
 
 
 def scrape(server):

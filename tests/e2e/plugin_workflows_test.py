@@ -6,19 +6,18 @@ from pathlib import Path
 import pytest
 from harness import wait_until
 from node import kill_kernel
-from working import reach
+from working import SteppedJob, reach
 
 PLUGIN = Path("tests/e2e/handlers/workflow.so").absolute()
 NUMBERS = itertools.count()
 
 
-class Flow:
+class Flow(SteppedJob):
     """One job of the plugin's, and the files that steer it."""
 
     def __init__(self, server, **files):
-        self.server = server
         self.name = f"flow{next(NUMBERS)}"
-        self.id = None
+        super().__init__(server, server.gyre.folder / f"{self.name}.ran")
         self.write(**files)
 
     def write(self, **files):
@@ -30,25 +29,6 @@ class Flow:
     def start(self, kind="flow", *flags):
         self.id = self.server.submit(kind, self.name, *flags)
         return self
-
-    def runs(self):
-        """The name and the id of each step that has begun to run."""
-        path = self.server.gyre.folder / f"{self.name}.ran"
-        return [line.split() for line in path.read_text().splitlines()] if path.exists() else []
-
-    def ran(self):
-        return [name for name, _ in self.runs()]
-
-    def reach(self, status):
-        return reach(self.server, self.id, status)
-
-    def end(self, status="succeeded"):
-        job = self.server.run("wait", self.id, "--json", status=None).json
-        assert job["status"] == status, job
-        return job.get("result", job.get("error"))
-
-    def signal(self, name, payload=""):
-        self.server.run("signal", self.id, name, payload)
 
     def children(self):
         entries = self.server.run("history", self.id, "--json").json_lines

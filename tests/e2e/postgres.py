@@ -2,6 +2,7 @@
 """A throwaway PostgreSQL server. As a program, it runs a command with the URL in TEST_POSTGRES."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -122,6 +123,11 @@ class Postgres:
 
     def sql(self, statement, database=None):
         return self.client("psql", "-XAtc", statement, database or self.database).decode().strip()
+
+    def dump(self, *flags):
+        """The schema gyre as SQL, less the lines that differ from one dump to the next."""
+        text = self.client("pg_dump", "--schema=gyre", *flags, self.database).decode()
+        return re.sub(r"^\\(un)?restrict .*", "", text, flags=re.M)
 
     @contextmanager
     def transaction(self, statement):

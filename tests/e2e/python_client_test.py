@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import pickle
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
@@ -14,12 +13,6 @@ from gyre import State, Unavailable
 from harness import PATIENCE, wait_until
 from node import kill_kernel, wait_for_kernels
 from python_support import client_of, failure_of, result_of
-
-
-@pytest.fixture
-def client(shared_server):
-    with client_of(shared_server) as client:
-        yield client
 
 
 @pytest.mark.parametrize(
@@ -154,19 +147,16 @@ def test_a_full_backlog_is_not_held_against_later_jobs(gyre):
         assert client.submit("unserved", key="k").status == "queued"
 
 
-def test_no_server_is_an_error_at_once():
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        address = "127.0.0.1:%d" % unheard.getsockname()[1]
-        client = Client(address, patience=10 * PATIENCE)
-        for request in (
-            lambda: client.submit("echo"),
-            lambda: client.get("0" * 16),
-            lambda: next(client.watch("a", "b")),
-            lambda: asyncio.run(AsyncClient(address).state("a", "b")),
-        ):
-            with pytest.raises(Unavailable, match=f"cannot reach {address}: connection refused"):
-                request()
+def test_no_server_is_an_error_at_once(nowhere):
+    client = Client(nowhere, patience=10 * PATIENCE)
+    for request in (
+        lambda: client.submit("echo"),
+        lambda: client.get("0" * 16),
+        lambda: next(client.watch("a", "b")),
+        lambda: asyncio.run(AsyncClient(nowhere).state("a", "b")),
+    ):
+        with pytest.raises(Unavailable, match=f"cannot reach {nowhere}: connection refused"):
+            request()
     with pytest.raises(ValueError, match="HOST:PORT"):
         Client("http://localhost:7420")
 

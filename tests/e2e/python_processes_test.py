@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from gyre._resources import usable_cores
 from harness import PATIENCE, wait_until
+from node import ended
 from python_support import client_of, reach, result_of, start_python
 
 APP = """
@@ -34,14 +35,6 @@ def obey(job):
 
 worker.run()
 """
-
-
-def is_running(pid):
-    """An orphan that has ended stays a zombie where nothing reaps it."""
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 class Project:
@@ -222,7 +215,7 @@ def test_a_signal_lets_the_running_jobs_finish(project, send, number):
     late = project.submit()
     project.finish(*jobs)
     assert "Traceback" not in command.finish().stderr
-    assert project.client.get(late).status == "queued" and not any(map(is_running, pids))
+    assert project.client.get(late).status == "queued" and all(map(ended, pids))
 
 
 def test_a_second_signal_hands_the_jobs_back(project):
@@ -241,14 +234,14 @@ def test_a_process_that_cannot_stop_is_killed(project):
     _, pid = project.begin("freeze")
     command.signal(signal.SIGTERM)
     assert f"process {pid} has not stopped; killing it" in command.finish().stderr
-    assert not is_running(pid)
+    assert ended(pid)
 
 
 def test_when_it_is_killed_its_processes_hand_back_their_jobs_and_end(project):
     command = project.start("--processes", 2)
     jobs, pids = zip(project.begin(), project.begin())
     command.signal(signal.SIGKILL)
-    wait_until(lambda: not any(map(is_running, pids)), "the processes to end")
+    wait_until(lambda: all(map(ended, pids)), "the processes to end")
     for job in jobs:
         reach(project.client, job, "queued")
 
@@ -258,7 +251,7 @@ def test_an_import_that_never_ends_leaves_no_orphan(project):
     command = project.start()
     pid = int(command.readline())
     command.signal(signal.SIGKILL)
-    wait_until(lambda: not is_running(pid), "the process to end")
+    wait_until(lambda: ended(pid), "the process to end")
 
 
 def test_a_worker_under_gevent_obeys_too(project):

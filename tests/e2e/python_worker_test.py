@@ -16,12 +16,6 @@ from raw_worker import RawWorker
 
 
 @pytest.fixture
-def client(shared_server):
-    with client_of(shared_server) as client:
-        yield client
-
-
-@pytest.fixture
 def worker(shared_server):
     return Worker(shared_server.address, concurrency=1)
 

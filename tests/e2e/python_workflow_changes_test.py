@@ -7,6 +7,8 @@ from harness import wait_until
 from python_support import start_python
 from python_workflow_support import Lab
 
+pytest_plugins = ["python_workflow_support"]
+
 PROGRAM = """
 import gyre
 worker = gyre.Worker()
@@ -92,10 +94,9 @@ class Deployments:
         return "".join(line.split()[1] for line in lines if line.split()[0] == kind)
 
 
-@pytest.fixture(params=["plain", "async"])
-def site(request, gyre):
-    with Lab(gyre, request.param) as lab:
-        yield Deployments(lab)
+@pytest.fixture
+def site(lab):
+    return Deployments(lab)
 
 
 def waiting_jobs(site, code_by_kind):

@@ -8,22 +8,9 @@ import pytest
 from gyre import AsyncClient, Cancelled, Permanent, Refused, StepFailed, Worker
 from harness import PATIENCE, wait_until
 from python_support import working
-from python_workflow_support import Lab
 from scripted_server import ScriptedServer
 
-
-@pytest.fixture(params=["plain", "async"])
-def lab(request, gyre):
-    """For both styles of handler."""
-    with Lab(gyre, request.param) as made:
-        yield made
-
-
-@pytest.fixture
-def async_lab(gyre):
-    """Its handlers are registered as they are."""
-    with Lab(gyre, "async") as made:
-        yield made
+pytest_plugins = ["python_workflow_support"]
 
 
 def refusal_of(request, *arguments):

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from datetime import timedelta
 
+import pytest
 from gyre import Child, Worker
 from gyre._proto import pb
 from harness import PATIENCE, wait_until
@@ -99,3 +100,17 @@ class Lab(contextlib.ExitStack):
         request = pb.AdvanceClockRequest()
         request.by.FromTimedelta(timedelta(**span))
         return self.client._ask("Admin/AdvanceClock", request).now
+
+
+@pytest.fixture(params=["plain", "async"])
+def lab(request, gyre):
+    """For both styles of handler."""
+    with Lab(gyre, request.param) as made:
+        yield made
+
+
+@pytest.fixture
+def async_lab(gyre):
+    """Its handlers are registered as they are."""
+    with Lab(gyre, "async") as made:
+        yield made

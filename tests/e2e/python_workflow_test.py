@@ -11,19 +11,7 @@ from gyre import AsyncClient, ChildFailed, NotFound, Permanent, SignalFailed, St
 from harness import PATIENCE, wait_until
 from python_workflow_support import Lab
 
-
-@pytest.fixture(params=["plain", "async"])
-def lab(request, gyre):
-    """For both styles of handler."""
-    with Lab(gyre, request.param) as made:
-        yield made
-
-
-@pytest.fixture
-def async_lab(gyre):
-    """Its handlers are registered as they are."""
-    with Lab(gyre, "async") as made:
-        yield made
+pytest_plugins = ["python_workflow_support"]
 
 
 async def listener(job):

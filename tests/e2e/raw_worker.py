@@ -16,6 +16,14 @@ def open_channel(server, *options):
     )
 
 
+def call(channel, method, **fields):
+    """One try of a method such as "Jobs/Get", with no check of the request."""
+    name = method.partition("/")[2]
+    request = getattr(pb, f"{name}Request")(**fields).SerializeToString()
+    answer = channel.unary_unary(f"/gyre.v1.{method}")(request, timeout=PATIENCE)
+    return getattr(pb, f"{name}Response").FromString(answer)
+
+
 class RawWorker:
     """One Work stream. Without a kind it sends no hello."""
 
@@ -48,6 +56,10 @@ class RawWorker:
 
     def send_bytes(self, request):
         self._requests.put(request)
+
+    def welcomed(self):
+        wait_until(lambda: self.received.HasField("welcome"), "the welcome")
+        return self
 
     def next(self, field):
         """The next of its assignments, receipts, revocations, answers or results."""

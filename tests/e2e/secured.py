@@ -2,17 +2,37 @@
 
 import http.client
 import queue
+import re
 import secrets
 import ssl
 import subprocess
+import tempfile
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import grpc
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from harness import PATIENCE
 
 EC_KEY = ("ec", "-pkeyopt", "ec_paramgen_curve:P-256")
+# They need no credentials.
+OPEN_ROUTES = re.compile(r"/(|metrics|healthz|readyz|openapi\.json|dashboard/[\w/]+\.(js|css|svg))")
+
+
+def all_methods(*other_files):
+    """The path of each method of gyre.v1, and of those files of gRPC's own."""
+    files = [*Path("proto").glob("gyre/v1/*.proto"), *other_files]
+    with tempfile.NamedTemporaryFile() as output:
+        includes = ["-Iproto", "-I/usr/share/grpc-proto"]
+        subprocess.run(["protoc", *includes, "-o", output.name, *files], check=True)
+        descriptors = FileDescriptorSet.FromString(output.read())
+    return {
+        f"/{file.package}.{service.name}/{method.name}"
+        for file in descriptors.file
+        for service in file.service
+        for method in service.method
+    }
 
 
 def openssl(*words, stdin=None):

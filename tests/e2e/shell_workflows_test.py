@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from harness import BINARY, wait_until
 from node import ended
-from working import reach
+from working import SteppedJob, reach
 
 EXAMPLE = Path("examples/shell/publish.sh").absolute()
 NUMBERS = itertools.count()
@@ -23,14 +23,13 @@ exit "$(cat "$1.status" 2>/dev/null || echo 0)"
 PRELUDE = 'step() { name=$1; shift; gyre step "$name" "$@" -- work "$name"; }\n'
 
 
-class Shop:
+class Shop(SteppedJob):
     """A kind, a script for it that can be changed, and one job."""
 
     def __init__(self, gyre, server):
+        super().__init__(server, gyre.folder / "ran")
         self.gyre = gyre
-        self.server = server
         self.kind = f"kind{next(NUMBERS)}"
-        self.id = None
         programs = gyre.folder / "bin"
         programs.mkdir()
         (programs / "gyre").symlink_to(BINARY)
@@ -54,24 +53,6 @@ class Shop:
         self.deploy(script)
         self.id = self.server.submit(self.kind, *flags)
         return self.work()
-
-    def runs(self):
-        path = self / "ran"
-        return [line.split() for line in path.read_text().splitlines()] if path.exists() else []
-
-    def ran(self):
-        return [name for name, _ in self.runs()]
-
-    def reach(self, status):
-        return reach(self.server, self.id, status)
-
-    def end(self, status="succeeded"):
-        job = self.server.run("wait", self.id, "--json", status=None).json
-        assert job["status"] == status, job
-        return job.get("result", job.get("error"))
-
-    def signal(self, name, payload=""):
-        self.server.run("signal", self.id, name, payload)
 
 
 @pytest.fixture

@@ -18,24 +18,14 @@ from python_workflow_support import Lab
 from traces import SDK, Spans, baggage, context, tracer
 from ways import Scripts
 
+pytest_plugins = ["python_workflow_support"]
+
 OWN_PARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
 
 @pytest.fixture
 def spans(tmp_path):
     return Spans(tmp_path / "spans.jsonl")
-
-
-@pytest.fixture(params=["plain", "async"])
-def lab(gyre, request):
-    with Lab(gyre, request.param) as lab:
-        yield lab
-
-
-@pytest.fixture
-def client(shared_server):
-    with client_of(shared_server) as client:
-        yield client
 
 
 @contextmanager
@@ -232,7 +222,7 @@ def test_a_delayed_or_scheduled_job_links_to_its_origin(gyre, spans, how):
     assert {"process late": ["process next"]} in spans.tree()
 
 
-def test_a_follow_up_does_not_inherit_baggage_that_its_handler_has_dropped(lab, spans):
+def test_a_follow_up_does_not_inherit_baggage_that_its_handler_has_dropped(lab):
     seen = []
 
     async def flow(job):

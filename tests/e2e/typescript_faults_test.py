@@ -1,12 +1,11 @@
 """A TypeScript client and worker lose and double nothing while the server comes and goes."""
 
-import os
 import signal
 
 import typescript
 from gyre import Client
 from harness import wait_until
-from node import kernel_pids, kill_kernel
+from node import outages_of
 
 KEYS = "0123"
 
@@ -19,28 +18,12 @@ def test_a_reload_killed_kernels_and_restarts(server):
             assert ledger.running, ledger.log
             return [int(client.state(kind, key).data or 0) for key in KEYS]
 
-        def hang_up():
-            old = set(kernel_pids(server))
-            os.kill(server.pid, signal.SIGHUP)
-            wait_until(lambda: old.isdisjoint(kernel_pids(server)), "the kernels to be replaced")
-
-        def restart(stop):
-            stop()
-            server.start(same_port=True)
-
         def wait_for_progress():
             before = totals("add")
             # Past a whole round of submissions, so that some were made after the fault.
             wait_until(lambda: all(a > b + 20 for a, b in zip(totals("add"), before)), "progress")
 
-        for fault in [
-            lambda: server.run("reload"),
-            hang_up,
-            lambda: kill_kernel(server, 0),
-            lambda: kill_kernel(server, 1),
-            lambda: restart(server.stop),
-            lambda: restart(server.kill),
-        ]:
+        for fault in [lambda: server.run("reload"), *outages_of(server)]:
             wait_for_progress()
             fault()
         wait_for_progress()

@@ -7,6 +7,7 @@ import typescript
 from gyre import Client
 from harness import PATIENCE, wait_until
 from node import kill_kernel, scrape, total
+from working import reach
 
 SOURCE = typescript.package() / "test/programs/blocker.ts"
 
@@ -36,17 +37,13 @@ def wait_for_stall(server, **wanted):
     return wait_until(matching, f"a stall with {wanted}")[-1]
 
 
-def wait_for_status(server, job, status):
-    wait_until(lambda: server.job(job)["status"] == status, f"the job to be {status}")
-
-
 @pytest.mark.parametrize(
     "kind, function", [("busy", "spin"), ("asleep", "doze"), ("step", "doze"), ("child", "shell")]
 )
 def test_a_block_is_named_while_it_lasts(server, tmp_path, kind, function):
     release = str(tmp_path / "release")
     worker = start(server, "w")
-    wait_for_status(server, server.submit("polite", release), "running")
+    reach(server, server.submit("polite", release), "running")
     job = server.submit(kind, release, "--key", "k")
 
     named = {"worker": "w", "job": job, "kind": kind, "key": "k", "line": frame_of(function)}
@@ -62,7 +59,7 @@ def test_a_block_is_named_while_it_lasts(server, tmp_path, kind, function):
 def test_a_block_in_a_callback_is_blamed_on_no_job(server, tmp_path):
     release = str(tmp_path / "release")
     start(server, "w")
-    wait_for_status(server, server.submit("polite", release), "running")
+    reach(server, server.submit("polite", release), "running")
     server.submit("timer", release)
     assert not wait_for_stall(server, ongoing=True, line=frame_of("doze"))["job"]
 
@@ -91,7 +88,7 @@ def test_a_block_past_the_timeout_loses_and_doubles_no_job(gyre, tmp_path):
 
         other = start(server, "other", "quick", "polite")
         for job in unread:
-            wait_for_status(server, job, "succeeded")
+            reach(server, job, "succeeded")
         wait_until(lambda: "was silent" in server.log, "the worker's own stream to be cut off")
         kill_kernel(server, 0)
         server.run("reload")

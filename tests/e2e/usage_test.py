@@ -24,14 +24,6 @@ GOOD_LINE = b'{"kind":"echo"}\n'
 
 
 @pytest.fixture
-def nowhere():
-    """An address that refuses connections, and that nothing else can take meanwhile."""
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        yield "127.0.0.1:%d" % unheard.getsockname()[1]
-
-
-@pytest.fixture
 def refusal(gyre, nowhere):
     """Runs a command that must end with exit 2 before it looks for a server. Returns stderr."""
 

@@ -62,6 +62,12 @@ class Api:
     def get(self, path, **options):
         return self.call("GET", path, **options)
 
+    def pages(self, path, **query):
+        pages = [self.get(path, **query)]
+        while token := pages[-1].get("next_page_token"):
+            pages.append(self.get(path, page_token=token, **query))
+        return pages
+
     def submit(self, status=None, wait=None, **job):
         query = {"wait": wait} if wait else {}
         return self.call("POST", "/v1/jobs", json.dumps(job), status, **query)

@@ -21,12 +21,6 @@ def running_server(shared_gyre):
     return shared_gyre.serve("--kernels", 2, "--worker-timeout", "3s")
 
 
-@pytest.fixture
-def client(shared_server):
-    with client_of(shared_server) as client:
-        yield client
-
-
 def test_a_one_slot_worker_drains_four_kernels_and_two_share_them(gyre):
     server = gyre.serve("--kernels", 4)
     wait_for_kernels(server, 4)

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
-from gyre._proto import pb
-from harness import PATIENCE, wait_until
+from harness import wait_until
 from node import kill_kernel
 from puppet import Puppet, recording, waiting_job
-from raw_worker import open_channel
+from raw_worker import call, open_channel
+from working import counts
 
 ABSENT = "0000000000000001"
 HOSTILE = "a\x1b[2J\tb\nc"
@@ -32,16 +32,10 @@ def tree(server, job):
     return server.run("tree", job, "--json").json_lines
 
 
-def counts(server, kind):
-    return next((each for each in server.status()["kinds"] if each["kind"] == kind), {})
-
-
-def call(server, method, **fields):
+def call_jobs(server, method, **fields):
     """Over gRPC, with the default limit on the size of an answer."""
-    request = getattr(pb, f"{method}Request")(**fields).SerializeToString()
     with open_channel(server) as channel:
-        answer = channel.unary_unary(f"/gyre.v1.Jobs/{method}")(request, timeout=PATIENCE)
-    return getattr(pb, f"{method}Response").FromString(answer)
+        return call(channel, f"Jobs/{method}", **fields)
 
 
 def spawn_many(attempt, jobs):
@@ -180,7 +174,7 @@ def test_a_signal_that_cannot_be_taken_says_why(shared_server):
 )
 def test_grpc_checks_what_the_command_would_not_send(shared_server, method, fields, code, words):
     with pytest.raises(grpc.RpcError) as caught:
-        call(shared_server, method, **fields)
+        call_jobs(shared_server, method, **fields)
     assert caught.value.code().name == code and words in caught.value.details()
 
 
@@ -307,7 +301,7 @@ def test_a_tree_of_10000_children_is_whole_and_a_larger_answer_is_cut_short(serv
         assert [node["id"] for node in tree(server, wide)[1:]] == [each.job for each in children]
     with Puppet(server, "heavy") as worker:
         spawn_many(worker.take(), [dict(kind="nobody", key=f"{n:512}") for n in range(8000)])
-        answer = call(server, "Tree", id=heavy)
+        answer = call_jobs(server, "Tree", id=heavy)
         assert answer.truncated and 6000 < len(answer.nodes) < 8000
         assert "jobs of the tree are shown" in server.run("tree", heavy).stderr
 

@@ -70,9 +70,7 @@ def test_a_history_comes_in_pages_and_both_it_and_a_tree_are_as_the_commands_pri
         attempt.wait(attempt.record("FIRST", "race", **race))
         attempt.wait_for_signal("approval")
 
-    pages = [api.get(f"/v1/jobs/{job}/history")]
-    while token := pages[-1].get("next_page_token"):
-        pages.append(api.get(f"/v1/jobs/{job}/history", page_token=token))
+    pages = api.pages(f"/v1/jobs/{job}/history")
     entries = [entry for page in pages for entry in page["entries"]]
     assert len(pages) > 1 and [entry["position"] for entry in entries] == list(range(10))
     assert entries[8]["winning_child"] == child.position

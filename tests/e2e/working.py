@@ -55,3 +55,31 @@ def counts(server, kind):
 
 def seconds_between(earlier, later):
     return (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
+
+
+class SteppedJob:
+    """A workflow whose steps each add their name and id to the file `record` as they begin."""
+
+    def __init__(self, server, record):
+        self.server = server
+        self.record = record
+        self.id = None
+
+    def runs(self):
+        lines = self.record.read_text().splitlines() if self.record.exists() else []
+        return [line.split() for line in lines]
+
+    def ran(self):
+        return [name for name, _ in self.runs()]
+
+    def reach(self, status):
+        return reach(self.server, self.id, status)
+
+    def end(self, status="succeeded"):
+        """Waits until it has ended so, and returns its result or its error."""
+        job = self.server.run("wait", self.id, "--json", status=None).json
+        assert job["status"] == status, job
+        return job.get("result", job.get("error"))
+
+    def signal(self, name, payload=""):
+        self.server.run("signal", self.id, name, payload)

@@ -111,7 +111,7 @@ def test_schedules_retries_and_expiry_go_on(nodes, clock, correct):
 
 def test_receipts_expire(request, nodes, clock):
     def latest_receipt():
-        listed(nodes[0])  # Has every kernel fold.
+        listed(nodes[0])  # Has every kernel make a checkpoint.
         query = "SELECT coalesce(max(used_us), 0) / 1000000 FROM "
         if len(nodes) > 1:
             return int(request.getfixturevalue("postgres").sql(query + "gyre.receipts"))

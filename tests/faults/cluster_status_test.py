@@ -1,10 +1,10 @@
 """Status, stalls and workers are the whole cluster's, and what is not known is not shown as 0."""
 
-import signal
 import socket
 
 from cluster import start_nodes
 from harness import wait_until
+from node import frozen
 from raw_worker import RawWorker
 from web import Api
 from working import submit_all, working
@@ -55,8 +55,7 @@ def test_any_node_shows_the_jobs_workers_and_stalls_of_all(gyre, postgres):
 def test_a_node_that_does_not_answer_is_unknown(gyre, postgres):
     first, second = start_nodes(gyre, postgres, 1, 1)
     submit_all(first, [dict(kind="mail", key=str(n)) for n in range(100)])
-    second.process.signal(signal.SIGSTOP)
-    try:
+    with frozen(second, kernels=False):
         status = Api(first).get("/v1/status")
         # Unless this machine is so slow that the node has been replaced already.
         if len(status["nodes"]) == 2:
@@ -64,8 +63,6 @@ def test_a_node_that_does_not_answer_is_unknown(gyre, postgres):
             assert status["cluster"]["incomplete"]
         assert mail_in(status["cluster"]["kinds"])["queued"] in (None, 100)
         wait_until(lambda: whole(first)["queued"] == 100, "the other node to take over")
-    finally:
-        second.process.signal(signal.SIGCONT)
 
 
 def test_without_the_database_the_figures_are_unknown(gyre, postgres):

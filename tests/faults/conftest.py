@@ -1,4 +1,5 @@
 from tests.e2e.conftest import (  # noqa: F401
+    client,
     gyre,
     postgres,
     running_postgres,

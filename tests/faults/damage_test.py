@@ -40,7 +40,7 @@ class Stopped:
         write_round(server, "first")
         server.stop()
         write_round(server.start(), "second")
-        self.expected = contents(server)  # Listing folds the journals.
+        self.expected = contents(server)  # A list has every kernel make a checkpoint.
         if how == "killed":
             with Client(server.address) as client:
                 for n in range(10):

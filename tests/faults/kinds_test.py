@@ -4,7 +4,6 @@ import re
 import struct
 import tarfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import grpc
@@ -13,7 +12,7 @@ from gyre import JobSpec, Overloaded
 from gyre._proto import pb
 from harness import wait_until
 from python_support import client_of
-from raw_worker import RawWorker, open_channel
+from raw_worker import RawWorker, call, open_channel
 from web import Api
 
 LIMIT = 1000
@@ -44,11 +43,6 @@ def submit_each(client, kinds):
 def hello(server, kinds):
     worker = RawWorker(server)
     worker.send(hello=dict(kinds=kinds), slots=1)
-    return worker
-
-
-def welcomed(worker):
-    wait_until(lambda: worker.received.HasField("welcome"), "the welcome")
     return worker
 
 
@@ -91,7 +85,7 @@ def test_kinds_whose_jobs_were_cancelled_are_forgotten(server, client):
 
 def test_a_worker_is_served_while_misspelt_jobs_fill_the_limit(server, client):
     submit_each(client, misspelt())
-    with welcomed(RawWorker(server, "mail")) as worker:
+    with RawWorker(server, "mail").welcomed() as worker:
         job = client.submit("mail")
         worker.answer(worker.next("assignments").lease, success=dict(result=b"sent"))
         assert client.wait(job).result == b"sent"
@@ -111,7 +105,7 @@ def test_watches_and_state_reads_take_no_room(server, client):
 
 def test_workers_have_the_same_limit_and_free_it_when_they_go(server, client):
     kinds = misspelt()
-    with welcomed(hello(server, kinds[:LIMIT])):
+    with hello(server, kinds[:LIMIT]).welcomed():
         with hello(server, kinds[LIMIT:]) as late:
             wait_until(lambda: late.received.HasField("welcome") or late._call.done())
             assert not late.received.HasField("welcome")
@@ -121,7 +115,7 @@ def test_workers_have_the_same_limit_and_free_it_when_they_go(server, client):
 
 
 def test_follow_ups_past_the_limit_are_kept_as_failed_jobs(server, client):
-    with welcomed(RawWorker(server, "parent", slots=0)):
+    with RawWorker(server, "parent", slots=0).welcomed():
         finish_with(server, client, [dict(kind=kind) for kind in misspelt()])
         jobs = [job for job in listed(client, LIMIT + 101) if job.kind != "parent"]
     failed = [job for job in jobs if job.status == "failed"]
@@ -160,26 +154,21 @@ def test_a_kernel_takes_over_more_kinds_than_its_limit(gyre):
     server.stop()
     server.flags = ("--kernels", 1)
     server.start()
-    with client_of(server) as client, ExitStack() as workers:
+    with client_of(server) as client:
         assert submit_each(client, ["mail", "mial7"])[0].kind == "mial7"
         assert sum(kind["queued"] for kind in server.status()["kinds"]) == len(jobs) + 1
-        worker = workers.enter_context(RawWorker(server, jobs[-1].kind))
-        assert worker.next("assignments").lease.job == jobs[-1].id
-
-
-def field(number, content):
-    """A short Protobuf field. The Python package has no messages for schedules."""
-    return bytes([number << 3 | 2, len(content)]) + content
+        with RawWorker(server, jobs[-1].kind) as worker:
+            assert worker.next("assignments").lease.job == jobs[-1].id
 
 
 def test_a_reserved_kind_is_refused_on_every_path(server, client):
     job = pb.JobSpec(kind="gyre.mine")
     with open_channel(server) as channel:
         with pytest.raises(grpc.RpcError, match="reserved"):
-            channel.unary_unary("/gyre.v1.Jobs/Submit")(field(1, job.SerializeToString()))
-        schedule = field(1, b"s") + field(2, b"@daily") + field(4, job.SerializeToString())
+            call(channel, "Jobs/Submit", job=job)
+        put = pb.PutScheduleRequest(schedule=dict(name="s", cron="@daily", job=job))
         with pytest.raises(grpc.RpcError, match="reserved"):
-            channel.unary_unary("/gyre.v1.Schedules/Put")(field(1, schedule))
+            channel.unary_unary("/gyre.v1.Schedules/Put")(put.SerializeToString())
         batch = pb.SubmitStreamRequest(jobs=[job]).SerializeToString()
         [response] = channel.stream_stream("/gyre.v1.Jobs/SubmitStream")(iter([batch]))
         assert "reserved" in pb.SubmitStreamResponse.FromString(response).reports[0].message

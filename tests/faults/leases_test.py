@@ -2,7 +2,7 @@
 
 import pytest
 from harness import wait_until
-from python_support import client_of, reach, start_python
+from python_support import reach, start_python
 from raw_worker import RawWorker
 
 
@@ -11,18 +11,12 @@ def running_server(shared_gyre):
     return shared_gyre.serve("--kernels", 2, "--worker-timeout", "3s")
 
 
-@pytest.fixture
-def client(shared_server):
-    with client_of(shared_server) as client:
-        yield client
-
-
 def test_a_late_hold_from_a_dead_stream_leaves_the_live_holder(shared_server, client):
     job = client.submit("held")
     with RawWorker(shared_server, "held") as first:
         lease = first.next("assignments").lease
     with RawWorker(shared_server, "held", slots=0, held=[lease]) as live:
-        wait_until(lambda: live.received.HasField("welcome"))
+        live.welcomed()
         # A hello that was long on its way. The lease that this stream is given shows, by running
         # out, when the other would have.
         canary = client.submit("held")

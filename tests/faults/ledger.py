@@ -59,7 +59,7 @@ class Ledger:
                 totals = [int(job.result) for job in client.submit_many(jobs, wait=True)]
             self.rounds += 1
             assert totals == [self.rounds] * len(self.KEYS)
-            # A list makes every kernel fold.
+            # A list has every kernel make a checkpoint.
             assert node.run("list", "--status", "failed").text == ""
         assert [kernel_pids(node) for node in nodes] == before
         for node in nodes:

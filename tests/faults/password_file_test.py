@@ -42,5 +42,5 @@ def test_the_url_names_the_file_and_a_new_password_is_picked_up(postgres, gyre):
 
 def test_a_file_that_anybody_can_change_is_refused(postgres, gyre):
     env = {"PGPASSFILE": str(mount(gyre, PASSWORD, 0o666))}
-    server = gyre.new_server(store=without_password(postgres), env=env).launch()
-    assert "group or world access" in server.process.finish(2).stderr
+    server = gyre.new_server(store=without_password(postgres), env=env)
+    assert "group or world access" in server.refusal()

@@ -1,7 +1,6 @@
 """The store in PostgreSQL: its migration, its checksums, and a publication of all its tables."""
 
 import itertools
-import re
 import select
 import socket
 import subprocess
@@ -16,11 +15,6 @@ from old_store_contents import FORMATS, assert_whole, restore_postgres
 from working import submit_all
 
 FORMAT1 = FORMATS[0]
-
-
-def dump(postgres, *flags):
-    text = postgres.client("pg_dump", "--schema=gyre", *flags, postgres.database).decode()
-    return re.sub(r"^\\(un)?restrict .*", "", text, flags=re.M)
 
 
 def stored_format(postgres):
@@ -50,7 +44,7 @@ def test_nodes_that_start_together_migrate_once_under_a_publication(gyre, postgr
     assert postgres.sql("SELECT DISTINCT reads_format FROM gyre.nodes") == "2"
 
 
-def test_packs_of_format_1_count_toward_keep_max(gyre, postgres):
+def test_archive_blocks_of_format_1_count_toward_keep_max(gyre, postgres):
     gyre.serve("--kernels", 1, store=restore_postgres(FORMAT1, postgres)).stop()
     old = "SELECT count(*) FROM gyre.packs WHERE jobs IS NULL"
     assert postgres.sql(old) != "0"
@@ -64,10 +58,10 @@ def test_packs_of_format_1_count_toward_keep_max(gyre, postgres):
 
 def test_a_migrated_store_has_the_schema_of_a_new_one(gyre, postgres):
     gyre.serve("--kernels", 1, store=postgres.url).stop()
-    new = dump(postgres, "--schema-only")
+    new = postgres.dump("--schema-only")
     postgres.new_database()
     gyre.serve("--kernels", 1, store=restore_postgres(FORMAT1, postgres)).stop()
-    assert dump(postgres, "--schema-only") == new
+    assert postgres.dump("--schema-only") == new
 
 
 @contextmanager
@@ -105,7 +99,7 @@ def relay(postgres, messages):
 
 def test_a_migration_that_is_killed_after_each_message(gyre, postgres):
     restore_postgres(FORMAT1, postgres)
-    before, begun = dump(postgres), 0
+    before, begun = postgres.dump(), 0
     for messages in itertools.count(1):
         with relay(postgres, messages) as (port, used_up):
             server = gyre.new_server(store=with_hosts(postgres, port)).launch()
@@ -117,7 +111,7 @@ def test_a_migration_that_is_killed_after_each_message(gyre, postgres):
             break
         if "migrating the store" in server.log:
             begun += 1
-            assert dump(postgres) == before
+            assert postgres.dump() == before
     assert begun > 5
     assert_whole(gyre.serve("--kernels", 2, store=postgres.url), FORMAT1)
 
@@ -125,10 +119,10 @@ def test_a_migration_that_is_killed_after_each_message(gyre, postgres):
 def test_a_node_of_format_1_that_holds_a_lease_is_waited_for(gyre, postgres):
     restore_postgres(FORMAT1, postgres)
     postgres.sql("UPDATE gyre.nodes SET expires = now() + interval '1 day'")
-    before = dump(postgres)
+    before = postgres.dump()
     server = gyre.new_server("--kernels", 1, store=postgres.url).launch()
     wait_until(lambda: "still uses the store in format 1" in server.log)
-    assert dump(postgres) == before and server.output.read_text() == ""
+    assert postgres.dump() == before and server.output.read_text() == ""
     postgres.sql("UPDATE gyre.nodes SET expires = now()")
     assert_whole(server.serving(), FORMAT1)
 
@@ -173,7 +167,7 @@ def test_changed_bytes_are_named_and_not_served(gyre, postgres):
         words = f"gyre.{table} does not match its checksum"
         assert words in gyre.run("verify", postgres.url, status=1).stderr
         if table == "schedules":
-            assert words in server.launch().process.finish(2).stderr
+            assert words in server.refusal()
         else:
             asking = server.start().spawn(*request)
             wait_until(lambda: words in asking.log + server.log)
@@ -195,7 +189,7 @@ def test_a_changed_commit_stops_its_takeover(gyre, postgres):
     flip(postgres, "commits", "record")
     assert "gyre.commits" in gyre.run("verify", postgres.url, status=1).stderr
     postgres.sql("UPDATE gyre.nodes SET expires = now()")
-    assert "does not match its checksum" in server.launch().process.finish(2).stderr
+    assert "does not match its checksum" in server.refusal()
 
 
 def test_verify_changes_nothing_in_a_database_that_it_cannot_check(gyre, postgres):

@@ -22,7 +22,7 @@ def test_commits_leave_no_row_versions_for_an_old_snapshot_to_keep(postgres, gyr
             counts = f"tuple_count + dead_tuple_count FROM pgstattuple('gyre.{table}')"
             return int(postgres.sql(f"SELECT {counts}"))
 
-        # Every commit walks past the old versions of its kernel's row. A fold may add one.
+        # Every commit walks past the old versions of its kernel's row. A checkpoint may add one.
         assert versions("commits") >= commits
         assert versions("incarnations") <= versions("journals") + 10
 
@@ -51,7 +51,7 @@ def test_keep_max_counts_the_whole_clusters_jobs(postgres, gyre):
     waiting = submit_all(nodes[0], [dict(kind="nobody")] * 30)
     submit_all(nodes[1], [dict(kind="echo")] * 1200, "--wait")
     wait_until(lambda: len(listed(nodes[2], "--kind", "echo")) <= 900, "jobs to expire")
-    # Each list has every kernel fold, and expire what it should.
+    # Each list has every kernel make a checkpoint, and expire what it should.
     assert 280 <= len(listed(nodes[2], "--kind", "echo")) <= 300
     assert listed(nodes[2], "--kind", "nobody") == sorted(waiting)
     Ledger().check(nodes)

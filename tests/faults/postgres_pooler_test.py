@@ -56,15 +56,15 @@ def pooler(postgres, **settings):
 )
 def test_a_pooler_that_shares_sessions_is_named_at_the_start(postgres, gyre, settings):
     with pooler(postgres, **settings) as url:
-        refused = gyre.new_server(store=url).launch().process.finish(2)
-    assert "pool_mode = session" in refused.stderr
+        refusal = gyre.new_server(store=url).refusal()
+    assert "pool_mode = session" in refusal
     assert postgres.sql("SELECT to_regnamespace('gyre')") == ""
 
 
 def test_a_wrong_password_for_the_pooler_ends_the_start(postgres, gyre):
     with pooler(postgres) as url:
-        refused = gyre.new_server(store=url.replace(PASSWORD, "wrong")).launch().process.finish(2)
-    assert "authentication failed" in refused.stderr
+        refusal = gyre.new_server(store=url.replace(PASSWORD, "wrong")).refusal()
+    assert "authentication failed" in refusal
 
 
 def test_session_mode_works_through_an_outage_and_a_takeover(postgres, gyre):

@@ -25,12 +25,12 @@ def start_as(gyre, postgres, *logins):
 
 
 @contextmanager
-def frozen_in_a_fold(postgres, ledger, node):
+def frozen_in_a_checkpoint(postgres, ledger, node):
     """One of two nodes is stopped while its open transaction has its journal locked."""
     with postgres.transaction("LOCK gyre.receipts"):
         ledger.add(node)
         waiting = f"{KERNELS} AND wait_event_type = 'Lock' AND backend_xid IS NOT NULL"
-        wait_until(lambda: connections(postgres, waiting) == 2, "both kernels to be in a fold")
+        wait_until(lambda: connections(postgres, waiting) == 2, "both kernels to checkpoint")
         os.killpg(node.pid, signal.SIGSTOP)
     try:
         yield
@@ -49,7 +49,7 @@ def wait_for_takeover(postgres, survivor):
 def test_a_shared_login_role_ends_the_frozen_nodes_connections(postgres, gyre):
     survivor, frozen = start_as(gyre, postgres, "shared", "shared")
     ledger, timeouts = Ledger(), postgres.log.count(TIMED_OUT)
-    with frozen_in_a_fold(postgres, ledger, frozen):
+    with frozen_in_a_checkpoint(postgres, ledger, frozen):
         wait_for_takeover(postgres, survivor)
         ledger.check([survivor])
     assert postgres.log.count(TIMED_OUT) == timeouts
@@ -60,7 +60,7 @@ def test_a_shared_login_role_ends_the_frozen_nodes_connections(postgres, gyre):
 def test_without_the_right_to_end_them_the_database_does(postgres, gyre):
     survivor, frozen = start_as(gyre, postgres, "first", "second")
     ledger = Ledger()
-    with frozen_in_a_fold(postgres, ledger, frozen):
+    with frozen_in_a_checkpoint(postgres, ledger, frozen):
         wait_for_takeover(postgres, survivor)
         ledger.check([survivor])
     assert survivor.log.count("pg_signal_backend") == 1
@@ -69,6 +69,4 @@ def test_without_the_right_to_end_them_the_database_does(postgres, gyre):
 @pytest.mark.parametrize("right", ["CONNECT", "CREATE"])
 def test_a_missing_right_ends_the_start_with_the_reason(postgres, gyre, right):
     postgres.sql(f"REVOKE {right} ON DATABASE {postgres.database} FROM gyre, PUBLIC")
-    assert (
-        "permission denied" in gyre.new_server(store=postgres.url).launch().process.finish(2).stderr
-    )
+    assert "permission denied" in gyre.new_server(store=postgres.url).refusal()

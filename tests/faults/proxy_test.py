@@ -9,10 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from gyre import AsyncClient, Client, JobSpec, Tls, Worker
 from harness import PATIENCE, job_lines, wait_until
+from nginx import Nginx
 from node import ended
 from python_support import Gate, working
-
-from tests.faults.nginx import Nginx
 
 
 @pytest.fixture
@@ -106,21 +105,21 @@ def test_each_job_is_accepted_once_while_nginx_reloads_again_and_again(proxy):
     def reload():
         for _ in range(3):
             before = len(totals)
-            wait_until(lambda: len(totals) > before or failed, "results")
+            wait_until(lambda: len(totals) > before or over, "results")
             proxy.reload()
 
     def jobs():
         while not reloads.done():
             yield JobSpec("counter", key="k")
 
-    totals, failed = [], False
+    totals, over = [], False
     with ThreadPoolExecutor(1) as pool, through(proxy, Client, patience=PATIENCE) as client:
         reloads = pool.submit(reload)
         try:
             for job in client.submit_many(jobs(), wait=True):
                 totals.append(int(job.result))
         finally:
-            failed = True
+            over = True
         reloads.result()
         assert totals == list(range(1, len(totals) + 1))
         assert int(client.state("counter", "k").data) == len(totals)

@@ -11,13 +11,7 @@ from fractions import Fraction
 import pytest
 from gyre import AsyncClient, Client, JobFailed, JobSpec, Worker
 from harness import PATIENCE, wait_until
-from python_support import client_of, result_of
-
-
-@pytest.fixture
-def client(shared_server):
-    with client_of(shared_server) as client:
-        yield client
+from python_support import result_of
 
 
 @pytest.fixture(params=["blocking", "async"])

@@ -14,15 +14,9 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from gyre import Permanent, RetryAfter, Worker
 from harness import PATIENCE, wait_until
-from python_support import client_of, failure_of, reach, result_of, working
+from python_support import failure_of, reach, result_of, working
 
 setting = contextvars.ContextVar("setting", default="unset")
-
-
-@pytest.fixture
-def client(shared_server):
-    with client_of(shared_server) as client:
-        yield client
 
 
 @pytest.fixture

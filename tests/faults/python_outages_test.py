@@ -1,14 +1,13 @@
 """A Python client and worker lose and double nothing while the server comes and goes."""
 
 import asyncio
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from gyre import AsyncClient, JobSpec, Worker
 from harness import PATIENCE, wait_until
-from node import kernel_pids, kill_kernel
+from node import outages_of
 from python_support import client_of, working
 
 KEYS = [f"k{number}" for number in range(20)]
@@ -44,25 +43,6 @@ def submit_from_tasks(server, finished, enough):
     asyncio.run(main())
 
 
-def faults_of(server):
-    def hang_up():
-        old = set(kernel_pids(server))
-        server.process.signal(signal.SIGHUP)
-        wait_until(lambda: old.isdisjoint(kernel_pids(server)), "the kernels to be replaced")
-
-    def restart(end):
-        end()
-        server.start(same_port=True)
-
-    return [
-        hang_up,
-        lambda: kill_kernel(server, 0),
-        lambda: kill_kernel(server, 1),
-        lambda: restart(server.stop),
-        lambda: restart(server.kill),
-    ]
-
-
 @pytest.mark.parametrize(
     "submit, handler",
     [(submit_in_bulk, add_async), (submit_from_tasks, add)],
@@ -82,7 +62,7 @@ def test_a_reload_killed_kernels_and_restarts(server, submit, handler):
     with working(worker), ThreadPoolExecutor(1) as pool:
         submitting = pool.submit(submit, server, finished, enough)
         try:
-            for fault in faults_of(server):
+            for fault in outages_of(server):
                 wait_for_progress()
                 fault()
             wait_for_progress()

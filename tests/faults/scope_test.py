@@ -121,9 +121,7 @@ def test_a_page_token_names_no_other_groups_kind(gyre):
     with guarded.client() as admin:
         list(admin.submit_many(JobSpec(kind, key=key) for kind, key in own + theirs))
     api = Api(guarded.other, guarded.token("app", "read", "--group", "acme"))
-    pages = [api.get("/v1/actors", limit=1)]
-    while token := pages[-1].get("next_page_token"):
-        pages.append(api.get("/v1/actors", limit=1, page_token=token))
+    pages = api.pages("/v1/actors", limit=1)
     assert [(each["kind"], each["key"]) for page in pages for each in page["actors"]] == own
     assert "rival" not in json.dumps(pages)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gyre._proto import pb
 from harness import PATIENCE
+from node import kernel_pids
 from raw_worker import RawWorker, open_channel
 
 MB = 1_000_000
@@ -17,7 +18,7 @@ MIB = 1 << 20
 
 
 def processes(server):
-    return [server.pid, *(kernel["pid"] for kernel in server.status()["kernels"])]
+    return [server.pid, *kernel_pids(server)]
 
 
 def assert_peak_under(server, pids, mebibytes):

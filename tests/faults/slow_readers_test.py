@@ -1,14 +1,13 @@
 """Each place where a server holds bytes for a client that is slow to read them."""
 
 import json
-import os
-import signal
 
 import grpc
 import pytest
 from gyre import JobSpec
 from gyre._proto import pb
 from harness import wait_until
+from node import frozen
 from python_support import client_of
 from raw_worker import RawWorker
 from slow_clients import (
@@ -141,14 +140,11 @@ def test_a_link_to_a_process_that_does_not_read_is_ended(server, client, slow):
     jobs = list(client.submit_many([JobSpec("loud", key="k")] * 150))
     with RawWorker(server, "loud") as worker:
         # Only the supervisor can let the worker in.
-        wait_until(lambda: worker.received.HasField("welcome"))
-        os.kill(server.pid, signal.SIGSTOP)
-        try:
+        worker.welcomed()
+        with frozen(server, kernels=False):
             for _ in jobs:
                 worker.answer(worker.next("assignments").lease, success=dict(events=[b"e" * MB]))
             wait_until(lambda: "has lost its link" in server.log)
-        finally:
-            os.kill(server.pid, signal.SIGCONT)
     assert server.get("/v1/actors/loud/k")[0] == 200
     assert_peak_under(server, pids, 450)
 

@@ -57,7 +57,7 @@ def test_it_is_ready_only_once_it_serves_and_says_when_it_stops(postgres, gyre, 
 
 def test_a_start_that_fails_is_never_ready(gyre, manager):
     (gyre.folder / "bad.so").write_text("junk")
-    gyre.new_server("--plugin", "bad.so", env=manager.env).launch().process.finish(2)
+    gyre.new_server("--plugin", "bad.so", env=manager.env).refusal()
     manager.listener.sendto(b"END", manager.listener.getsockname())
     manager.wait_for("END")
     assert "READY=1" not in manager.heard
@@ -89,7 +89,7 @@ def test_only_a_dead_servers_socket_is_replaced(gyre):
     assert "cannot reach" in gyre.run("reload", "--socket", "reload", status=3).stderr
     server = gyre.serve(*flags)
     before = kernel_pids(server)
-    assert "--reload-socket" in gyre.new_server(*flags).launch().process.finish(2).stderr
+    assert "--reload-socket" in gyre.new_server(*flags).refusal()
     assert kernel_pids(server) == before
     server.kill()
     server.start()
@@ -98,5 +98,5 @@ def test_only_a_dead_servers_socket_is_replaced(gyre):
     wait_until(lambda: not (gyre.folder / "reload").exists())
 
     (gyre.folder / "reload").write_text("mine")
-    server.launch().process.finish(2)
+    server.refusal()
     assert (gyre.folder / "reload").read_text() == "mine"

@@ -2,16 +2,13 @@
 
 import json
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
-from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from guarded import ADMIN, ORDINARY, Guarded
 from harness import wait_until
-from node import kill_kernel
+from node import frozen, kill_kernel
 from raw_worker import RawWorker
-from secured import Caller
+from secured import OPEN_ROUTES, Caller, all_methods
 from web import Api
 
 pytest_plugins = ["guarded"]
@@ -43,18 +40,6 @@ NEEDS = {
         DELETE /v1/tokens/{name}, GET /v1/audit""",
 }
 TABLE = {each.strip(): need for need, all in NEEDS.items() for each in all.split(",")}
-OPEN_ROUTES = re.compile(r"/(|metrics|healthz|readyz|openapi\.json|dashboard/[\w/]+\.(js|css|svg))")
-
-
-def all_methods(folder):
-    files = Path("proto").glob("gyre/v1/*.proto")
-    subprocess.run(["protoc", "-Iproto", "-o", folder / "all", *files], check=True)
-    return {
-        f"{service.name}/{method.name}"
-        for file in FileDescriptorSet.FromString((folder / "all").read_bytes()).file
-        for service in file.service
-        for method in service.method
-    }
 
 
 def all_routes(server):
@@ -84,7 +69,8 @@ def verdict(server, token, what):
 def test_every_method_and_route_with_every_kind_of_token(gyre):
     guarded = Guarded(gyre)
     server = guarded.server
-    assert set(TABLE) == all_methods(gyre.folder) | all_routes(server)
+    methods = {path.removeprefix("/gyre.v1.") for path in all_methods()}
+    assert set(TABLE) == methods | all_routes(server)
     holders = {ORDINARY: VERBS, guarded.token("all"): VERBS, ADMIN: [*VERBS, "admin"]}
     for verb in VERBS:
         for n, scope in enumerate([[], ["--kind", "mail"], ["--group", "acme"]]):
@@ -117,7 +103,7 @@ def test_a_token_works_everywhere_at_once_survives_and_is_revoked(guarded):
     watcher = other.spawn("watch", "counter", "k", env={"GYRE_TOKEN": token})
     assert watcher.readline().startswith(b"state")
     with RawWorker(other, "mail", token=token) as worker:
-        wait_until(lambda: worker.received.HasField("welcome"))
+        worker.welcomed()
         events = Api(other, token).watch("/v1/actors/counter/k/events")
         assert next(events)[0] == "state"
         server.run("token", "revoke", "app4")
@@ -148,9 +134,8 @@ def test_an_expiry_ends_a_stream_and_the_secret_is_kept_nowhere(gyre):
 def test_a_node_that_is_frozen_is_warned_of_and_catches_up(gyre, postgres):
     guarded = Guarded(gyre, postgres=postgres)
     token = guarded.token("app")
-    guarded.other.process.signal(19)
-    assert "has not confirmed" in guarded.server.run("token", "revoke", "app").stderr
-    guarded.other.process.signal(18)
+    with frozen(guarded.other, kernels=False):
+        assert "has not confirmed" in guarded.server.run("token", "revoke", "app").stderr
     wait_until(lambda: Caller(token).fetch(guarded.other, "/v1/status")[0] == 401)
 
 

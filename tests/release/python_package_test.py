@@ -210,7 +210,7 @@ def test_a_client_and_a_worker_outlast_a_reload_and_a_kill(old, server):
         assert [int(job.result) for job in jobs.result()] == [n // 10 + 1 for n in range(100)]
 
 
-def test_a_waiting_job_can_be_listed_read_and_waited_for(old, client, shared_server):
+def test_a_waiting_job_can_be_listed_read_and_waited_for(client, shared_server):
     job = client.submit("order", "p")
     in_a_new_worker(shared_server, "order", "wait_for_signal('approval')")
     assert shared_server.job(job.id)["status"] == "waiting"

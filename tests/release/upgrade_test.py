@@ -1,19 +1,12 @@
 """The released server beside this one: neither may run on the other's store."""
 
 import os
-import re
-import signal
 
 import pytest
 from harness import BINARY, wait_until
-from node import children, kernel_pids
+from node import children, frozen, kernel_pids
 
 RELEASED = os.environ["RELEASED_GYRE"]
-
-
-def dump(postgres):
-    text = postgres.client("pg_dump", "--schema=gyre", postgres.database).decode()
-    return re.sub(r"^\\(un)?restrict .*", "", text, flags=re.M)
 
 
 def count(server, amount):
@@ -21,7 +14,7 @@ def count(server, amount):
 
 
 def refusal_by_release(gyre, store):
-    return gyre.new_server(store=store, program=RELEASED).launch().process.finish(2).stderr
+    return gyre.new_server(store=store, program=RELEASED).refusal()
 
 
 @pytest.mark.parametrize("end", ["kill", "stop"])
@@ -51,25 +44,22 @@ def test_a_new_node_waits_for_the_release_which_then_refuses(gyre, postgres):
     old.stop()
     assert count(new.serving(), 2) == 3
     new.stop()
-    before = dump(postgres)
+    before = postgres.dump()
     assert "format 2, which is newer" in refusal_by_release(gyre, postgres.url)
-    assert dump(postgres) == before
+    assert postgres.dump() == before
 
 
 def test_a_node_of_the_release_that_was_paused_through_the_upgrade(gyre, postgres):
     old = gyre.serve("--kernels", 2, store=postgres.url, program=RELEASED)
     count(old, 1)
-    os.killpg(old.pid, signal.SIGSTOP)
-    try:
+    with frozen(old):
         new = gyre.serve("--kernels", 1, store=postgres.url)
         assert count(new, 2) == 3
         new.stop()
-        before = dump(postgres)
-    finally:
-        os.killpg(old.pid, signal.SIGCONT)
+        before = postgres.dump()
     wait_until(lambda: "format 2, which is newer" in old.log and not children(old.pid))
     assert old.get("/readyz")[0] == 503
-    assert dump(postgres) == before
+    assert postgres.dump() == before
     assert count(new.start(), 4) == 7
 
 
