@@ -2,13 +2,21 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "gyre/internal/control.pb.h"
 #include "kernel/testing.h"
 #include "services/common/duration.h"
+#include "services/common/error_cause.h"
+#include "services/common/job_id.h"
 #include "services/common/text.h"
 #include "services/http/connection.h"
 #include "services/http/site_check.h"
+#include "services/json/filter_fields.h"
 #include "services/json/flow_bodies.h"
 #include "services/json/flow_fields.h"
 #include "services/json/job_fields.h"
@@ -18,10 +26,14 @@
 #include "services/protocol/batches.h"
 #include "services/protocol/channel.h"
 #include "services/protocol/flow_requests.h"
+#include "services/protocol/notes.h"
+#include "services/protocol/search_requests.h"
 #include "services/protocol/spec.h"
 #include "services/protocol/submit_stream.h"
+#include "services/protocol/trace_context.h"
 #include "services/protocol/work_stream.h"
 #include "services/schedules/cron.h"
+#include "services/security/access.h"
 #include "services/security/tokens.h"
 #include "services/store/checkpoint/block_eraser.h"
 #include "services/store/checkpoint/job_changes.h"
@@ -46,6 +58,12 @@ void Require(bool holds) {
   if (!holds) std::abort();
 }
 
+// What is accepted must reach its reader intact. Protobuf would refuse a string that is not UTF-8.
+template <typename Message>
+void RequireSendable(const Message& message) {
+  Require(Message().ParseFromString(message.SerializeAsString()));
+}
+
 // A refusal is shown to people, so it must not carry their bytes raw.
 bool Accepted(const absl::Status& status) {
   const std::string message(status.message());
@@ -53,136 +71,205 @@ bool Accepted(const absl::Status& status) {
   return status.ok();
 }
 
-void Text(const std::string& input) {
+bool Text(const std::string& input) {
   const std::string shown = Printable(input);
   Require(IsUtf8(shown) && Printable(shown) == shown && IsUtf8(Quoted(input)));
+  return true;
 }
 
-void Duration(const std::string& input) {
+bool Duration(const std::string& input) {
   const absl::StatusOr<absl::Duration> duration = ParseDuration(input);
-  if (!Accepted(duration.status())) return;
+  if (!Accepted(duration.status())) return false;
   Require(*duration >= absl::ZeroDuration() && *duration != absl::InfiniteDuration());
+  return true;
 }
 
-void Time(const std::string& input) { Accepted(ParseTime(input).status()); }
+bool Time(const std::string& input) { return Accepted(ParseTime(input).status()); }
 
-void Schedule(const std::string& input) {
+bool IdOfJob(const std::string& input) {
+  const std::optional<JobId> id = ParseJobId(input);
+  if (!id.has_value()) return false;
+  Require(FormatJobId(*id) == absl::AsciiStrToLower(input));
+  return true;
+}
+
+bool TraceParent(const std::string& input) {
+  const std::string_view trace = TraceIdOf(input);
+  if (trace.empty()) return false;
+  Require(trace.size() == 32 && trace.find_first_not_of("0123456789abcdef") == trace.npos);
+  return true;
+}
+
+bool ErrorCause(const std::string& input) {
+  const std::string cause = CauseOf(input);
+  Require(cause.size() <= input.size() && std::ranges::none_of(cause, absl::ascii_isdigit));
+  Require(IsUtf8(cause) || !IsUtf8(input));
+  return true;
+}
+
+// Each line is the name of a field, a space and its text.
+bool Filter(const std::string& input) {
+  v1::JobFilter filter;
+  for (const absl::string_view line : absl::StrSplit(input, '\n')) {
+    const std::pair<std::string, std::string> part = absl::StrSplit(line, absl::MaxSplits(' ', 1));
+    for (const FilterField& field : FilterFields()) {
+      if (part.first == field.parameter && !Accepted(field.set(part.second, filter))) return false;
+    }
+  }
+  if (!Accepted(CheckFilter(filter))) return false;
+  RequireSendable(filter);
+  return true;
+}
+
+bool Schedule(const std::string& input) {
   const absl::StatusOr<Cron> cron = Cron::Parse(input, "Europe/Berlin");
   const absl::Time from = absl::FromUnixSeconds(1'900'000'000);
-  if (Accepted(cron.status())) Require(cron->Next(from).value_or(absl::InfiniteFuture()) > from);
+  if (!Accepted(cron.status())) return false;
+  Require(cron->Next(from).value_or(absl::InfiniteFuture()) > from);
+  return true;
 }
 
-void JobLine(const std::string& input) {
+bool JobLine(const std::string& input) {
   v1::JobSpec job;
-  // What is accepted must reach the server intact.
-  if (Accepted(ParseJobLine(input, job)))
-    Require(v1::JobSpec().ParseFromString(job.SerializeAsString()));
+  if (!Accepted(ParseJobLine(input, job))) return false;
+  RequireSendable(job);
+  return true;
 }
 
 // What is shown of a limit can be set again.
-void Rate(const std::string& input) {
+bool Rate(const std::string& input) {
   const absl::StatusOr<v1::Rate> rate = ParseRate(input);
-  if (!Accepted(rate.status())) return;
+  if (!Accepted(rate.status())) return false;
   const absl::StatusOr<v1::Rate> again = ParseRate(RateText(*rate));
   Require(again.ok() && again->SerializeAsString() == rate->SerializeAsString());
+  return true;
 }
 
-// What is accepted must reach the coordinator intact.
-void CheckBody(const absl::Status& parsed, const internal::FlowChange& change) {
-  if (Accepted(parsed) && Accepted(CheckFlowChange(change))) {
-    Require(internal::FlowChange().ParseFromString(change.SerializeAsString()));
-  }
+bool CheckBody(const absl::Status& parsed, const internal::FlowChange& change) {
+  if (!Accepted(parsed) || !Accepted(CheckFlowChange(change))) return false;
+  RequireSendable(change);
+  return true;
 }
 
-void FlowBody(const std::string& input) {
+bool LimitBody(const std::string& input) {
   internal::FlowChange change;
   change.mutable_set_limit()->set_name("a");
-  CheckBody(ParseLimit(input, *change.mutable_set_limit()), change);
-  CheckBody(ParseGroupSettings(input, *change.mutable_set_group()), change);
-  CheckBody(ParseSelection(input, *change.mutable_pause()), change);
+  return CheckBody(ParseLimit(input, *change.mutable_set_limit()), change);
+}
+
+bool GroupBody(const std::string& input) {
+  internal::FlowChange change;
+  return CheckBody(ParseGroupSettings(input, *change.mutable_set_group()), change);
+}
+
+bool SelectionBody(const std::string& input) {
+  internal::FlowChange change;
+  return CheckBody(ParseSelection(input, *change.mutable_pause()), change);
+}
+
+bool KindBody(const std::string& input) {
+  internal::FlowChange change;
   v1::KindSettings& kind = *change.mutable_set_kind()->mutable_settings();
   kind.set_kind("a");
-  CheckBody(ParseKindSettings(input, kind), change);
+  return CheckBody(ParseKindSettings(input, kind), change);
 }
 
-void TokenBody(const std::string& input) {
+bool TokenBody(const std::string& input) {
   v1::CreateTokenRequest token;
-  if (!Accepted(ParseNewToken(input, token))) return;
+  if (!Accepted(ParseNewToken(input, token))) return false;
   const absl::StatusOr<internal::Request> request = CreationOf(token, "digest");
-  if (!Accepted(request.status())) return;
-  Require(internal::Request().ParseFromString(request->SerializeAsString()));
+  if (!Accepted(request.status())) return false;
+  RequireSendable(*request);
+  return true;
 }
 
-void ScheduleBody(const std::string& input) {
+bool ScheduleBody(const std::string& input) {
   v1::Schedule schedule;
-  if (!Accepted(ParseSchedule(input, schedule))) return;
-  Require(v1::Schedule().ParseFromString(schedule.SerializeAsString()));
+  if (!Accepted(ParseSchedule(input, schedule))) return false;
+  RequireSendable(schedule);
+  return true;
 }
 
 // A job that has been erased is not there to be erased again.
-void ArchiveBlock(const std::string& input) {
+bool ArchiveBlock(const std::string& input) {
   const BlockEraser eraser({MakeJobId(6, 0)});
   try {
     const std::optional<BlockEraser::Block> kept = eraser.Erase("", input);
     Require(!kept.has_value() || !eraser.Erase("", kept->jobs).has_value());
+    return kept.has_value();
   } catch (const StoreError& error) {
     Require(absl::IsDataLoss(error.status()));
+    return false;
   }
 }
 
-void IdempotencyHeader(const std::string& input) {
+bool IdempotencyHeader(const std::string& input) {
   v1::JobSpec job;
   job.set_kind("a");
-  if (!Accepted(ApplyIdempotencyHeader({input}, job))) return;
+  if (!Accepted(ApplyIdempotencyHeader({input}, job))) return false;
   Require(!job.idempotency_key().empty() && IsUtf8(job.idempotency_key()));
+  return true;
 }
 
-void SocketAddress(const std::string& input) {
+bool SocketAddress(const std::string& input) {
   const absl::StatusOr<Address> address = Address::Parse(input);
-  if (address.ok()) Require(Address::Parse(address->ToString()).ok());
+  if (!address.ok()) return false;
+  Require(Address::Parse(address->ToString()).ok());
+  return true;
 }
 
-void TokenFile(const std::string& input) { Accepted(ParseTokenFile(input).status()); }
+bool TokenFile(const std::string& input) { return Accepted(ParseTokenFile(input).status()); }
 
-void PostgresUrl(const std::string& input) {
-  Accepted(DescribePostgresUrl("postgresql://" + input).status());
+// Only a header that has the token lets its sender in.
+bool Authorization(const std::string& input) {
+  internal::Secrets secrets;
+  secrets.add_token_digests(DigestOfToken("secret"));
+  if (!Accepted(Admit(secrets, Access::kRead, {.authorization = input}).status())) return false;
+  Require(absl::StripAsciiWhitespace(input.substr(input.find(' '))) == "secret");
+  return true;
 }
 
-void JournalRecord(const std::string& input) {
+bool PostgresUrl(const std::string& input) {
+  return Accepted(DescribePostgresUrl("postgresql://" + input).status());
+}
+
+bool JournalRecord(const std::string& input) {
   const google::protobuf::LogSilencer quiet;
   NetEffect effect;
-  if (!effect.Add(input)) return;
+  if (!effect.Add(input)) return false;
   const auto no_rows = [](std::span<const IdRange>) { return std::vector<std::string_view>(); };
   // Whatever a checkpoint writes can be read again.
-  CatchStoreErrors([&] {
+  const absl::Status written = CatchStoreErrors([&] {
     const JobChanges changes(effect, no_rows);
     for (const JobRow& row : changes.rows) Require(JobRun().Read(row.jobs.Record()));
     changes.ForEachBlock({.keep_max = 64}, [](const BlockRow& row) {
       for (Fields fields(row.block); fields.Next();) Require(JobRun().Read(fields.bytes()));
     });
-  }).IgnoreError();
+  });
+  return written.ok();
 }
 
 // Each job of a stored record can be taken out of it.
-void StoredJobs(const std::string& input) {
+bool StoredJobs(const std::string& input) {
   JobRun run;
-  if (!run.Read(input)) return;
+  if (!run.Read(input)) return false;
   for (uint32_t place = 0; place < run.count(); ++place) {
     const JobId id = IdInRun(run.first(), place);
     const std::optional<JobRun> only = run.Only(id);
     JobRun job;
     Require(only.has_value() && job.Read(only->Record()) && job.first() == id && job.count() == 1);
   }
+  return true;
 }
 
 // It finds in what Protobuf writes what Protobuf does.
-void EncodedSpec(const std::string& input) {
+bool EncodedSpec(const std::string& input) {
   const google::protobuf::LogSilencer quiet;
   v1::JobSpec job;
   Spec spec;
   const bool read = spec.Read(input);
   if (read) spec.ForEachMetadatum([](std::string_view, std::string_view) {});
-  if (!job.ParseFromString(input)) return;
+  if (!job.ParseFromString(input)) return false;
   job.DiscardUnknownFields();
   job.set_priority(job.priority() % 101);
   spec = Spec(job);
@@ -195,10 +282,11 @@ void EncodedSpec(const std::string& input) {
           spec.has_start() == (job.start_case() != v1::JobSpec::START_NOT_SET) &&
           found.metadata_size() == job.metadata_size());
   for (const auto& [name, value] : job.metadata()) Require(found.metadata().at(name) == value);
+  return true;
 }
 
 // It takes what Protobuf takes, and whatever it lets through passes the check.
-void SubmittedBatch(const std::string& input) {
+bool SubmittedBatch(const std::string& input) {
   const google::protobuf::LogSilencer quiet;
   const Limits limits{.max_payload_bytes = 64};
   const absl::StatusOr<SubmitBatch> batch = ReadSubmitBatch(input, limits);
@@ -206,13 +294,14 @@ void SubmittedBatch(const std::string& input) {
   if (request.ParseFromString(input) && request.tables().empty() && request.jobs_size() < 100) {
     Require(batch.ok() && batch->size() == static_cast<size_t>(request.jobs_size()));
   }
-  if (!Accepted(batch.status())) return;
+  if (!Accepted(batch.status())) return false;
   for (const auto& [index, reason] : batch->refusals) Require(!Accepted(reason));
   for (const SubmittedJob& job : batch->jobs) {
     v1::JobSpec decoded;
     Require(Decode(job.spec.encoded(), decoded) && CheckJob(decoded, limits).ok());
     Require(decoded.payload() == job.spec.payload() && decoded.key() == job.spec.key());
   }
+  return true;
 }
 
 std::string ExampleSubmittedBatch() {
@@ -226,15 +315,17 @@ std::string ExampleSubmittedBatch() {
 }
 
 // It takes what Protobuf takes, and accounts for every outcome.
-void WorkersBatch(const std::string& input) {
+bool WorkersBatch(const std::string& input) {
   const google::protobuf::LogSilencer quiet;
   absl::StatusOr<v1::WorkRequest> batch = ReadWorkRequest(input);
   if (input.size() < kMaxWorkItems) Require(batch.ok() == v1::WorkRequest().ParseFromString(input));
-  if (!Accepted(batch.status())) return;
+  if (!Accepted(batch.status())) return false;
   const size_t count = CountOutcomes(*batch);
   std::vector<v1::Lease> malformed;
   const absl::StatusOr<std::vector<Outcome>> outcomes = TakeOutcomes(*batch, malformed);
-  if (Accepted(outcomes.status())) Require(outcomes->size() + malformed.size() == count);
+  if (!Accepted(outcomes.status())) return false;
+  Require(outcomes->size() + malformed.size() == count);
+  return true;
 }
 
 std::string ExampleWorkersBatch() {
@@ -250,19 +341,48 @@ std::string ExampleWorkersBatch() {
   return request.SerializeAsString();
 }
 
+// Whatever a worker sends is cut to the limits.
+bool WorkersNotes(const std::string& input) {
+  const google::protobuf::LogSilencer quiet;
+  v1::Notes notes;
+  if (!notes.ParseFromString(input)) return false;
+  FitNotes(notes);
+  Require(notes.times_us_size() == notes.lines_size() &&
+          static_cast<size_t>(notes.lines_size()) <= kMaxLogLines);
+  const v1::JobProgress& progress = notes.progress();
+  Require(std::isfinite(progress.done()) && std::isfinite(progress.total()) &&
+          progress.note().size() <= kMaxProgressNoteBytes);
+  RequireSendable(notes);
+  return true;
+}
+
+std::string ExampleNotes() {
+  v1::Notes notes;
+  notes.set_first_line(7);
+  notes.add_lines("first");
+  notes.add_lines("second");
+  notes.add_times_us(1);
+  notes.mutable_progress()->set_done(2.5);
+  notes.mutable_progress()->set_total(10);
+  notes.mutable_progress()->set_note(std::string(kMaxProgressNoteBytes - 1, 'x') + "\xc3\xa9");
+  return notes.SerializeAsString();
+}
+
 template <typename Message>
-void PeerBatchOf(const std::string& input) {
+bool PeerBatchOf(const std::string& input) {
   std::vector<Message> batch, again;
-  if (!DecodeBatch(input, batch)) return;
+  if (!DecodeBatch(input, batch)) return false;
   std::string encoded;
   for (const Message& message : batch) AppendTo(encoded, message);
   Require(DecodeBatch(encoded, again) && again.size() == batch.size());
+  return true;
 }
 
-void PeerBatch(const std::string& input) {
+bool PeerBatch(const std::string& input) {
   const google::protobuf::LogSilencer quiet;
-  PeerBatchOf<Request>(input);
-  PeerBatchOf<Reply>(input);
+  const bool as_requests = PeerBatchOf<Request>(input);
+  const bool as_replies = PeerBatchOf<Reply>(input);
+  return as_requests || as_replies;
 }
 
 std::string ExamplePeerBatch() {
@@ -288,14 +408,17 @@ SimulatedLoop& SharedLoop() {
   return loop;
 }
 
-void Frames(const std::string& input) {
+bool Frames(const std::string& input) {
   const google::protobuf::LogSilencer quiet;
   std::pair<Fd, Fd> ends = SocketWith(input);
   Channel channel(SharedLoop().loop());
   Require(channel.stream().Open(std::move(ends.first)).ok());
+  bool received = false;
   bool ended = false;
-  channel.Start<v1::JobSpec>([](const v1::JobSpec&) {}, [&](const absl::Status&) { ended = true; });
+  channel.Start<v1::JobSpec>([&](const v1::JobSpec&) { received = true; },
+                             [&](const absl::Status&) { ended = true; });
   Require(SharedLoop().RunUntil([&] { return ended; }));
+  return received;
 }
 
 class AnyRoute final : public HttpConnection::Owner {
@@ -304,13 +427,15 @@ class AnyRoute final : public HttpConnection::Owner {
     PercentDecode(request.path);
     absl::Status verdict = CheckSite(request, {}, /*any_host=*/false);
     verdict.Update(ParseQuery(request.query, {"wait"}).status());
-    if (Accepted(verdict)) return &handler_;
-    return HttpError(verdict);
+    if (!Accepted(verdict)) return HttpError(verdict);
+    admitted = true;
+    return &handler_;
   }
   void OnChange() override {}
   void OnEnd() override { connection.reset(); }
 
   std::optional<HttpConnection> connection;
+  bool admitted = false;
 
  private:
   static Task<HttpResponse> Echo(const HttpRequest& request, EventStream&) {
@@ -320,7 +445,7 @@ class AnyRoute final : public HttpConnection::Owner {
   const HttpHandler handler_ = Echo;
 };
 
-void Http(const std::string& input) {
+bool Http(const std::string& input) {
   std::pair<Fd, Fd> ends = SocketWith(input);
   OutputBudget budget(SharedLoop().loop());
   AnyRoute owner;
@@ -328,6 +453,7 @@ void Http(const std::string& input) {
       owner.connection.emplace(SharedLoop().loop(), std::nullopt, 1000, budget, owner);
   Require(connection.Start(std::move(ends.first)).ok());
   Require(SharedLoop().RunUntil([&] { return !owner.connection.has_value(); }));
+  return owner.admitted;
 }
 
 internal::RunRecord ExampleRun() {
@@ -389,10 +515,17 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
   static const std::map<std::string, FuzzTarget> kTargets = {
       {"address", {SocketAddress, "[fe80::1%lo]:7420"}},
       {"archive-block", {ArchiveBlock, ExampleBlock()}},
+      {"authorization", {Authorization, "bearer  secret "}},
       {"cron", {Schedule, "*/5 1-3,22 * jan-mar MON"}},
       {"debounced-job", {JobLine, kExampleDebouncedJob}},
       {"duration", {Duration, "1d12h30.5s"}},
+      {"error-cause",
+       {ErrorCause,
+        "caf\xc3\xa9 order17 of a@b.c: 10.0.0.7:80, 123e4567-e89b-12d3-a456-426614174000"}},
+      {"filter",
+       {Filter, "kind a\nstatus failed\nmetadata b=c\nsince 2020-01-31T09:00:00Z\nuntil 15m"}},
       {"frames", {Frames, "\6\0\0\0\n\4echo"s}},
+      {"group-settings", {GroupBody, R"({"weight":2})"}},
       {"http",
        {Http,
         "POST /a%20b?wait=1s HTTP/1.1\r\nHost: localhost\r\nOrigin: http://localhost\r\nExpect: "
@@ -400,17 +533,20 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
         "HTTP/1.0\r\n\r\n"}},
       {"idempotency-key", {IdempotencyHeader, R"("order \"7\"")"}},
       {"job", {JobLine, kExampleJob}},
+      {"job-id", {IdOfJob, "0123456789abcDEF"}},
       {"journal", {JournalRecord, ExampleCommit()}},
       {"kind-settings",
-       {FlowBody,
+       {KindBody,
         R"({"max_attempts":"unlimited","backoff":"1s","timeout":"1d","max_crashes":3.0})"}},
       {"limit",
-       {FlowBody,
+       {LimitBody,
         R"({"kinds":["a","b"],"group":"\u00e9","concurrency":2,"rate":"9/s","burst":3})"}},
+      {"notes", {WorkersNotes, ExampleNotes()}},
       {"peer-batch", {PeerBatch, ExamplePeerBatch()}},
       {"postgres-url", {PostgresUrl, "me:p%40ss@one:5432,[::1]/jobs?sslmode=require"}},
       {"rate", {Rate, "100/1h15.5m"}},
       {"schedule", {ScheduleBody, R"({"cron":"@daily","zone":"UTC","overlap":"skip","kind":"a"})"}},
+      {"selection", {SelectionBody, R"({"kind":"a","group":"\u00e9"})"}},
       {"spec", {EncodedSpec, ExampleSpec()}},
       {"stored-jobs", {StoredJobs, ExampleRun().SerializeAsString()}},
       {"submitted-batch", {SubmittedBatch, ExampleSubmittedBatch()}},
@@ -419,6 +555,8 @@ const std::map<std::string, FuzzTarget>& FuzzTargets() {
       {"token",
        {TokenBody, R"({"name":"a","allow":["read"],"kinds":["b"],"group":"c","expires":"1d"})"}},
       {"tokens", {TokenFile, "\xef\xbb\xbf# old\r\n first \r\n\r\nsecond"}},
+      {"traceparent",
+       {TraceParent, "01-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01-more"}},
       {"workers-batch", {WorkersBatch, ExampleWorkersBatch()}},
   };
   return kTargets;

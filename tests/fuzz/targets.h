@@ -7,7 +7,8 @@
 namespace gyre {
 
 struct FuzzTarget {
-  void (*run)(const std::string& input);
+  // Returns whether the parser accepted the input.
+  bool (*run)(const std::string& input);
   // An input that it accepts, to start from.
   std::string example;
 };

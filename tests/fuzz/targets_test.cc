@@ -9,6 +9,11 @@
 namespace gyre {
 namespace {
 
+// Damage to an example that is refused would hardly ever get past the parser's first checks.
+TEST(FuzzTargets, AcceptTheirExamples) {
+  for (const auto& [name, target] : FuzzTargets()) EXPECT_TRUE(target.run(target.example)) << name;
+}
+
 TEST(FuzzTargets, SurviveDamagedExamples) {
   std::mt19937 random(1);
   for (const auto& [name, target] : FuzzTargets()) {
