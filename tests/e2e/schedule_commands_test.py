@@ -73,7 +73,7 @@ def test_schedules_are_added_replaced_and_removed_for_good(gyre, server):
     assert "s5" in server.run("schedule", "remove", "s5", status=1).stderr
 
 
-def test_each_due_time_gives_one_job_even_across_a_restart(server):
+def test_each_due_time_gives_one_job_even_across_a_restart(gyre):
     def add(name, cron):
         add = ["add", name, cron, "counter", "--key", name, "--json"]
         return server.run("schedule", *add).json["next"]
@@ -81,6 +81,7 @@ def test_each_due_time_gives_one_job_even_across_a_restart(server):
     def fired(name):
         return server.run("list", "--key", name, "--json").json_lines
 
+    server = gyre.serve("--kernels", 2, "--test-clock")
     add("removed", "* * * * *")
     add("replaced", "* * * * *")
     server.run("schedule", "remove", "removed")
@@ -90,6 +91,10 @@ def test_each_due_time_gives_one_job_even_across_a_restart(server):
     server.kill()
     server.start()
 
+    # The last seconds pass by themselves, so it is the schedule's own timer that fires.
+    left = int(seconds_between(server.run("clock").text.strip(), due))
+    if left > 2:
+        server.run("clock", "advance", f"{left - 2}s")
     wait_until(lambda: server.run("state", "counter", "kept").stdout, "the schedule to be due")
     server.kill()
     server.start()

@@ -21,6 +21,27 @@ def running_server(shared_gyre):
     return shared_gyre.serve("--kernels", 2, "--worker-timeout", "3s")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def idle_client(shared_gyre):
+    """The states of a connection that only pings, and when it became ready.
+
+    It idles while this file's other tests run, on a server that they leave alone.
+    """
+    pings = [
+        ("grpc.keepalive_time_ms", 10_000),
+        ("grpc.keepalive_timeout_ms", PATIENCE * 1000),
+        ("grpc.keepalive_permit_without_calls", 1),
+        ("grpc.http2.max_pings_without_data", 0),
+    ]
+    states = []
+    # A kernel whose loop seems blocked would send its connections away.
+    with open_channel(shared_gyre.serve("--kernels", 1, "--stall-after", "1m"), *pings) as channel:
+        channel.subscribe(states.append, try_to_connect=True)
+        wait_until(lambda: grpc.ChannelConnectivity.READY in states)
+        yield states, time.monotonic()
+        channel.unsubscribe(states.append)
+
+
 def test_a_one_slot_worker_drains_four_kernels_and_two_share_them(gyre):
     server = gyre.serve("--kernels", 4)
     wait_for_kernels(server, 4)
@@ -57,23 +78,6 @@ def test_a_one_slot_worker_drains_four_kernels_and_two_share_them(gyre):
             for job in jobs:
                 assert client.wait(job, PATIENCE).attempt == 1
         assert ran == {"first": 50, "second": 50}
-
-
-def test_a_client_that_pings_while_idle_keeps_its_connection(shared_server):
-    pings = [
-        ("grpc.keepalive_time_ms", 10_000),
-        ("grpc.keepalive_timeout_ms", PATIENCE * 1000),
-        ("grpc.keepalive_permit_without_calls", 1),
-        ("grpc.http2.max_pings_without_data", 0),
-    ]
-    states = []
-    with open_channel(shared_server, *pings) as channel:
-        channel.subscribe(states.append, try_to_connect=True)
-        wait_until(lambda: grpc.ChannelConnectivity.READY in states)
-        # By default, gRPC's server hangs up at the fourth such ping.
-        time.sleep(45)
-        assert states[states.index(grpc.ChannelConnectivity.READY) + 1 :] == []
-        channel.unsubscribe(states.append)
 
 
 @pytest.mark.parametrize(
@@ -289,3 +293,11 @@ def test_a_slow_watcher_is_cut_off_and_a_quick_one_is_not(client, shared_server)
         with pytest.raises(Overloaded, match="behind"):
             for _ in range(48):
                 next(slow)
+
+
+# It comes last, so that it has nothing left to wait for.
+def test_a_client_that_pings_while_idle_keeps_its_connection(idle_client):
+    states, ready_at = idle_client
+    # By default, gRPC's server hangs up at the fourth such ping.
+    time.sleep(max(0, ready_at + 45 - time.monotonic()))
+    assert states[states.index(grpc.ChannelConnectivity.READY) + 1 :] == []

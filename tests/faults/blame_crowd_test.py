@@ -14,7 +14,7 @@ def test_among_1000_healthy_jobs_exactly_the_5_killers_fail(gyre):
             keep_a_worker(
                 server, "mixed", 'die() if job.payload == b"killer" else time.sleep(0.05)'
             )
-        killers = [job for job in jobs if payloads[jobs.index(job)] == "killer"]
+        killers = [job for job, payload in zip(jobs, payloads) if payload == "killer"]
         assert all("to blame 3 times" in job.error for job in finished(client, killers))
         failed = [job.id for job in finished(client, jobs) if job.status != "succeeded"]
     assert failed == [job.id for job in killers] and len(failed) == 5

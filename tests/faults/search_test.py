@@ -6,9 +6,10 @@ from urllib.parse import urlencode
 
 import pytest
 from cluster import start_nodes
-from gyre import JobSpec, Permanent
+from gyre import JobSpec
 from node import kill_kernel
 from python_support import client_of
+from raw_worker import RawWorker
 from web import Api
 from working import first_column, listed, reach, submit_all, working
 
@@ -24,15 +25,25 @@ def now():
     return datetime.now(timezone.utc).isoformat()
 
 
-def fail_with_payload(job):
-    raise Permanent(job.payload.decode())
+def fail_queued(server, kind, count):
+    """Fails that many jobs for good, each with its payload as the error."""
+    with RawWorker(server, kind, slots=count) as worker:
+        given = [worker.next("assignments") for _ in range(count)]
+        worker.send(
+            outcomes=[
+                dict(lease=each.lease, failure=dict(error=each.payload.decode(), permanent=True))
+                for each in given
+            ]
+        )
+        assert [worker.next("receipts").refusal for _ in given] == [""] * count
 
 
 def fail(server, *jobs, kind="mail"):
     """Each is an error, or the fields of a job whose payload is its error."""
     jobs = [dict(kind=kind, **(dict(payload=job) if isinstance(job, str) else job)) for job in jobs]
-    with working(server, slots=20, **{kind: fail_with_payload}):
-        return submit_all(server, jobs, "--wait", status=1)
+    ids = submit_all(server, jobs)
+    fail_queued(server, kind, len(ids))
+    return ids
 
 
 def test_each_part_of_a_filter(server):
@@ -40,8 +51,8 @@ def test_each_part_of_a_filter(server):
     plain = submit_all(server, [dict(kind="echo", group="acme")] * 300, "--wait")
     [slow] = submit_all(server, [dict(kind="slow", payload="late")])
     middle = now()
-    with working(server, slow=fail_with_payload):
-        reach(server, slow, "failed")
+    fail_queued(server, "slow", 1)
+    reach(server, slow, "failed")
     [late] = fail(
         server, dict(payload="timed out after 2ms: 100% \\_", metadata={"o": "1", "r": ""})
     )
@@ -75,8 +86,8 @@ def test_the_newest_failures_are_the_last_to_fail(server):
     [oldest] = fail(server, "again")
     rest = fail(server, *["no"] * 1200) + fail(server, "no", kind="other")
     server.run("retry", oldest)
-    with working(server, mail=fail_with_payload):
-        reach(server, oldest, "failed")
+    fail_queued(server, "mail", 1)
+    reach(server, oldest, "failed")
     for flags, count in ([], len(rest) + 1), (["--kind", "mail"], len(rest)):
         newest = ["--status", "failed", "--newest", *flags]
         jobs = server.run("list", *newest, "--limit", 0, "--json").json_lines
@@ -167,8 +178,9 @@ def test_a_change_leaves_the_jobs_that_came_to_match_after_its_dry_run(server):
     dry = api.call("POST", "/v1/bulk/retry", kind="mail", dry_run="true")
     assert dry["count"] == len(seen)
 
-    [new] = fail(server, "no")
+    fail_queued(server, "mail", 1)
     reach(server, fails_later, "failed")
+    [new] = fail(server, "no")
     server.run("cancel", head)
     with working(server, order=lambda job: job.receive("go")):
         reach(server, waits_later, "waiting")
