@@ -301,7 +301,7 @@ def test_bad_usage_is_explained(shared_server, words, reason):
 
 def test_the_servers_refusal_or_absence_ends_it(gyre):
     server = gyre.serve("--kernels", 1)
-    refused = server.run("work", "echo", "--", "cat", status=None)
-    assert refused.status in (2, 3) and "--disable" in refused.stderr
+    refused = server.run("work", "echo", "--", "cat", status=3)
+    assert "--disable" in refused.stderr
     server.stop()
     assert "cannot reach" in server.run("work", "k", "--", "cat", status=3).stderr

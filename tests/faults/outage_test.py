@@ -149,8 +149,10 @@ def test_a_database_that_is_away_is_named_and_health_agrees(postgres, gyre):
 
 def test_a_node_that_has_never_served_answers(postgres, gyre):
     postgres.stop()
-    address, http = (f"127.0.0.1:{free_port()}" for _ in range(2))
-    node = gyre.spawn("serve", "--listen", address, "--http", http, "--store", postgres.url)
+    address = f"127.0.0.1:{free_port()}"
+    node = gyre.spawn(
+        "serve", "--listen", address, "--http", "127.0.0.1:0", "--store", postgres.url
+    )
     wait_until(lambda: "cannot use the database" in node.log)
     status = gyre.run("status", "--server", address, "--json").json
     assert not status["ready"] and "Connection refused" in status["cause"]

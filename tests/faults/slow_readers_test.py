@@ -174,7 +174,9 @@ def test_workers_that_do_not_read_share_the_budget(server, client, slow):
         yield hello
         wait_until(lambda: not server.process.running)
 
-    calls = [slow.channels[0].stream_stream("/gyre.v1.Workers/Work")(requests()) for _ in range(5)]
+    work = slow.channels[0].stream_stream("/gyre.v1.Workers/Work")
+    # A call that is not kept is cancelled.
+    slow.calls += [work(requests()) for _ in range(5)]
 
     def running():
         return next(kind["running"] for kind in server.status()["kinds"] if kind["kind"] == "bulky")
@@ -184,4 +186,3 @@ def test_workers_that_do_not_read_share_the_budget(server, client, slow):
     for _ in range(200):
         client.wait(client.submit("echo"))
     assert running() < 200
-    assert calls
