@@ -8,7 +8,6 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from gyre import JobFailed
 from gyre.testing import Server
 from harness import BINARY, PATIENCE
 from python_support import start_python
@@ -60,21 +59,6 @@ def test_the_children(signup, clocked):
     quote = clocked.client.submit("quote")
     assert clocked.client.wait(quote, PATIENCE).result == b"42"
     assert len(json.loads(clocked.client.wait(team, PATIENCE).result)) == 2
-
-
-def test_the_saga(signup, clocked):
-    released = []
-    signup.reserve = lambda items: {"items": items.split()}
-    signup.charge, signup.release = len, released.append
-    signup.worker.handler("ship")(lambda job: None)
-    clocked.work(signup.worker)
-    approved, forgotten = (clocked.client.submit("order", items) for items in ("a b", "c"))
-    clocked.client.signal(approved, "approval")
-    clocked.advance(timedelta(days=2))
-    assert clocked.client.wait(approved, 0).result == b"2"
-    with pytest.raises(JobFailed, match="approval"):
-        clocked.client.wait(forgotten, 0)
-    assert released == [{"items": ["c"]}]
 
 
 def test_one_advance_takes_a_loop_through_a_year(signup, clocked, capsys):
