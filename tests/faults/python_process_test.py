@@ -1,7 +1,9 @@
 """A Python worker shares its process: with the program, its children and its green threads."""
 
+import contextlib
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from gyre import JobSpec
@@ -29,11 +31,27 @@ def kind(shared_server):
 
 @pytest.fixture
 def start(shared_server, kind):
+    started = []
+
     def start(program, before=""):
         text = before + PRELUDE + program
-        return start_python(shared_server, "-c", text, kind, stdin=subprocess.PIPE)
+        started.append(start_python(shared_server, "-c", text, kind, stdin=subprocess.PIPE))
+        return started[-1]
 
-    return start
+    yield start
+    for process in started:
+        if process.running:
+            print_threads(process.pid)
+
+
+def print_threads(pid):
+    """And those of its descendants. pytest shows it if the test fails, which locates a hang."""
+    with contextlib.suppress(OSError):  # Threads and processes end meanwhile.
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            name, place = ((task / file).read_text().strip() for file in ("comm", "wchan"))
+            print(f"process {pid}, thread {task.name} ({name}) is in {place}")
+            for child in (task / "children").read_text().split():
+                print_threads(child)
 
 
 RUNS = {
@@ -95,7 +113,52 @@ worker.run()
     assert "RuntimeError: this process was forked" in process.log
 
 
-def test_grpcs_fork_handlers_do_not_run(start):
+# A child that hangs dies of SIGALRM.
+FORK = """
+def status_of_child(function):
+    if pid := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    signal.alarm(60)
+    function()
+"""
+
+
+def test_a_child_that_is_forked_on_a_steps_thread_ends_with_the_step(client, start, kind):
+    program = """
+@worker.handler(kind)
+async def handler(job):
+    endings = [lambda: sys.exit(7), lambda: None, lambda: 1 / 0]
+    return [await job.step("fork", status_of_child, ending) for ending in endings]
+worker.run()
+"""
+    start(FORK + program)
+    assert result_of(client, kind) == b"[7,0,1]"
+
+
+def test_a_child_that_logs_waits_for_no_lock_of_its_parents(client, start, kind):
+    program = """
+import threading
+@worker.handler(kind)
+def handler(job):
+    forked = threading.Event()
+    def chatter():
+        while not forked.is_set():
+            job.log("line\\n" * 10_000)
+    def report():
+        job.log("from the child")
+        job.progress(1)
+        os._exit(job.revoked.is_set())
+    threading.Thread(target=chatter).start()
+    statuses = [status_of_child(report) for _ in range(5)]
+    forked.set()
+    return statuses
+worker.run()
+"""
+    start(FORK + program)
+    assert result_of(client, kind) == b"[0,0,0,0,0]"
+
+
+def test_grpcs_optional_fork_handlers_do_not_run(start):
     """They hang now and then. That they ran shows in the child, whose executors they restart."""
     program = """
 def name_of(task):

@@ -19,6 +19,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from . import _django
+from ._process import end_if_forked
 
 _T = TypeVar("_T")
 
@@ -157,9 +158,12 @@ async def _on_a_thread(run: Run) -> Any:
     def call() -> None:
         # As a result, since asyncio's futures cannot carry every exception.
         try:
-            ended.set_result((_django.call(run.function, *run.arguments), None))
-        except BaseException as error:
-            ended.set_result((None, error))
+            value, error = _django.call(run.function, *run.arguments), None
+        except BaseException as raised:
+            value, error = None, raised
+        # A child has no loop to go on with, and gRPC's threads would keep it alive for ever.
+        end_if_forked(error)
+        ended.set_result((value, error))
 
     context = contextvars.copy_context()
     threading.Thread(target=context.run, args=[call], name="gyre-step", daemon=True).start()

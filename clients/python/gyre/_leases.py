@@ -14,6 +14,7 @@ from ._compact import lease_message, lease_of, read_assignments, read_leases
 from ._errors import Revoked
 from ._flow import new_future
 from ._notes import NoteBuffer, NotePacer
+from ._process import forked
 from ._proto import MESSAGE_SLACK_BYTES, Message, pb
 from ._work_writer import WorkWriter
 
@@ -61,6 +62,8 @@ class Attempt:
     def revocation(self) -> threading.Event:
         """It is set once the attempt is revoked. Any thread may ask for it."""
         if self._revocation is None:
+            if forked():  # Nothing will set it here, and the lock may be the parent's.
+                return threading.Event()
             with _making_event:
                 self._revocation = self._revocation or threading.Event()
         return self._revocation
@@ -152,6 +155,8 @@ class Leases:
 
     def note(self, attempt: Attempt, write: Callable[[NoteBuffer], None]) -> None:
         """Has `write` add to the attempt's log or progress, unless that is over."""
+        if forked():  # The stream is the parent's, and so may the lock be.
+            return
         with self._lock:
             if attempt.outcome is None and not attempt.revoked:
                 attempt.notes = attempt.notes or NoteBuffer(lease_message(attempt.assignment.lease))

@@ -58,6 +58,9 @@ def without_grpcs_fork_handlers() -> Iterator[None]:
 
     Those handlers can hang the parent inside fork(): they bar gRPC's threads from starting work,
     and then wait for one that was about to. They are for children that use gRPC, as ours do not.
+
+    In grpcio 1.51 the EventEngine's own handlers ignore the variable, and start threads in every
+    child. So a child outlives the thread that forked it, unless end_if_forked() ends it.
     """
     global _grpc_started
     if _grpc_started or _FORK_SUPPORT in os.environ:
