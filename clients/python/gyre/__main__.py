@@ -12,7 +12,7 @@ from ._arguments import parse_arguments
 from ._check import check
 from ._client import Client
 from ._errors import Error
-from ._leases import log
+from ._log import log
 from ._loading import LoadError, load_worker
 from ._sources import Sources
 from ._supervised import PIPE_VARIABLE, Supervised

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary, WeakSet
 
 from ._errors import Revoked
-from ._flow import Flow, Pause, new_future
-from ._leases import Attempt, Leases, log
+from ._flow import Flow, Pause
+from ._futures import new_future
+from ._leases import Attempt, Leases
+from ._log import log
 from ._proto import Message, pb
 
 _MOST_POSITIONS = 20_000

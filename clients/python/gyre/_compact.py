@@ -118,44 +118,6 @@ def add_jobs(request: Message, rows: Iterable[JobRow], compact: bool) -> None:
         table.shared.MergeFromString(shareds[0].encoded)
 
 
-class JobNews(NamedTuple):
-    """A row of an AcceptedTable or a SucceededTable."""
-
-    sequence: int
-    number: int
-    status: Status
-    created_us: int
-    unserved: bool = False
-    finished_us: int | None = None
-    attempt: int = 0
-    result: bytes = b""
-
-    @property
-    def id(self) -> str:
-        return _ID % self.number
-
-    def info(self, shared: Shared, key: str) -> JobInfo:
-        finished = None if self.finished_us is None else from_microseconds(self.finished_us)
-        return JobInfo(
-            id=self.id,
-            kind=shared.kind,
-            key=key,
-            status=self.status,
-            attempt=self.attempt,
-            priority=shared.priority,
-            result=self.result,
-            error="",
-            created=from_microseconds(self.created_us),
-            finished=finished,
-            next_attempt=None,
-            unserved=self.unserved,
-            payload=b"",
-            metadata={},
-            errors=(),
-            group=shared.group,
-        )
-
-
 # Of a row of an AcceptedTable: the id as a number, the status, when it was created, and `unserved`.
 Accepted: TypeAlias = tuple[int, int, int, bool]
 # Of a SucceededTable's: the id, when it was created and finished, the attempt and the result.

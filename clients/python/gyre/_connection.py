@@ -139,7 +139,7 @@ class Tries:
         self._connection.discard(self._channel)
         self._check_handshake(error)
         now = time.monotonic()
-        connected = _NEVER_CONNECTED not in str(error) and not why_absent(error)
+        connected = _had_connected(error)
         if connected and now - self._began >= _HELD_LONG_ENOUGH:
             self.answered()
         if self._failing_since is None:
@@ -178,8 +178,11 @@ class Tries:
 
 def may_have_arrived(error: Error) -> bool:
     """Whether a request that failed so may have taken effect."""
-    connected = _NEVER_CONNECTED not in str(error) and not why_absent(error)
-    return isinstance(error, Unavailable) and connected
+    return isinstance(error, Unavailable) and _had_connected(error)
+
+
+def _had_connected(error: Error) -> bool:
+    return _NEVER_CONNECTED not in str(error) and not why_absent(error)
 
 
 def why_absent(error: Error) -> str | None:

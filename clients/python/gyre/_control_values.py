@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Literal, TypeAlias, get_args
 
 from ._proto import Message
-from ._values import UNLIMITED_ATTEMPTS, JobInfo, job_info, time_of
+from ._values import JobInfo, attempts_of, job_info, optional_span, optional_time, time_of
 
 Reason: TypeAlias = Literal[
     "unknown",
@@ -105,13 +105,12 @@ class Why:
 
 
 def kind_settings_of(settings: Message) -> KindSettings:
-    attempts = _number(settings, "max_attempts")
     return KindSettings(
         kind=settings.kind,
-        max_attempts="unlimited" if attempts == UNLIMITED_ATTEMPTS else attempts,
-        backoff=_span(settings, "backoff"),
-        max_backoff=_span(settings, "max_backoff"),
-        timeout=_span(settings, "timeout"),
+        max_attempts=attempts_of(_number(settings, "max_attempts")),
+        backoff=optional_span(settings, "backoff"),
+        max_backoff=optional_span(settings, "max_backoff"),
+        timeout=optional_span(settings, "timeout"),
         max_crashes=_number(settings, "max_crashes"),
     )
 
@@ -132,7 +131,7 @@ def why_of(answer: Message) -> Why:
         explanation=answer.explanation,
         jobs=tuple(answer.jobs),
         signals=tuple(answer.signals),
-        until=_until(answer),
+        until=optional_time(answer, "until"),
         limit=answer.limit,
         kind=answer.kind,
         group=_group(answer),
@@ -149,28 +148,21 @@ def _limit_of(status: Message) -> Limit:
         each_group=limit.each_group,
         concurrency=_number(limit, "concurrency"),
         rate=limit.rate.starts if has_rate else None,
-        per=_span(limit.rate, "period"),
+        per=optional_span(limit.rate, "period"),
         burst=(limit.burst or 1) if has_rate else None,
         in_use=status.in_use,
-        holding_for=_span(status, "holding_for"),
+        holding_for=optional_span(status, "holding_for"),
     )
 
 
 def _hold_of(hold: Message) -> Hold:
-    return Hold(hold.selection.kind, _group(hold.selection), time_of(hold.since), _until(hold))
+    since, until = time_of(hold.since), optional_time(hold, "until")
+    return Hold(hold.selection.kind, _group(hold.selection), since, until)
 
 
 def _number(message: Message, field: str) -> int | None:
     return getattr(message, field) if message.HasField(field) else None
 
 
-def _span(message: Message, field: str) -> timedelta | None:
-    return getattr(message, field).ToTimedelta() if message.HasField(field) else None
-
-
 def _group(message: Message) -> str | None:
     return message.group if message.HasField("group") else None
-
-
-def _until(message: Message) -> datetime | None:
-    return time_of(message.until) if message.HasField("until") else None

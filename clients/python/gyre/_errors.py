@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import grpc  # type: ignore[import]
 
-from ._values import LONGEST_SPAN, JobInfo, to_seconds
+from ._values import JobInfo, to_delay
 
 Scope: TypeAlias = Literal["job", "group", "kind"]
 # In the order of SnoozeScope, which numbers them from 1.
@@ -88,7 +88,7 @@ class RetryAfter(Exception):
 
     def __init__(self, delay: float | timedelta, error: str = "the handler asked to wait") -> None:
         super().__init__(delay, error)
-        self.delay = _to_delay(delay)
+        self.delay = to_delay(delay, "delay")
 
     def __str__(self) -> str:
         return str(self.args[1])
@@ -104,16 +104,11 @@ class Snooze(Exception):
         if scope not in SCOPES:
             raise ValueError(f"{scope!r} is not a scope; they are {', '.join(SCOPES)}")
         super().__init__(delay, scope)
-        self.delay = _to_delay(delay)
+        self.delay = to_delay(delay, "delay")
         self.scope = scope
 
     def __str__(self) -> str:
         return f"the handler snoozed its {self.scope} for {self.delay.total_seconds():g} s"
-
-
-def _to_delay(delay: float | timedelta) -> timedelta:
-    """A time that has passed, as from `reset_at - now`, means now."""
-    return timedelta(seconds=min(max(to_seconds(delay, "delay"), 0), LONGEST_SPAN))
 
 
 class Revoked(BaseException):

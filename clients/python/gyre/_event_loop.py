@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from ._async_job import AsyncJob
-from ._leases import log
+from ._log import log
 from ._process import end_if_forked
 
 # A handler sets it, and so every task that it starts has it too.

@@ -19,6 +19,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from . import _django
+from ._futures import new_future
 from ._process import end_if_forked
 
 _T = TypeVar("_T")
@@ -77,13 +78,6 @@ class Turns:
             turn.set_result(None)
         if self._waiting:
             loop.call_soon(self._count_down, loop, left - 1 if left else _ITERATIONS_PER_TURN)
-
-
-def new_future() -> Future[Any]:
-    """One that a cancelled waiter cannot cancel for the others."""
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-    return future
 
 
 def is_async(function: Callable[..., Any]) -> bool:

@@ -6,7 +6,7 @@ import hashlib
 from collections import OrderedDict, defaultdict
 from typing import TypeAlias
 
-from ._flow import new_future
+from ._futures import new_future
 from ._proto import Message, pb
 
 STEP, SLEEP, RECEIVE, FIRST, CHILD, CALL, SIGNAL, CANCEL = range(1, 9)

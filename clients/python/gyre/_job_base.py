@@ -16,7 +16,8 @@ from ._errors import Revoked, Snooze, Unavailable, error_of_report
 from ._failure import causes_of, failure_of, is_deliberate, over_limit, traceback_of
 from ._flow import Flow, Run
 from ._history import CHILD, FIRST, RECEIVE, SIGNAL, SLEEP, STEP
-from ._leases import Attempt, Leases, log
+from ._leases import Attempt, Leases
+from ._log import log
 from ._points import RESTART, check_name
 from ._process import prepare_process
 from ._proto import Message, pb

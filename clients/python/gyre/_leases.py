@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,7 +11,8 @@ from typing import TYPE_CHECKING
 from ._compact import Assignment, Lease, Success
 from ._compact import lease_message, lease_of, read_assignments, read_leases
 from ._errors import Revoked
-from ._flow import new_future
+from ._futures import new_future
+from ._log import log
 from ._notes import NoteBuffer, NotePacer
 from ._process import forked
 from ._proto import MESSAGE_SLACK_BYTES, Message, pb
@@ -20,8 +20,6 @@ from ._work_writer import WorkWriter
 
 if TYPE_CHECKING:
     from ._spans import AttemptTrace
-
-log = logging.getLogger("gyre")
 
 # Room for a request's framing, its slots, a lease, and the context that a trace adds to a call.
 _FRAMING_BYTES = 8192

@@ -12,7 +12,8 @@ import grpc  # type: ignore[import]
 
 from ._connection import Connection, Tries, why_absent
 from ._errors import Error, Refused, Unavailable, error_of_call
-from ._leases import Leases, log
+from ._leases import Leases
+from ._log import log
 from ._proto import Message
 from ._work_writer import WorkWriter
 

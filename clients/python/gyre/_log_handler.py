@@ -7,6 +7,7 @@ from contextvars import ContextVar
 
 from ._event_loop import running_job
 from ._job import Job
+from ._log import log
 
 # A plain handler sets it, as an async one sets running_job.
 threads_job: ContextVar[Job] = ContextVar("gyre.threads_job")
@@ -21,7 +22,7 @@ class LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         job = running_job.get(None) or threads_job.get(None)
         # The worker's own records would only repeat the job's errors.
-        if job is None or record.name == "gyre":
+        if job is None or record.name == log.name:
             return
         try:
             job.log(self.format(record))

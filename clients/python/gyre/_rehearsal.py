@@ -9,7 +9,8 @@ from typing import Any
 
 from ._branches import Ending
 from ._compact import Success
-from ._flow import Flow, Run, new_future
+from ._flow import Flow, Run
+from ._futures import new_future
 from ._history import CALL, CANCELLED, FAILED, FIRST, PENDING, SUCCEEDED, ByTarget, digest_of
 from ._leases import Attempt, Leases
 from ._points import Point

@@ -22,7 +22,8 @@ from ._event_loop import guarded, running_job
 from ._failure import causes_of
 from ._flow import drive, drive_async, is_async
 from ._job import Job
-from ._leases import Attempt, Leases, log
+from ._leases import Attempt, Leases
+from ._log import log
 from ._log_handler import threads_job
 from ._process import end_if_forked
 from ._proto import pb

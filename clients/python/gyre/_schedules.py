@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from ._proto import Message, pb
 from ._tracing import add_context, current_carrier
-from ._values import UNLIMITED_ATTEMPTS, JobSpec, check_text, spec_message, time_of
+from ._values import JobSpec, attempts_of, check_text, optional_span, optional_time, spec_message
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,21 +47,20 @@ def schedule_of(schedule: Message) -> Schedule:
         job=_spec_of(schedule.job),
         zone=schedule.zone or "UTC",
         skip_overlap=schedule.skip_overlap,
-        next=time_of(schedule.next) if schedule.HasField("next") else None,
+        next=optional_time(schedule, "next"),
     )
 
 
 def _spec_of(job: Message) -> JobSpec:
     """Only the fields that a schedule's job may have."""
-    attempts = job.max_attempts or None
     return JobSpec(
         job.kind,
         job.payload,
         key=job.key,
         priority=job.priority,
-        max_attempts="unlimited" if attempts == UNLIMITED_ATTEMPTS else attempts,
-        timeout=job.timeout.ToTimedelta() if job.HasField("timeout") else None,
+        max_attempts=attempts_of(job.max_attempts or None),
+        timeout=optional_span(job, "timeout"),
         metadata=dict(job.metadata) or None,
         group=job.group,
-        expire_after=job.expire_after.ToTimedelta() if job.HasField("expire_after") else None,
+        expire_after=optional_span(job, "expire_after"),
     )

@@ -11,7 +11,8 @@ import time
 from typing import Literal, TypeAlias
 
 from ._connection import Connection
-from ._leases import Leases, log
+from ._leases import Leases
+from ._log import log
 from ._link import Link
 from ._loop_watch import LoopWatch
 from ._proto import Message

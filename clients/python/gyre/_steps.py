@@ -15,7 +15,7 @@ from ._errors import Permanent, StepFailed
 from ._failure import causes_of, failure_of, is_deliberate, over_limit
 from ._flow import Flow, Run
 from ._history import FAILED, PENDING, STEP, SUCCEEDED
-from ._leases import log
+from ._log import log
 from ._points import Point
 from ._proto import Message, pb
 from ._replay import Replay

@@ -14,6 +14,7 @@ import grpc  # type: ignore[import]
 from ._compact import accepted_info, job_id, job_row, read_accepted, read_succeeded, succeeded_info
 from ._connection import Connection, Tries
 from ._errors import Error, Overloaded, Refused, Unavailable, error_of_call, error_of_report
+from ._futures import new_future
 from ._process import forked, prepare_process
 from ._proto import Message, pb
 from ._submit_stream import SubmitStream, Ticket
@@ -74,9 +75,7 @@ class Submitter:
     def future_of(self, ticket: Ticket) -> Future[JobInfo | Error]:
         with self._lock:
             if ticket.future is None:
-                ticket.future = Future()
-                # A caller that stops waiting must not cancel it under the thread that answers it.
-                ticket.future.set_running_or_notify_cancel()
+                ticket.future = new_future()
                 if ticket.answer is not None:
                     ticket.future.set_result(ticket.answer)
             return ticket.future

@@ -9,7 +9,7 @@ import signal
 import time
 from dataclasses import dataclass
 
-from ._leases import log
+from ._log import log
 from ._resources import resident_bytes
 from ._signals import STOP_SIGNALS
 from ._sources import Sources

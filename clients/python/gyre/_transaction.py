@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import inspect
-from datetime import timedelta
 from typing import Any
 
 from ._proto import Message
 from ._tracing import Span, add_context, send_span
-from ._values import JobSpec, spec_message, time_of, to_json, with_arguments_of
+from ._values import JobSpec, optional_span, optional_time, spec_message, to_json, with_arguments_of
 
 # Of gyre.submit's arguments. The metadata goes as text, past any codec that the connection has.
 _TYPES = {
@@ -91,19 +90,15 @@ def _arguments(job: Message) -> dict[str, object]:
             raise ValueError(f"{name} has a NUL, which SQL text cannot hold")
     options = dict(
         texts,
-        delay=_interval(job, "delay"),
-        at=time_of(job.at) if job.HasField("at") else None,
+        delay=optional_span(job, "delay"),
+        at=optional_time(job, "at"),
         priority=job.priority or None,
         max_attempts=job.max_attempts or None,
-        timeout=_interval(job, "timeout"),
+        timeout=optional_span(job, "timeout"),
         metadata=to_json(dict(job.metadata)) if job.metadata else None,
-        debounce_window=_interval(job.debounce, "window"),
-        debounce_max_wait=_interval(job.debounce, "max_wait"),
-        expire_after=_interval(job, "expire_after"),
+        debounce_window=optional_span(job.debounce, "window"),
+        debounce_max_wait=optional_span(job.debounce, "max_wait"),
+        expire_after=optional_span(job, "expire_after"),
     )
     given = {name: value for name, value in options.items() if value not in (None, "")}
     return {"kind": job.kind, "payload": job.payload, **given}
-
-
-def _interval(message: Message, field: str) -> timedelta | None:
-    return getattr(message, field).ToTimedelta() if message.HasField(field) else None

@@ -30,9 +30,9 @@ Status: TypeAlias = Literal[
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 # The server's limit for a delay or a timeout, in seconds: about 1,000 years.
-LONGEST_SPAN = 1000 * 366 * 24 * 3600
+_LONGEST_SPAN = 1000 * 366 * 24 * 3600
 
-UNLIMITED_ATTEMPTS = 2**32 - 1
+_UNLIMITED_ATTEMPTS = 2**32 - 1
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 
@@ -70,9 +70,14 @@ def to_limit(span: float | timedelta | None, name: str) -> float:
     return seconds
 
 
+def to_delay(span: float | timedelta, name: str) -> timedelta:
+    """A time that has passed, as from `due - now`, means now."""
+    return timedelta(seconds=min(max(to_seconds(span, name), 0), _LONGEST_SPAN))
+
+
 def set_span(duration: Message, span: float | timedelta, name: str) -> None:
     """One that is too long for the server, as math.inf is, becomes the longest that it takes."""
-    duration.FromTimedelta(timedelta(seconds=min(to_limit(span, name), LONGEST_SPAN)))
+    duration.FromTimedelta(timedelta(seconds=min(to_limit(span, name), _LONGEST_SPAN)))
 
 
 def to_integer(number: object, name: str) -> int:
@@ -96,10 +101,14 @@ def to_amount(number: float, name: str) -> float:
 
 def to_attempts(most: int | str) -> int:
     if most == "unlimited":
-        return UNLIMITED_ATTEMPTS
+        return _UNLIMITED_ATTEMPTS
     if isinstance(most, str) or most < 1:
         raise ValueError('max_attempts must be at least 1, or "unlimited"')
     return to_integer(most, "max_attempts")
+
+
+def attempts_of(count: int | None) -> int | Literal["unlimited"] | None:
+    return "unlimited" if count == _UNLIMITED_ATTEMPTS else count
 
 
 def check_zoned(moment: datetime, name: str) -> datetime:
@@ -301,6 +310,14 @@ def time_of(stamp: Message) -> datetime:
     return _EPOCH + timedelta(0, stamp.seconds, stamp.nanos // 1000)
 
 
+def optional_time(message: Message, field: str) -> datetime | None:
+    return time_of(getattr(message, field)) if message.HasField(field) else None
+
+
+def optional_span(message: Message, field: str) -> timedelta | None:
+    return getattr(message, field).ToTimedelta() if message.HasField(field) else None
+
+
 def from_microseconds(microseconds: int) -> datetime:
     return _EPOCH + timedelta(0, 0, microseconds)
 
@@ -331,8 +348,7 @@ def job_info(job: Message) -> JobInfo:
 
 
 def _attempt_error(error: Message) -> AttemptError:
-    started = time_of(error.started) if error.HasField("started") else None
-    failed = time_of(error.time)
+    started, failed = optional_time(error, "started"), time_of(error.time)
     return AttemptError(error.attempt, failed, error.error, started, error.worker, error.traceback)
 
 

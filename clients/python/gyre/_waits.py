@@ -16,7 +16,7 @@ from ._points import JOIN, Point, changed_child_error, describe
 from ._proto import Message, pb
 from ._replay import Replay
 from ._tracing import NO_SPAN
-from ._values import LONGEST_SPAN, to_seconds
+from ._values import to_delay
 
 
 @dataclass(eq=False, slots=True)
@@ -40,9 +40,7 @@ def new_entry(point: Point, timer: float | timedelta | datetime | None = None) -
             raise ValueError("a datetime must have a time zone")
         new.at.FromDatetime(timer)
     elif timer is not None:
-        # A time that has passed, as from `due - now`, means now.
-        seconds = min(max(to_seconds(timer, "a duration"), 0), LONGEST_SPAN)
-        new.delay.FromTimedelta(timedelta(seconds=seconds))
+        new.delay.FromTimedelta(to_delay(timer, "a duration"))
     return new
 
 

@@ -10,7 +10,6 @@ import queue
 import socket
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Future
 from datetime import timedelta
 from typing import TypeVar
 
@@ -18,6 +17,7 @@ from ._async_job import AsyncJob
 from ._connection import Connection, server_address
 from ._event_loop import containing_exits, loop_on_a_thread
 from ._flow import is_async
+from ._futures import new_future
 from ._job import Job
 from ._process import prepare_process
 from ._proto import pb
@@ -120,8 +120,7 @@ class Worker:
         if self._only_imported:
             return
         loop = asyncio.get_running_loop()
-        done: Future[None] = Future()
-        done.set_running_or_notify_cancel()
+        done = new_future()
 
         def work() -> None:
             try:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 
-from ._leases import log
+from ._log import log
 from ._supervised import EXIT_SECONDS, PIPE_VARIABLE, Failed, Order, Ready
 
 

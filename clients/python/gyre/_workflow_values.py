@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Literal, TypeAlias, get_args
 
 from ._proto import Message
-from ._values import JobInfo, job_info, time_of
+from ._values import JobInfo, job_info, optional_time, time_of
 
 EntryType: TypeAlias = Literal[
     "step", "sleep", "receive", "first", "child", "call", "signal", "cancel"
@@ -61,8 +61,8 @@ def entry_of(entry: Message) -> Entry:
         occurrence=entry.occurrence,
         status=_ENTRY_STATUSES[entry.status - 1],
         started=time_of(entry.started),
-        finished=time_of(entry.finished) if entry.HasField("finished") else None,
-        due=time_of(entry.due) if entry.HasField("due") else None,
+        finished=optional_time(entry, "finished"),
+        due=optional_time(entry, "due"),
         result=entry.result,
         error=entry.error,
         failures=entry.failures,

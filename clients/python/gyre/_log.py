@@ -1,0 +1,5 @@
+"""The package's own logger."""
+
+import logging
+
+log = logging.getLogger("gyre")
