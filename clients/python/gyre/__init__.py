@@ -31,8 +31,17 @@ from ._log_handler import LogHandler
 from ._schedules import Schedule
 from ._security import Tls
 from ._transaction import submit_in_transaction, submit_in_transaction_async
-from ._values import AttemptError, Debounce, JobInfo, JobSpec, LogLine, Progress, Purged
-from ._values import State, Update
+from ._values import (
+    AttemptError,
+    Debounce,
+    JobInfo,
+    JobSpec,
+    LogLine,
+    Progress,
+    Purged,
+    State,
+    Update,
+)
 from ._worker import Worker
 from ._workflow_values import Entry, Tree
 

@@ -12,8 +12,8 @@ from ._arguments import parse_arguments
 from ._check import check
 from ._client import Client
 from ._errors import Error
-from ._log import log
 from ._loading import LoadError, load_worker
+from ._log import log
 from ._sources import Sources
 from ._supervised import PIPE_VARIABLE, Supervised
 from ._supervisor import Supervisor

@@ -11,19 +11,51 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, TypeAlias, overload
 from zoneinfo import ZoneInfo
 
-from ._control_requests import group_request, kind_request, limit_request
-from ._control_requests import pass_on_warnings, selection
-from ._control_values import FlowSettings, KindSettings, Why
-from ._control_values import flow_settings_of, kind_settings_of, why_of
+from ._control_requests import (
+    group_request,
+    kind_request,
+    limit_request,
+    pass_on_warnings,
+    selection,
+)
+from ._control_values import (
+    FlowSettings,
+    KindSettings,
+    Why,
+    flow_settings_of,
+    kind_settings_of,
+    why_of,
+)
 from ._errors import Error, Unavailable, error_of_call
 from ._proto import Message, pb
-from ._requests import ClientBase, Request, Window
-from ._requests import accepted, each_spec, id_of, list_request, next_update, outcome_of_wait
-from ._requests import rewind_request, signal_request, turn_page
+from ._requests import (
+    ClientBase,
+    Request,
+    Window,
+    accepted,
+    each_spec,
+    id_of,
+    list_request,
+    next_update,
+    outcome_of_wait,
+    rewind_request,
+    signal_request,
+    turn_page,
+)
 from ._schedules import Schedule, schedule_of, schedule_request
 from ._tracing import send_span
-from ._values import JobInfo, JobSpec, LogLine, Purged, State, Status, Update
-from ._values import job_info, log_lines, with_arguments_of
+from ._values import (
+    JobInfo,
+    JobSpec,
+    LogLine,
+    Purged,
+    State,
+    Status,
+    Update,
+    job_info,
+    log_lines,
+    with_arguments_of,
+)
 from ._workflow_values import Entry, Tree, entry_of, tree_of
 
 _Jobs: TypeAlias = Iterable[JobSpec] | AsyncIterable[JobSpec]

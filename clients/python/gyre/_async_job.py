@@ -10,8 +10,8 @@ from collections.abc import Callable, Coroutine, Iterable
 from datetime import datetime, timedelta
 from typing import Any, Literal, NoReturn, TypeAlias, TypeVar
 
-from ._flow import Flow, Run, drive_async
 from ._job_base import ChildBase, JobBase
+from ._routines import Routine, Run, drive_async
 from ._values import JobInfo, JobSpec, with_arguments_of
 from ._waits import Spawned
 
@@ -103,8 +103,8 @@ class AsyncJob(JobBase):
         """See Job.spawn."""
         return self._child(self._spawn(JobSpec(kind, payload, **options), name, detach, was, added))
 
-    async def _child(self, flow: Flow[Spawned]) -> AsyncChild:
-        return AsyncChild(self, await drive_async(flow, self._lock))
+    async def _child(self, routine: Routine[Spawned]) -> AsyncChild:
+        return AsyncChild(self, await drive_async(routine, self._lock))
 
     def join(self, children: Iterable[AsyncChild]) -> _Later[list[bytes]]:
         """See Job.join."""

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary, WeakSet
 
 from ._errors import Revoked
-from ._flow import Flow, Pause
 from ._futures import new_future
 from ._leases import Attempt, Leases
 from ._log import log
 from ._proto import Message, pb
+from ._routines import Pause, Routine
 
-_MOST_POSITIONS = 20_000
-# A branch that has been told this often is in a loop that swallows the news.
-_MOST_TELLINGS = 100
+_MAX_POSITIONS = 20_000
+# A branch that has been unwound this often is in a loop that swallows the exception.
+_MAX_UNWINDS = 100
 _SWALLOWER_PAUSE_SECONDS = 1.0
 _NOTICE_REVOCATION_SECONDS = 0.25
 
@@ -59,7 +59,7 @@ class Branches:
         self._unrecorded = 0
         self._waits: dict[object, Collection[int]] = {}
         self._quiet = new_future()
-        self._told: WeakKeyDictionary[object, int] = WeakKeyDictionary()
+        self._unwinds: WeakKeyDictionary[object, int] = WeakKeyDictionary()
         self._warned = False
 
     @property
@@ -97,7 +97,7 @@ class Branches:
         finally:
             del self._waits[token]
 
-    def go_on(self) -> Flow[None]:
+    def go_on(self) -> Routine[None]:
         """Raises unless a branch may begin something."""
         if self.ending or self._closed or self._attempt.revoked:
             yield from self.unwind()
@@ -108,40 +108,40 @@ class Branches:
             self.ending = ending
             self._tell_if_quiet()
 
-    def end(self, ending: Ending) -> Flow[None]:
+    def end(self, ending: Ending) -> Routine[None]:
         self.decide(ending)
         yield from self.unwind()
 
-    def suspend(self) -> Flow[None]:
+    def suspend(self) -> Routine[None]:
         # To wait for only some of a branch's entries wakes the job early, which does no harm.
-        share = max(_MOST_POSITIONS // len(self._waits), 1)
-        waits = itertools.islice(filter(None, self._waits.values()), _MOST_POSITIONS)
+        share = max(_MAX_POSITIONS // len(self._waits), 1)
+        waits = itertools.islice(filter(None, self._waits.values()), _MAX_POSITIONS)
         suspension = pb.Suspension(
             waits=[pb.Wait(positions=itertools.islice(each, share)) for each in waits]
         )
         yield from self.end(Ending("the job waits", {"suspension": suspension}))
 
-    def unwind(self) -> Flow[None]:
+    def unwind(self) -> Routine[None]:
         """Always raises, and so do end() and suspend()."""
         if self.ending is None:
             raise Revoked("the attempt has ended")
         yield from self._until_quiet()
         branch = current_branch()
-        self._told[branch] = self._told.get(branch, 0) + 1
-        if self._told[branch] > _MOST_TELLINGS:
+        self._unwinds[branch] = self._unwinds.get(branch, 0) + 1
+        if self._unwinds[branch] > _MAX_UNWINDS:
             self.warn_of_swallowing()
             self._leases.finish(self._attempt, **self.ending.outcome)
             yield Pause(_SWALLOWER_PAUSE_SECONDS)
         raise AttemptEnded(self.ending.reason)
 
-    def close(self) -> Flow[None]:
+    def close(self) -> Routine[None]:
         """For when the handler has raised: begins nothing more, and lets running steps finish."""
         self._closed = True
         self._tell_if_quiet()
         yield from self._until_quiet()
 
     def warn_of_swallowing(self) -> None:
-        if self.ending and self._told and not self._warned:
+        if self.ending and self._unwinds and not self._warned:
             self._warned = True
             log.warning(
                 "job %s: the handler swallowed the exception that ends its attempt (%s). The"
@@ -150,7 +150,7 @@ class Branches:
                 self.ending.reason,
             )
 
-    def _until_quiet(self) -> Flow[None]:
+    def _until_quiet(self) -> Routine[None]:
         while not self._quiet.done() and not self._attempt.revoked:
             yield Pause(_NOTICE_REVOCATION_SECONDS, self._quiet)
 

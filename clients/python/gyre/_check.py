@@ -11,12 +11,12 @@ from typing import Literal
 
 from ._client import Client
 from ._compact import Assignment, Success
+from ._dry_run import DryRun, Playback
 from ._errors import NotFound
 from ._event_loop import loop_on_a_thread
 from ._history import must_be_reached
 from ._leases import Attempt
 from ._proto import Message, pb
-from ._rehearsal import Playback, Rehearsal
 from ._runner import Handler, Runner
 from ._session import UNWIND_SECONDS
 from ._values import JobInfo
@@ -39,7 +39,7 @@ def check(client: Client, handlers: Mapping[str, Handler]) -> Iterator[Verdict]:
     """One verdict for each unfinished job of those kinds that has something to replay."""
     jobs = (job for kind in handlers for job in _unfinished(client, kind))
     with loop_on_a_thread(UNWIND_SECONDS) as loop, ThreadPoolExecutor(_AT_A_TIME) as pool:
-        runner = Runner(handlers, loop, _AT_A_TIME, lambda: False, Rehearsal)
+        runner = Runner(handlers, loop, _AT_A_TIME, lambda: False, DryRun)
         try:
             while batch := list(itertools.islice(jobs, _BATCH)):
                 yield from filter(None, pool.map(lambda job: _judge(client, runner, job), batch))
@@ -66,11 +66,11 @@ def _judge(client: Client, runner: Runner, job_id: str) -> Verdict | None:
             now = client._ask("Jobs/History", pb.HistoryRequest(id=job_id, position=len(entries)))
             if now.state.generation == pages[0].state.generation:
                 state = client.state(job.kind, job.key).data if job.key else b""
-                return _rehearse(runner, job, state, entries, pages[-1].state)
+                return _dry_run(runner, job, state, entries, pages[-1].state)
     return None
 
 
-def _rehearse(
+def _dry_run(
     runner: Runner, job: JobInfo, state: bytes, entries: list[Message], last: Message
 ) -> Verdict:
     history = pb.HistoryState(

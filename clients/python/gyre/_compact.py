@@ -15,8 +15,16 @@ from typing import NamedTuple, TypeAlias, cast
 
 from ._proto import Message, pb
 from ._tracing import Carrier, add_context
-from ._values import STATUSES, JobInfo, JobSpec, Status
-from ._values import check_spec, from_microseconds, spec_message, to_bytes
+from ._values import (
+    STATUSES,
+    JobInfo,
+    JobSpec,
+    Status,
+    check_spec,
+    from_microseconds,
+    spec_message,
+    to_bytes,
+)
 
 # A job's id, and the lease's number.
 Lease: TypeAlias = tuple[str, int]

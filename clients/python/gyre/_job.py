@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import Any, Literal, NoReturn
 
-from ._flow import Run, drive
 from ._job_base import ChildBase, JobBase
+from ._routines import Run, drive
 from ._values import JobInfo, JobSpec, with_arguments_of
 
 
@@ -106,8 +106,8 @@ class Job(JobBase):
 
         `options` are a JobSpec's, but for the idempotency key and debouncing.
         """
-        flow = self._spawn(JobSpec(kind, payload, **options), name, detach, was, added)
-        return Child(self, drive(flow, self._lock))
+        routine = self._spawn(JobSpec(kind, payload, **options), name, detach, was, added)
+        return Child(self, drive(routine, self._lock))
 
     def join(self, children: Iterable[Child]) -> list[bytes]:
         """Waits for them all. Returns their results in order, or raises the first ChildFailed."""

@@ -1,4 +1,4 @@
-"""What Job and AsyncJob share: an attempt, its operations as flows, and its outcome."""
+"""What Job and AsyncJob share: an attempt, its operations as routines, and its outcome."""
 
 from __future__ import annotations
 
@@ -11,10 +11,19 @@ from typing import Any, NoReturn, SupportsFloat
 from . import _steps, _waits
 from ._branches import AttemptEnded
 from ._compact import Success, new_row
-from ._errors import CallFailed, Cancelled, JobFailed, Overloaded, Permanent, RetryAfter
-from ._errors import Revoked, Snooze, Unavailable, error_of_report
+from ._errors import (
+    CallFailed,
+    Cancelled,
+    JobFailed,
+    Overloaded,
+    Permanent,
+    RetryAfter,
+    Revoked,
+    Snooze,
+    Unavailable,
+    error_of_report,
+)
 from ._failure import causes_of, failure_of, is_deliberate, over_limit, traceback_of
-from ._flow import Flow, Run
 from ._history import CHILD, FIRST, RECEIVE, SIGNAL, SLEEP, STEP
 from ._leases import Attempt, Leases
 from ._log import log
@@ -22,8 +31,18 @@ from ._points import RESTART, check_name
 from ._process import prepare_process
 from ._proto import Message, pb
 from ._replay import NewReplay, Replay
-from ._values import JobInfo, JobSpec, job_info, spec_message, to_bytes, to_seconds
-from ._values import check_text, to_amount, with_arguments_of
+from ._routines import Routine, Run
+from ._values import (
+    JobInfo,
+    JobSpec,
+    check_text,
+    job_info,
+    spec_message,
+    to_amount,
+    to_bytes,
+    to_seconds,
+    with_arguments_of,
+)
 
 _first_operation = threading.Lock()
 
@@ -150,7 +169,7 @@ class JobBase:
             raise RuntimeError("job.step_id is only for use inside a step's function")
         return step.id
 
-    # Each operation takes its identity as it is called, and does the rest in its flow.
+    # Each operation takes its identity as it is called, and does the rest in its routine.
 
     def _begin(self, what: str) -> Replay:
         prepare_process()
@@ -173,7 +192,7 @@ class JobBase:
         assert self._replay is not None
         return self._replay.lock
 
-    def _call(self, spec: JobSpec) -> Flow[bytes]:
+    def _call(self, spec: JobSpec) -> Routine[bytes]:
         replay, job = self._begin("job.call"), spec_message(spec)
         if job.ByteSize() > self._attempt.max_message_bytes:
             raise CallFailed(over_limit("the call", job.ByteSize(), self.max_bytes))
@@ -181,7 +200,7 @@ class JobBase:
 
     def _step(
         self, name: str, run: Run, max_attempts: object, was: str | None, added: bool
-    ) -> Flow[Any]:
+    ) -> Routine[Any]:
         replay, tries = self._begin(f'step "{name}"'), _steps.to_tries(max_attempts)
         if not callable(run.function):
             kind = type(run.function).__name__
@@ -195,7 +214,7 @@ class JobBase:
         until: datetime | None,
         was: str | None,
         added: bool,
-    ) -> Flow[None]:
+    ) -> Routine[None]:
         replay = self._begin("job.sleep")
         point = replay.point(SLEEP, name, was, added)
         if (duration is None) == (until is None):
@@ -206,7 +225,7 @@ class JobBase:
 
     def _receive(
         self, name: str, timeout: float | timedelta | None, was: str | None, added: bool
-    ) -> Flow[bytes]:
+    ) -> Routine[bytes]:
         replay = self._begin("job.receive")
         point = replay.point(RECEIVE, name, was, added)
         new = _waits.new_entry(point, None if timeout == math.inf else timeout)
@@ -214,7 +233,7 @@ class JobBase:
 
     def _signal(
         self, to: object, name: str, payload: object, was: str | None, added: bool
-    ) -> Flow[None]:
+    ) -> Routine[None]:
         replay = self._begin("job.signal")
         if not isinstance(to, (ChildBase, JobInfo, str, bytes)):
             raise TypeError(f"expected a child, or a job's id, not {type(to).__name__}")
@@ -225,7 +244,7 @@ class JobBase:
 
     def _spawn(
         self, spec: JobSpec, name: str | None, detach: bool, was: str | None, added: bool
-    ) -> Flow[_waits.Spawned]:
+    ) -> Routine[_waits.Spawned]:
         replay = self._begin("job.spawn")
         new = pb.NewEntry(type=CHILD, job=spec_message(spec), detached=detach)
         if name is not None:
@@ -237,16 +256,16 @@ class JobBase:
             point = replay.unnamed_point(CHILD, spec.kind, f'a child of kind "{spec.kind}"', True)
         return _waits.spawn(replay, point, new)
 
-    def _join(self, handles: Iterable[ChildBase]) -> Flow[list[bytes]]:
+    def _join(self, handles: Iterable[ChildBase]) -> Routine[list[bytes]]:
         replay, children = self._begin("job.join"), [self._own(each) for each in handles]
         return _waits.join(replay, _waits.point_of_join(replay, children), children)
 
-    def _cancel_child(self, handle: ChildBase) -> Flow[None]:
+    def _cancel_child(self, handle: ChildBase) -> Routine[None]:
         return self._begin("a child's cancel").cancel_child(handle._spawned.entry.position)
 
     def _first(
         self, given: Iterable[object], name: str, was: str | None, added: bool
-    ) -> Flow[tuple[Any, bytes]]:
+    ) -> Routine[tuple[Any, bytes]]:
         replay, choices = self._begin("job.first"), self._choices(given)
         point = replay.point(FIRST, name, was, added)
         new = _waits.new_entry(point, choices.timer)
@@ -281,7 +300,7 @@ class JobBase:
             raise ValueError(f"{handle!r} was spawned by another attempt")
         return handle._spawned
 
-    def _restart(self, payload: object) -> Flow[NoReturn]:
+    def _restart(self, payload: object) -> Routine[NoReturn]:
         replay, success = self._begin("job.restart"), self._success(restart=to_bytes(payload))
         return _waits.restart(
             replay, replay.unnamed_point(RESTART, "", "a restart", False), success
@@ -374,7 +393,7 @@ def _soonest(timer: Any) -> float:
     return timer.timestamp() if isinstance(timer, datetime) else to_seconds(timer, "a duration")
 
 
-def _result_of_call(replay: Replay, spec: Message) -> Flow[bytes]:
+def _result_of_call(replay: Replay, spec: Message) -> Routine[bytes]:
     report = yield from replay.call(spec)
     if report.code:
         error = error_of_report(report)

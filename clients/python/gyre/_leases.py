@@ -8,8 +8,15 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ._compact import Assignment, Lease, Success
-from ._compact import lease_message, lease_of, read_assignments, read_leases
+from ._compact import (
+    Assignment,
+    Lease,
+    Success,
+    lease_message,
+    lease_of,
+    read_assignments,
+    read_leases,
+)
 from ._errors import Revoked
 from ._futures import new_future
 from ._log import log

@@ -166,7 +166,7 @@ class LoopWatch:
         """A task, or else the frame of a plain callback. None if the loop is between callbacks."""
         if task := asyncio.current_task(self._loop):
             return task
-        # Every thread's frame comes with the loop's, which is too dear while all is well.
+        # Every thread's frame comes with the loop's, which is too costly while all is well.
         if self._thread and self._probe and self._probe.ran is None:
             return next((f for f, _ in self._thread.frames() if f.f_code is _RUN_CALLBACK), None)
         return None

@@ -16,7 +16,7 @@ from ._workflow_values import ENTRY_TYPES
 JOIN, RESTART = -1, -2
 
 MAX_NAME_BYTES = 256
-_MOST_NAMED_IN_AN_ERROR = 3
+_MAX_NAMED_IN_AN_ERROR = 3
 
 
 @dataclass(slots=True)
@@ -68,7 +68,7 @@ def describe_job(kind: str, key: str) -> str:
 
 
 def unreached_error(point: Point, unreached: Collection[Message]) -> str:
-    entries = list(itertools.islice(unreached, _MOST_NAMED_IN_AN_ERROR))
+    entries = list(itertools.islice(unreached, _MAX_NAMED_IN_AN_ERROR))
     listed = ", ".join(describe(each.type, each.name, each.occurrence) for each in entries)
     if more := len(unreached) - len(entries):
         listed += f" and {more} more"

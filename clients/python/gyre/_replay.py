@@ -14,12 +14,12 @@ from weakref import WeakKeyDictionary
 from ._branches import Branches, Ending, SharedNames, current_branch
 from ._errors import Cancelled, Error, Permanent, Refused, error_of_report
 from ._failure import failure_of, nearest_in_chain
-from ._flow import Flow, Pause, Run, Turn, Turns
 from ._history import CANCEL, History, digest_of
 from ._leases import NO_WORKFLOWS, Attempt, Leases
 from ._points import Point, check_name, unreached_error
 from ._process import prepare_process
 from ._proto import Message, pb
+from ._routines import Pause, Routine, Run, Turn, Turns
 from ._tracing import NO_SPAN, Span
 
 _E = TypeVar("_E", bound=BaseException)
@@ -95,7 +95,7 @@ class Replay:
 
     # Going through what is recorded.
 
-    def arrive(self, point: Point) -> Flow[None]:
+    def arrive(self, point: Point) -> Routine[None]:
         """Every operation starts with it. Raises Cancelled where an earlier attempt did."""
         point.parallel = current_branch() is not self._owner
         self._several_branches |= point.parallel
@@ -112,7 +112,7 @@ class Replay:
             yield from self.hand_over(point, [entry] if entry else [])
             raise Cancelled("the job was cancelled")
 
-    def find(self, point: Point) -> Flow[Message | None]:
+    def find(self, point: Point) -> Routine[Message | None]:
         """The entry that an earlier attempt recorded for a named operation."""
         take = self.history.take
         entry = yield from self._search(lambda: take((point.type, point.name, point.occurrence)))
@@ -120,7 +120,7 @@ class Replay:
             entry = take((point.type, point.was, point.occurrence))
         return self._matched(point, entry)
 
-    def find_child(self, point: Point, job: Message, digest: bytes) -> Flow[Message | None]:
+    def find_child(self, point: Point, job: Message, digest: bytes) -> Routine[Message | None]:
         take = self.history.unnamed_children.take
         entry = yield from self._search(lambda: take(job.kind, job.key, digest))
         return self._matched(point, entry or take(job.kind, job.key, None))
@@ -131,7 +131,7 @@ class Replay:
             self._last_used = max(self._last_used, point.number)
         return entry
 
-    def _search(self, look: Callable[[], Message | None]) -> Flow[Message | None]:
+    def _search(self, look: Callable[[], Message | None]) -> Routine[Message | None]:
         """Reads no further than it must. Branches that need the same page share the request."""
         while (entry := look()) is None and not self.history.is_read:
             page = self._page = self._page or self._send(read=self.history.next_position)
@@ -149,7 +149,7 @@ class Replay:
 
     def hand_over(
         self, point: Point, entries: Iterable[Message], begun: bool = False
-    ) -> Flow[None]:
+    ) -> Routine[None]:
         """Has tasks learn of entries in the order in which those ended or, if `begun`, began.
 
         So they go on in the same order in each attempt, and one that fails does not have its
@@ -165,7 +165,7 @@ class Replay:
 
     # Going on to something new.
 
-    def unreached(self, point: Point, patient: bool = True) -> Flow[bool]:
+    def unreached(self, point: Point, patient: bool = True) -> Routine[bool]:
         """Whether there are entries that the code has not reached, and no branch is about to."""
         history = self.history
         yield from self._search(lambda: None)
@@ -183,7 +183,7 @@ class Replay:
                 yield from self.branches.go_on()
         return bool(history.unreached)
 
-    def make_way(self, point: Point) -> Flow[None]:
+    def make_way(self, point: Point) -> Routine[None]:
         """Comes before anything new. It may end the attempt for a mismatch, or raise Cancelled."""
         behind = yield from self.unreached(point, patient=not point.exempt)
         if behind and not point.exempt:
@@ -193,7 +193,7 @@ class Replay:
         if self.cancel_is_due and not behind:
             yield from self._raise_cancelled(point)
 
-    def mismatch(self, detail: str) -> Flow[None]:
+    def mismatch(self, detail: str) -> Routine[None]:
         error = f"the code does not match the job's history: {detail}"
         failure = pb.Failure(error=error, mismatch=True)
         yield from self.branches.end(Ending(error, {"failure": failure}))
@@ -202,36 +202,36 @@ class Replay:
     def cancel_is_due(self) -> bool:
         return self.history.cancelling and not self.history.cancelled_at
 
-    def _raise_cancelled(self, point: Point) -> Flow[None]:
+    def _raise_cancelled(self, point: Point) -> Routine[None]:
         label = self.history.cancelled_at = point.labels()[0]
         self._cancel_raised = True
         entry = yield from self.record(point, pb.NewEntry(type=CANCEL, name=label))
         yield from self.hand_over(point, [entry])
         raise Cancelled("the job was cancelled")
 
-    def run(self, run: Run) -> Flow[Any]:
+    def run(self, run: Run) -> Routine[Any]:
         self._working += 1
         try:
             return (yield run)
         finally:
             self._working -= 1
 
-    def record(self, point: Point, new: Message) -> Flow[Message]:
+    def record(self, point: Point, new: Message) -> Routine[Message]:
         with self.branches.recording():
             result = yield from self.send_record(point, new)
         return (yield from self.recorded(result))
 
-    def send_record(self, point: Point, new: Message) -> Flow[Message | None]:
+    def send_record(self, point: Point, new: Message) -> Routine[Message | None]:
         """The first half of record(), which must come inside `branches.recording()`."""
         new.parallel = point.parallel
         self._last_used = max(self._last_used, point.number)
         return (yield self._send(record=new))
 
-    def recorded(self, result: Message | None) -> Flow[Message]:
+    def recorded(self, result: Message | None) -> Routine[Message]:
         """The second half, which must not, since it may wait for the attempt to end."""
         return (yield from self._accept(result)).entries[0]
 
-    def wait(self, point: Point, positions: Iterable[int]) -> Flow[dict[int, Message]]:
+    def wait(self, point: Point, positions: Iterable[int]) -> Routine[dict[int, Message]]:
         """Gives those entries once all have ended, unless it suspends the job first."""
         branches, missing, ended = self.branches, dict.fromkeys(positions), {}
         pause = _STILL_SECONDS
@@ -257,16 +257,16 @@ class Replay:
                     yield from branches.suspend()
         return ended
 
-    def _ask_to_wait(self, wait: Message) -> Flow[Message]:
+    def _ask_to_wait(self, wait: Message) -> Routine[Message]:
         return (yield from self._accept((yield self._send(wait=wait))))
 
-    def cancel_child(self, position: int) -> Flow[None]:
+    def cancel_child(self, position: int) -> Routine[None]:
         yield from self.branches.go_on()
         with self.branches.recording():
             result = yield self._send(cancel_child=position)
         yield from self._accept(result)
 
-    def call(self, job: Message) -> Flow[Message]:
+    def call(self, job: Message) -> Routine[Message]:
         """Gives the answer's Report. The server matches calls to their entries."""
         self._several_branches |= current_branch() is not self._owner
         yield from self.branches.go_on()
@@ -284,7 +284,7 @@ class Replay:
             yield from self.branches.unwind()
         return report
 
-    def _span_of_call(self, job: Message) -> Flow[Span]:
+    def _span_of_call(self, job: Message) -> Routine[Span]:
         """A call that an earlier attempt made is not sent again."""
         if not (trace := self.attempt.trace):
             return NO_SPAN
@@ -297,7 +297,7 @@ class Replay:
         prepare_process()
         return self._leases.operate(self.attempt, pb.Operation(**action))
 
-    def _accept(self, result: Message | None) -> Flow[Message]:
+    def _accept(self, result: Message | None) -> Routine[Message]:
         if result is None:
             yield from self.branches.unwind()
         assert result is not None
@@ -309,7 +309,7 @@ class Replay:
         self.history.note(result.state)
         return result
 
-    def _fail_attempt(self, error: Error) -> Flow[None]:
+    def _fail_attempt(self, error: Error) -> Routine[None]:
         """Not by raising it, or the handler might undo its work for a fault that will pass."""
         failure = failure_of([error])
         yield from self.branches.end(Ending(failure.error, {"failure": failure}))

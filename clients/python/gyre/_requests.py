@@ -15,15 +15,32 @@ from typing import Any
 import grpc  # type: ignore[import]
 
 from ._connection import Connection, Tries, may_have_arrived, server_address
-from ._errors import Error, JobFailed, NotFound, Refused, Unavailable
-from ._errors import error_of_call, error_of_report
+from ._errors import (
+    Error,
+    JobFailed,
+    NotFound,
+    Refused,
+    Unavailable,
+    error_of_call,
+    error_of_report,
+)
 from ._proto import Message, pb
 from ._security import Credentials, Tls
 from ._submit_stream import Ticket
 from ._submitter import Submitter
 from ._tracing import NO_SPAN, Carrier, Span, send_span
-from ._values import STATUSES, JobInfo, JobSpec, Status, Update
-from ._values import check_zoned, job_info, to_bytes, to_limit, to_seconds
+from ._values import (
+    STATUSES,
+    JobInfo,
+    JobSpec,
+    Status,
+    Update,
+    check_zoned,
+    job_info,
+    to_bytes,
+    to_limit,
+    to_seconds,
+)
 
 # How far submit_many reads ahead of the results that it has given.
 _WINDOW_JOBS = 4096
@@ -123,7 +140,7 @@ class Request:
             error = error_of_report(response)
         in_the_way = isinstance(error, Refused) and error.code == "FAILED_PRECONDITION"
         if in_the_way and self._resent and self._method == "Jobs/Retry":
-            # The try that went unanswered has already put the job back in line.
+            # The try that went unanswered has already put the job back in its queue.
             self._method, self._message = "Jobs/Get", pb.GetRequest(id=self._message.ids[0])
             return 0.0
         if isinstance(error, NotFound) and self._in_doubt and self._method in _REMOVALS:

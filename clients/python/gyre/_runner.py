@@ -20,7 +20,6 @@ from ._compact import Assignment
 from ._errors import Permanent, Revoked
 from ._event_loop import guarded, running_job
 from ._failure import causes_of
-from ._flow import drive, drive_async, is_async
 from ._job import Job
 from ._leases import Attempt, Leases
 from ._log import log
@@ -28,6 +27,7 @@ from ._log_handler import threads_job
 from ._process import end_if_forked
 from ._proto import pb
 from ._replay import Replay
+from ._routines import drive, drive_async, is_async
 from ._signals import STOP_SIGNALS
 from ._threads import FreshThreads
 from ._tracing import find_tracer

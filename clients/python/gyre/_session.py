@@ -12,8 +12,8 @@ from typing import Literal, TypeAlias
 
 from ._connection import Connection
 from ._leases import Leases
-from ._log import log
 from ._link import Link
+from ._log import log
 from ._loop_watch import LoopWatch
 from ._proto import Message
 from ._runner import Runner, job_in

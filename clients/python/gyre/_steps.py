@@ -13,12 +13,12 @@ from typing import Any
 from ._branches import Ending
 from ._errors import Permanent, StepFailed
 from ._failure import causes_of, failure_of, is_deliberate, over_limit
-from ._flow import Flow, Run
 from ._history import FAILED, PENDING, STEP, SUCCEEDED
 from ._log import log
 from ._points import Point
 from ._proto import Message, pb
 from ._replay import Replay
+from ._routines import Routine, Run
 from ._tracing import NO_SPAN
 from ._values import to_integer, to_json
 
@@ -59,7 +59,7 @@ def to_tries(max_attempts: object) -> float | None:
     return tries
 
 
-def step(replay: Replay, point: Point, run: Run, tries: float | None) -> Flow[Any]:
+def step(replay: Replay, point: Point, run: Run, tries: float | None) -> Routine[Any]:
     yield from replay.arrive(point)
     entry = yield from replay.find(point)
     error = None
@@ -81,7 +81,7 @@ def step(replay: Replay, point: Point, run: Run, tries: float | None) -> Flow[An
 
 def _try(
     replay: Replay, point: Point, run: Run, tries: float | None, earlier: Message | None
-) -> Flow[tuple[Message, Exception | None]]:
+) -> Routine[tuple[Message, Exception | None]]:
     """Gives the step's entry if that has ended, and what its function raised."""
     new = pb.NewEntry(type=STEP, name=point.name, occurrence=point.occurrence)
     if earlier is not None:
@@ -106,7 +106,7 @@ def _try(
     return entry, error
 
 
-def _call(running: RunningStep, run: Run) -> Flow[Any]:
+def _call(running: RunningStep, run: Run) -> Routine[Any]:
     _running.set(running)
     trace = running.replay.attempt.trace
     try:

@@ -32,7 +32,7 @@ class Ticket:
     job: JobRow | None
     first_sent: float | None = None
     answer: JobInfo | Error | None = None
-    # Made only if somebody waits: in a bulk submission that is rare, and a future is dear.
+    # Made only if somebody waits: in a bulk submission that is rare, and a future is costly.
     future: Future[JobInfo | Error] | None = None
 
     def settle(self, answer: JobInfo | Error) -> None:

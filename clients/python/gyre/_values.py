@@ -10,8 +10,16 @@ import operator
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta, timezone
-from typing import Concatenate, Literal, ParamSpec, SupportsFloat, SupportsIndex, TypeAlias
-from typing import TypeVar, get_args
+from typing import (
+    Concatenate,
+    Literal,
+    ParamSpec,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    get_args,
+)
 
 from ._proto import Message, pb
 

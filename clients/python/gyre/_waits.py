@@ -10,11 +10,11 @@ from typing import Any, NoReturn
 from ._branches import Ending
 from ._errors import ChildFailed, Permanent, ReceiveTimeout, SignalFailed
 from ._failure import over_limit
-from ._flow import Flow
 from ._history import CANCELLED, CHILD, PENDING, SUCCEEDED, digest_of
 from ._points import JOIN, Point, changed_child_error, describe
 from ._proto import Message, pb
 from ._replay import Replay
+from ._routines import Routine
 from ._tracing import NO_SPAN
 from ._values import to_delay
 
@@ -44,11 +44,11 @@ def new_entry(point: Point, timer: float | timedelta | datetime | None = None) -
     return new
 
 
-def sleep(replay: Replay, point: Point, new: Message) -> Flow[None]:
+def sleep(replay: Replay, point: Point, new: Message) -> Routine[None]:
     yield from _ended(replay, point, new)
 
 
-def receive(replay: Replay, point: Point, new: Message) -> Flow[bytes]:
+def receive(replay: Replay, point: Point, new: Message) -> Routine[bytes]:
     entry = yield from _ended(replay, point, new)
     if entry.status != SUCCEEDED:
         error = ReceiveTimeout(f'no signal "{entry.name}" came in time')
@@ -56,7 +56,7 @@ def receive(replay: Replay, point: Point, new: Message) -> Flow[bytes]:
     return bytes(entry.result)
 
 
-def signal(replay: Replay, point: Point, new: Message) -> Flow[None]:
+def signal(replay: Replay, point: Point, new: Message) -> Routine[None]:
     _check_size(replay, point, new.payload)
     entry = yield from _ended(replay, point, new)
     if entry.status != SUCCEEDED:
@@ -64,7 +64,7 @@ def signal(replay: Replay, point: Point, new: Message) -> Flow[None]:
         raise replay.raised_by([entry.position], error)
 
 
-def spawn(replay: Replay, point: Point, new: Message) -> Flow[Spawned]:
+def spawn(replay: Replay, point: Point, new: Message) -> Routine[Spawned]:
     _check_size(replay, point, new.job.payload)
     yield from replay.arrive(point)
     job, digest = new.job, digest_of(new.job.payload)
@@ -80,7 +80,7 @@ def spawn(replay: Replay, point: Point, new: Message) -> Flow[Spawned]:
     return Spawned(replay, entry, point.exempt)
 
 
-def _record_child(replay: Replay, point: Point, new: Message) -> Flow[Message]:
+def _record_child(replay: Replay, point: Point, new: Message) -> Routine[Message]:
     trace = replay.attempt.trace
     with trace.send(new.job) if trace else NO_SPAN as span:
         entry = yield from replay.record(point, new)
@@ -97,7 +97,7 @@ def point_of_join(replay: Replay, children: Sequence[Spawned]) -> Point:
     return replay.unnamed_point(JOIN, position, f"the wait for {what}", exempt)
 
 
-def join(replay: Replay, point: Point, children: Sequence[Spawned]) -> Flow[list[bytes]]:
+def join(replay: Replay, point: Point, children: Sequence[Spawned]) -> Routine[list[bytes]]:
     yield from replay.arrive(point)
     if pending := [child for child in children if child.entry.status == PENDING]:
         point.exempt = all(child.exempt for child in pending)
@@ -125,7 +125,9 @@ class Choices:
     timer: float | timedelta | datetime | None
 
 
-def first(replay: Replay, point: Point, new: Message, choices: Choices) -> Flow[tuple[Any, bytes]]:
+def first(
+    replay: Replay, point: Point, new: Message, choices: Choices
+) -> Routine[tuple[Any, bytes]]:
     yield from replay.arrive(point)
     entry = yield from replay.find(point)
     if entry is not None and not _may_win(entry, choices):
@@ -144,21 +146,21 @@ def first(replay: Replay, point: Point, new: Message, choices: Choices) -> Flow[
     return handle, (yield from join(replay, waiting, [child]))[0]
 
 
-def restart(replay: Replay, point: Point, success: Message) -> Flow[NoReturn]:
+def restart(replay: Replay, point: Point, success: Message) -> Routine[NoReturn]:
     yield from replay.arrive(point)
     yield from replay.make_way(point)
     yield from replay.branches.end(Ending("the job restarts", {"success": success}))
     raise AssertionError("the attempt has ended")
 
 
-def _ended(replay: Replay, point: Point, new: Message) -> Flow[Message]:
+def _ended(replay: Replay, point: Point, new: Message) -> Routine[Message]:
     yield from replay.arrive(point)
     return (yield from _see_through(replay, point, new, (yield from replay.find(point))))
 
 
 def _see_through(
     replay: Replay, point: Point, new: Message, entry: Message | None
-) -> Flow[Message]:
+) -> Routine[Message]:
     if entry is None or entry.status == PENDING:
         yield from replay.make_way(point)
     if entry is None:

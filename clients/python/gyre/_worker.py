@@ -16,12 +16,12 @@ from typing import TypeVar
 from ._async_job import AsyncJob
 from ._connection import Connection, server_address
 from ._event_loop import containing_exits, loop_on_a_thread
-from ._flow import is_async
 from ._futures import new_future
 from ._job import Job
 from ._process import prepare_process
 from ._proto import pb
 from ._replay import Replay
+from ._routines import is_async
 from ._runner import Handler, Runner
 from ._security import Credentials, Tls
 from ._session import NOTICE_SIGNALS_SECONDS, UNWIND_SECONDS, Cause, Session

@@ -23,7 +23,7 @@ import pytest
 from ._client import Client
 from ._errors import Refused
 from ._proto import pb
-from ._trials import Impatient, Killing
+from ._test_replays import Impatient, Killing
 from ._values import JobInfo, time_of, to_limit
 from ._worker import Worker
 

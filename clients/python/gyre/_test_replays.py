@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ._branches import Ending
-from ._flow import Flow, Pause
 from ._proto import Message, pb
 from ._replay import Replay
+from ._routines import Pause, Routine
 
 _WARM_SECONDS = 0.02
 
@@ -13,7 +13,7 @@ _WARM_SECONDS = 0.02
 class Impatient(Replay):
     """It suspends a job that waits without keeping it warm, which would take a second each time."""
 
-    def _ask_to_wait(self, wait: Message) -> Flow[Message]:
+    def _ask_to_wait(self, wait: Message) -> Routine[Message]:
         answer = self._send(wait=wait)
         yield Pause(_WARM_SECONDS, answer)
         # A branch that is busy would have this one ask again and again.
@@ -25,12 +25,12 @@ class Impatient(Replay):
 class Killing(Impatient):
     """It gives the job back after each entry that it records, and after each wait that ends."""
 
-    def recorded(self, result: Message | None) -> Flow[Message]:
+    def recorded(self, result: Message | None) -> Routine[Message]:
         entry = yield from super().recorded(result)
         yield from self.branches.end(_killed())
         return entry
 
-    def _ask_to_wait(self, wait: Message) -> Flow[Message]:
+    def _ask_to_wait(self, wait: Message) -> Routine[Message]:
         result = yield from super()._ask_to_wait(wait)
         if result.entries:
             yield from self.branches.end(_killed())

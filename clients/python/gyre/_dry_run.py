@@ -9,13 +9,13 @@ from typing import Any
 
 from ._branches import Ending
 from ._compact import Success
-from ._flow import Flow, Run
 from ._futures import new_future
 from ._history import CALL, CANCELLED, FAILED, FIRST, PENDING, SUCCEEDED, ByTarget, digest_of
 from ._leases import Attempt, Leases
 from ._points import Point
 from ._proto import Message, pb
 from ._replay import Replay
+from ._routines import Routine, Run
 from ._values import STATUSES, Status
 
 _STATUS_OF_CALL: dict[int, Status] = {FAILED: "failed", CANCELLED: "cancelled"}
@@ -62,27 +62,27 @@ class Playback(Leases):
         self.ended.set()
 
 
-class Rehearsal(Replay):
+class DryRun(Replay):
     """It hands the job back as soon as the code has reached every entry, so nothing new runs."""
 
     traced = False
 
     def hand_over(
         self, point: Point, entries: Iterable[Message], begun: bool = False
-    ) -> Flow[None]:
+    ) -> Routine[None]:
         yield from self._stop_at_the_end(point)
         yield from super().hand_over(point, entries, begun)
 
-    def make_way(self, point: Point) -> Flow[None]:
+    def make_way(self, point: Point) -> Routine[None]:
         yield from super().make_way(point)
         yield from self._stop_at_the_end(point)
         assert isinstance(self._leases, Playback)
         self._leases.guess = self._leases.guess or str(point)
 
-    def run(self, run: Run) -> Flow[Any]:
+    def run(self, run: Run) -> Routine[Any]:
         yield from ()
 
-    def _stop_at_the_end(self, point: Point) -> Flow[None]:
+    def _stop_at_the_end(self, point: Point) -> Routine[None]:
         if not (yield from self.unreached(point, patient=False)):
             ending = Ending("the history has been replayed", {"hand_back": pb.HandBack()})
             yield from self.branches.end(ending)

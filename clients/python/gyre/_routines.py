@@ -1,7 +1,7 @@
 """Lets one piece of code serve plain and async handlers.
 
-A flow is a generator that yields whatever it must wait for. Its driver holds a lock while the flow
-runs, so between two yields a flow has all that the lock guards to itself.
+A routine is a generator that yields whatever it must wait for. Its driver holds a lock while it
+runs, so between two yields a routine has all that the lock guards to itself.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ class Turn(NamedTuple):
 
 
 Need: TypeAlias = "Future[Any] | Pause | Run | Turn"
-Flow: TypeAlias = Generator[Need, Any, _T]
+Routine: TypeAlias = Generator[Need, Any, _T]
 
 
 class Turns:
@@ -86,8 +86,8 @@ def is_async(function: Callable[..., Any]) -> bool:
     )
 
 
-def drive(flow: Flow[_T], lock: threading.RLock) -> _T:
-    advance: Callable[[Any], Need] = flow.send
+def drive(routine: Routine[_T], lock: threading.RLock) -> _T:
+    advance: Callable[[Any], Need] = routine.send
     given = None
     while True:
         try:
@@ -97,13 +97,13 @@ def drive(flow: Flow[_T], lock: threading.RLock) -> _T:
             value: _T = end.value
             return value
         try:
-            advance, given = flow.send, _meet(need)
+            advance, given = routine.send, _meet(need)
         except BaseException as error:
-            advance, given = flow.throw, error
+            advance, given = routine.throw, error
 
 
-async def drive_async(flow: Flow[_T], lock: threading.RLock) -> _T:
-    advance: Callable[[Any], Need] = flow.send
+async def drive_async(routine: Routine[_T], lock: threading.RLock) -> _T:
+    advance: Callable[[Any], Need] = routine.send
     given = None
     while True:
         try:
@@ -113,9 +113,9 @@ async def drive_async(flow: Flow[_T], lock: threading.RLock) -> _T:
             value: _T = end.value
             return value
         try:
-            advance, given = flow.send, await _meet_async(need)
+            advance, given = routine.send, await _meet_async(need)
         except BaseException as error:
-            advance, given = flow.throw, error
+            advance, given = routine.throw, error
 
 
 def _meet(need: Need) -> Any:
