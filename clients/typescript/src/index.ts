@@ -3,10 +3,10 @@ export { Client, type ClientOptions, type SubmitOptions } from "./client/client.
 export type { FlowControl, KindOptions, LimitOptions, Selection } from "./client/flow.js";
 export type { FlowSettings, Hold, KindSettings, Limit } from "./client/flow-values.js";
 export type { Entry, Tree } from "./client/histories.js";
+export type { WaitOptions } from "./client/job-requests.js";
 export type { ListOptions, LogLine } from "./client/listing.js";
 export type { Purged, PurgeTarget } from "./client/purge.js";
 export type { Schedule, ScheduleOptions, Scheduler } from "./client/schedules.js";
-export type { WaitOptions } from "./client/steering.js";
 export type { JobSpec, SubmitManyOptions } from "./client/submit-many.js";
 export { type Queryable, submitInTransaction } from "./client/transaction.js";
 export type { Why } from "./client/why.js";

@@ -23,6 +23,19 @@ export function handled<T>(promise: Promise<T>): Promise<T> {
   return promise;
 }
 
+/** Gives a function that has `work` run after the event loop's current turn, once for all calls. */
+export function coalesced(work: () => void): () => void {
+  let due = false;
+  const run = () => {
+    due = false;
+    work();
+  };
+  return () => {
+    if (!due) setImmediate(run);
+    due = true;
+  };
+}
+
 // A timer that is set for longer fires at once.
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

@@ -1,8 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { create } from "@bufbuild/protobuf";
 import { ChildFailedError, type Handler, PermanentError } from "gyre";
 import { check } from "gyre/testing";
+import { EntrySchema } from "../dist/gen/gyre/v1/jobs_pb.js";
+import { Turns } from "../dist/workflow/turns.js";
 import { all, serve, until, workerOf } from "./support.js";
 
 test("a handler that is killed after each entry repeats no step, over a month", async (t) => {
@@ -156,4 +159,24 @@ test("changed code is found by the check, stops the job, and can be declared", a
   server.work(version("bill", "charge"));
   await server.advance("2m");
   assert.deepEqual([(await client.wait(job)).result.json(), runs], [1, 1]);
+});
+
+test("branches take turns by time, then position, then arrival", async () => {
+  const turns = new Turns(() => false);
+  const woken: string[] = [];
+  const take = async (name: string, position: number, seconds?: bigint) => {
+    const finished = seconds === undefined ? undefined : { seconds };
+    await turns.take([create(EntrySchema, { position, finished })], "finished");
+    woken.push(name);
+  };
+  await Promise.all([
+    take("f", 0),
+    take("d", 2, 5n),
+    take("a", 9, 1n),
+    take("e", 2, 5n),
+    take("g", 1),
+    take("c", 1, 5n),
+    take("b", 0, 2n),
+  ]);
+  assert.equal(woken.join(""), "abcdefg");
 });

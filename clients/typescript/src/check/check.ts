@@ -12,7 +12,7 @@ import { type AnyHandler, Execution } from "../worker/execution.js";
 import { runHandler } from "../worker/running.js";
 import type { Worker } from "../worker/worker.js";
 import { mustBeReached } from "../workflow/history.js";
-import { Playback, Rehearsal } from "./rehearsal.js";
+import { DryRun, Playback } from "./dry-run.js";
 
 const AT_A_TIME = 16;
 const REPLAY_MS = 60_000;
@@ -65,7 +65,7 @@ async function judge(client: Client, handler: AnyHandler, id: string): Promise<V
       if (now.state?.generation !== pages[0]?.state?.generation) continue;
       const state = job.key ? (await client.state(job.kind, job.key)).data.bytes : NO_BYTES;
       const history = { ...last, entries: entries.length, full: false, cancelling: false };
-      return [{ job, ...(await rehearse(handler, job, state, history, entries)) }];
+      return [{ job, ...(await dryRun(handler, job, state, history, entries)) }];
     }
   } catch (error) {
     // It has finished and expired meanwhile.
@@ -74,7 +74,7 @@ async function judge(client: Client, handler: AnyHandler, id: string): Promise<V
   }
 }
 
-async function rehearse(
+async function dryRun(
   handler: AnyHandler,
   job: JobInfo,
   state: Uint8Array,
@@ -86,7 +86,7 @@ async function rehearse(
     { ...job, ...own, state, history, delayed: false, terms: TERMS },
     entries,
   );
-  void runHandler.call({ execution: new Execution(playback.attempt, Rehearsal) }, handler);
+  void runHandler.call({ execution: new Execution(playback.attempt, DryRun) }, handler);
   if (!(await within(REPLAY_MS, playback.ending.promise))) {
     const reason = `the replay took more than ${REPLAY_MS / 1000} s`;
     playback.attempt.revoke(reason);

@@ -31,7 +31,7 @@ export interface JobRow {
   payload: Uint8Array;
 }
 
-const MOST_REMEMBERED = 1024;
+const MAX_REMEMBERED = 1024;
 const remembered = new Map<string, Shared>();
 
 export function rowOf(kind: string, value: unknown, options: JobOptions = {}): JobRow {
@@ -84,7 +84,7 @@ function sharedOf(kind: string, options: JobOptions): Shared {
   const name = `${checkText(kind, "kind").length} ${kind}${checkText(group, "group")}`;
   let shared = remembered.get(name);
   if (!shared) {
-    if (remembered.size >= MOST_REMEMBERED) remembered.clear();
+    if (remembered.size >= MAX_REMEMBERED) remembered.clear();
     shared = newShared(kind, options);
     remembered.set(name, shared);
   }

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { GyreError, OverloadedError, RefusedError, UnavailableError } from "../errors.js";
 import { Jobs, type SubmitStreamResponse } from "../gen/gyre/v1/jobs_pb.js";
-import { deferred } from "../promises.js";
+import { coalesced, deferred } from "../promises.js";
 import { callDuplex, type Duplex } from "../transport/calls.js";
 import { IDLE_MS } from "../transport/limits.js";
 import type { Tries } from "../transport/tries.js";
@@ -40,7 +40,8 @@ export class Submitter {
   #sentBelow = 0;
   #stream: Stream | undefined;
   #running = false;
-  #flushDue = false;
+  /** All that one turn of the event loop submits shares a batch. */
+  readonly #flushSoon = coalesced(() => this.#flush());
 
   constructor(
     private readonly newTries: () => Tries,
@@ -127,19 +128,13 @@ export class Submitter {
     return stream.broken ?? error;
   }
 
-  /** After the event loop's current turn, so that all which it submits shares a batch. */
-  #flushSoon(): void {
-    if (this.#flushDue) return;
-    this.#flushDue = true;
-    setImmediate(() => {
-      this.#flushDue = false;
-      const stream = this.#stream;
-      if (!stream?.takesMore) return;
-      const answeredBelow = this.#oldest?.sequence ?? this.#nextSequence;
-      for (const batch of stream.batches.take(answeredBelow, this.#nextSequence)) {
-        stream.call.write(batch);
-      }
-    });
+  #flush(): void {
+    const stream = this.#stream;
+    if (!stream?.takesMore) return;
+    const answeredBelow = this.#oldest?.sequence ?? this.#nextSequence;
+    for (const batch of stream.batches.take(answeredBelow, this.#nextSequence)) {
+      stream.call.write(batch);
+    }
   }
 
   #read(response: SubmitStreamResponse, stream: Stream, tries: Tries): void {

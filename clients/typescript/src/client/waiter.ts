@@ -9,7 +9,7 @@ import { type JobInfo, jobInfo } from "../values/job-info.js";
 import type { Batch } from "./batches.js";
 
 // The server forgets a wait only when its job finishes or its stream ends.
-const MOST_ABANDONED = 1000;
+const MAX_ABANDONED = 1000;
 
 /** Has waits share a stream, which costs each a fraction of a call of its own. */
 export class Waiter {
@@ -46,7 +46,7 @@ class WaitStream {
   }
 
   get takesMore(): boolean {
-    return !this.#ended && this.#abandoned < MOST_ABANDONED;
+    return !this.#ended && this.#abandoned < MAX_ABANDONED;
   }
 
   add(id: string, signal: AbortSignal | undefined): Promise<JobInfo> {

@@ -4,7 +4,7 @@ import type { WireTime } from "../values/time.js";
 import type { LinkSettings } from "../worker/link.js";
 
 /** What the loop is doing. The job's fields are empty if no handler is known to be running. */
-export interface Scene {
+export interface Snapshot {
   readonly job: string;
   readonly kind: string;
   readonly key: string;
@@ -12,7 +12,7 @@ export interface Scene {
 }
 
 /** A WorkerStall. It is all that the watchdog sends back. */
-export interface StallReport extends Scene {
+export interface StallReport extends Snapshot {
   readonly number: bigint;
   readonly duration: WireTime;
   readonly ongoing: boolean;
@@ -29,19 +29,19 @@ export interface Pace {
 export interface WatchdogData {
   readonly link: LinkSettings;
   readonly pulse: SharedArrayBuffer;
-  /** For `Symbol.for`: the main thread's global that gives a Sighting. None on other threads. */
+  /** For `Symbol.for`: the main thread's global that gives a Sample. None on other threads. */
   readonly probe: string | undefined;
 }
 
-export interface Sighting {
-  /** Tells which block the scene is of. */
+export interface Sample {
+  /** Tells which block the snapshot is of. */
   readonly dueAt: number;
-  readonly scene: Scene;
+  readonly snapshot: Snapshot;
 }
 
 export type ToWatchdog =
   | { readonly type: "pace"; readonly pace: Pace }
   | { readonly type: "leases"; readonly memory: SharedArrayBuffer }
-  /** Before a call that cannot be interrupted, and without a sighting after it. */
-  | { readonly type: "announce"; readonly sighting?: Sighting }
+  /** Before a call that cannot be interrupted, and without a sample after it. */
+  | { readonly type: "announce"; readonly sample?: Sample }
   | { readonly type: "close" };

@@ -3,15 +3,15 @@ import { isMainThread, Worker as Thread } from "node:worker_threads";
 import type { Welcome } from "../gen/gyre/v1/workers_pb.js";
 import { msOf } from "../values/time.js";
 import { type LinkListener, type LinkSettings, timeoutMsOf } from "../worker/link.js";
-import type { Pace, Sighting, StallReport, ToWatchdog, WatchdogData } from "./messages.js";
+import type { Pace, Sample, StallReport, ToWatchdog, WatchdogData } from "./messages.js";
 import { Pulse, sharedNow } from "./pulse.js";
-import { type Callable, captureScene } from "./scene.js";
 import { SharedLeases } from "./shared-leases.js";
+import { type Callable, captureSnapshot } from "./snapshot.js";
 import { onSyncChild } from "./sync-children.js";
 
 const STAND_IN_AFTER_MS = 500;
 const SHORTEST_TICK_MS = 5;
-const MOST_UNSENT = 16;
+const MAX_UNSENT = 16;
 
 /** The worker's side of the watchdog: it starts that thread, and shows it that the loop turns. */
 export class StallWatch {
@@ -34,7 +34,7 @@ export class StallWatch {
       configurable: true,
     });
     this.#stopListening = onSyncChild({
-      beforeWait: (wrapper) => this.#post({ type: "announce", sighting: this.#look(wrapper) }),
+      beforeWait: (wrapper) => this.#post({ type: "announce", sample: this.#look(wrapper) }),
       afterWait: () => this.#post({ type: "announce" }),
     });
     try {
@@ -82,7 +82,7 @@ export class StallWatch {
     });
     thread.on("error", (error) => this.#warn(error));
     thread.on("message", (stall: StallReport) => {
-      if (this.#unsent.length < MOST_UNSENT) this.#unsent.push(stall);
+      if (this.#unsent.length < MAX_UNSENT) this.#unsent.push(stall);
     });
     thread.unref();
     return thread;
@@ -96,9 +96,12 @@ export class StallWatch {
     this.#pulse.dueAt = now + tickMs;
   }
 
-  #look(above: Callable): Sighting | undefined {
+  #look(above: Callable): Sample | undefined {
     try {
-      return { dueAt: this.#pulse.dueAt, scene: captureScene(this.listener.running(), above) };
+      return {
+        dueAt: this.#pulse.dueAt,
+        snapshot: captureSnapshot(this.listener.running(), above),
+      };
     } catch {
       // The program may have frozen Error, or be at the end of its stack. It must not notice.
       return undefined;

@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { wireTime } from "../values/time.js";
-import type { Scene, StallReport } from "./messages.js";
+import type { Snapshot, StallReport } from "./messages.js";
 
 /** A time during which one job, or code of no known job, holds the loop. */
 export class Stall {
-  scene: Scene = { job: "", kind: "", key: "", stack: [] };
+  snapshot: Snapshot = { job: "", kind: "", key: "", stack: [] };
   /** When the loop was last known to be held. */
   seenAt: number;
   /** When the server was last told that it goes on. */
@@ -21,6 +21,6 @@ export class Stall {
 
   report(ongoing: boolean): StallReport {
     const duration = wireTime(this.seenAt - this.beganAt);
-    return { ...this.scene, number: this.#number, duration, ongoing };
+    return { ...this.snapshot, number: this.#number, duration, ongoing };
   }
 }

@@ -5,7 +5,7 @@
 
 import childProcess from "node:child_process";
 import { syncBuiltinESMExports } from "node:module";
-import type { Callable } from "./scene.js";
+import type { Callable } from "./snapshot.js";
 
 const NAMES = ["execSync", "execFileSync", "spawnSync"] as const;
 

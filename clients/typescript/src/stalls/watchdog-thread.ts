@@ -17,7 +17,7 @@ port.on("message", (message: ToWatchdog) => {
       watchdog.leases = message.memory;
       break;
     case "announce":
-      watchdog.announced = message.sighting;
+      watchdog.announced = message.sample;
       break;
     case "close":
       // This ends only the thread, and with it any stream that it has.

@@ -1,6 +1,6 @@
 import { Connection } from "../transport/connection.js";
 import { inspectMainThread } from "./inspect.js";
-import type { Pace, Sighting, StallReport, WatchdogData } from "./messages.js";
+import type { Pace, Sample, StallReport, WatchdogData } from "./messages.js";
 import { Pulse, sharedNow } from "./pulse.js";
 import { readLeases } from "./shared-leases.js";
 import { Stall } from "./stall.js";
@@ -15,7 +15,7 @@ const LINGER_MS = 2000;
 export class Watchdog {
   leases = new SharedArrayBuffer(0);
   /** Given in advance, by a call that the inspector cannot interrupt. */
-  announced: Sighting | undefined;
+  announced: Sample | undefined;
   readonly #pulse: Pulse;
   readonly #connection: Connection;
   #timer: NodeJS.Timeout | undefined;
@@ -40,8 +40,9 @@ export class Watchdog {
     const { dueAt } = this.#pulse;
     const now = sharedNow();
     const blockedMs = now - dueAt;
-    if (this.#stall && this.#stall.dueAt !== dueAt && !this.#looking)
+    if (this.#stall && this.#stall.dueAt !== dueAt && !this.#looking) {
       this.#noteResumed(this.#stall);
+    }
     if (blockedMs >= pace.standInAfterMs) this.#cover(dueAt, now);
     else if (now - this.#covered.at >= LINGER_MS && this.#pulse.connected) this.#dismissStandIn();
     if (blockedMs >= pace.stallAfterMs) this.#follow(dueAt, now);
@@ -86,22 +87,22 @@ export class Watchdog {
     if (this.#looking || !this.data.probe) return;
     this.#looking = true;
     this.#lookedAt = now;
-    const sighting = await inspectMainThread(this.data.probe);
+    const sample = await inspectMainThread(this.data.probe);
     this.#looking = false;
-    if (sighting) this.#learn(sighting);
+    if (sample) this.#learn(sample);
   }
 
-  #learn({ dueAt, scene }: Sighting): void {
+  #learn({ dueAt, snapshot }: Sample): void {
     let stall = this.#stall;
-    if (stall?.dueAt !== dueAt || !scene.stack.length) return;
-    const before = stall.scene;
-    if (before.job && !scene.job) return;
-    if (before.job && before.job !== scene.job) {
+    if (stall?.dueAt !== dueAt || !snapshot.stack.length) return;
+    const before = stall.snapshot;
+    if (before.job && !snapshot.job) return;
+    if (before.job && before.job !== snapshot.job) {
       this.#end(stall);
       stall = new Stall(dueAt, stall.seenAt);
       this.#stall = stall;
     }
-    stall.scene = scene;
+    stall.snapshot = snapshot;
     if (!before.stack.length && stall.reportedAt !== undefined) this.#reportOngoing(stall);
   }
 

@@ -61,8 +61,9 @@ export async function startServer(flags: readonly string[]): Promise<ServerProce
   }
 
   try {
-    if (await within(START_MS, listening.promise))
+    if (await within(START_MS, listening.promise)) {
       return { address: await listening.promise, stop };
+    }
     throw new Error(`${program} serve did not start in time:\n${log}`);
   } catch (error) {
     await stop();

@@ -5,9 +5,9 @@ import { callUnary } from "../transport/calls.js";
 import type { AnyKinds, Kinds } from "../values/kinds.js";
 import { type Duration, dateOf, toLimitMs, wireFiniteSpan } from "../values/time.js";
 import { Worker } from "../worker/worker.js";
+import { Impatient, Killing } from "./replays.js";
 import { type ServerProcess, startServer } from "./server-process.js";
 import { Survey } from "./survey.js";
-import { Impatient, Killing } from "./trials.js";
 
 const POLL_MS = 10;
 

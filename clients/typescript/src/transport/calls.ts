@@ -26,7 +26,7 @@ export interface CallOptions {
 }
 
 // In requests.
-const MOST_UNWRITTEN = 8;
+const MAX_UNWRITTEN = 8;
 
 export interface Duplex<Request> {
   /** The server is not taking requests as fast as they are written. */
@@ -105,7 +105,7 @@ export function callDuplex<I extends DescMessage, O extends DescMessage>(
   return {
     ended: promise.finally(cancelOnAbort(tries, call)),
     get behind() {
-      return call.writableLength > MOST_UNWRITTEN;
+      return call.writableLength > MAX_UNWRITTEN;
     },
     write: (request) => call.write(request),
     end: () => call.end(),

@@ -4,7 +4,16 @@ import type { OperationResult } from "../gen/gyre/v1/workers_pb.js";
 import { type Deferred, deferred } from "../promises.js";
 import type { AttemptTrace } from "../tracing/attempt-trace.js";
 import { MESSAGE_SLACK_BYTES } from "../transport/limits.js";
-import type { Action, Answer, Assignment, Ending, Outlet, Question, QuestionKey } from "./link.js";
+import {
+  type Action,
+  type Answer,
+  type Assignment,
+  type Ending,
+  keyOfQuestion,
+  type Outlet,
+  type Question,
+  type QuestionKey,
+} from "./link.js";
 import { NoteBuffer, type NotePacer } from "./notes.js";
 import { sizeOfEnding, sizeOfNotes } from "./sizes.js";
 
@@ -117,7 +126,7 @@ export class Attempt {
     const answer = deferred<Answer>();
     if (!this.finished) {
       this.#unanswered ??= new Map();
-      this.#unanswered.set(`${question.type} ${question.number}`, answer);
+      this.#unanswered.set(keyOfQuestion(question), answer);
       this.host.ask(this.assignment.lease, question);
     }
     return answer.promise;

@@ -23,7 +23,7 @@ function isDelay(error: unknown): error is RetryAfter | Snooze {
   return error instanceof RetryAfter || error instanceof Snooze;
 }
 
-export function isDeliberate(error: unknown): error is Error {
+function isDeliberate(error: unknown): error is Error {
   return error instanceof PermanentError || isDelay(error);
 }
 

@@ -16,6 +16,7 @@ import {
   type Assignment,
   type Ending,
   HAND_BACK,
+  keyOfQuestion,
   type LeaseKey,
   type LinkListener,
   NO_WORKFLOWS,
@@ -76,7 +77,7 @@ export class Leases implements Outlet {
     const held = this.#held.get(key);
     if (!held) return;
     held.unanswered ??= new Map();
-    held.unanswered.set(`${question.type} ${question.number}`, question);
+    held.unanswered.set(keyOfQuestion(question), question);
     this.send({ lease: held.lease, question });
   }
 

@@ -94,6 +94,10 @@ export const HAND_BACK: Ending = { case: "handBack", value: {} };
 export const NO_WORKFLOWS =
   "this server is too old to keep a job's history: upgrade it to run workflows";
 
+export function keyOfQuestion({ type, number }: Question): QuestionKey {
+  return `${type} ${number}`;
+}
+
 /** The server's --worker-timeout. */
 export function timeoutMsOf({ heartbeat }: Welcome): number {
   return heartbeat ? 3 * msOf(heartbeat) : Infinity;

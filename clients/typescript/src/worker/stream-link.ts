@@ -1,7 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type GyreError, RefusedError, UnavailableError } from "../errors.js";
 import { type Welcome, Workers, type WorkRequestSchema } from "../gen/gyre/v1/workers_pb.js";
-import { deferred, ignore, within } from "../promises.js";
+import { coalesced, deferred, ignore, within } from "../promises.js";
 import { StallWatch } from "../stalls/stall-watch.js";
 import { callDuplex, type Duplex } from "../transport/calls.js";
 import { Connection } from "../transport/connection.js";
@@ -40,8 +40,9 @@ export class StreamLink implements Link {
   readonly #connection: Connection;
   readonly #leases: Leases;
   readonly #watch: StallWatch | undefined;
+  /** All the outcomes of one turn of the event loop share a batch. */
+  readonly #flushSoon = coalesced(() => this.#flush());
   #stream: Stream | undefined;
-  #flushDue = false;
   #onEmpty = ignore;
   #lostAt = performance.now();
   #warned = false;
@@ -179,17 +180,11 @@ export class StreamLink implements Link {
     }
   }
 
-  /** After the event loop's current turn, so that all of its outcomes share a batch. */
-  #flushSoon(): void {
-    if (this.#flushDue) return;
-    this.#flushDue = true;
-    setImmediate(() => {
-      this.#flushDue = false;
-      const stream = this.#stream;
-      if (!stream?.welcome || !stream.unsent.length) return;
-      const items = stream.unsent;
-      stream.unsent = [];
-      for (const batch of workBatches(items, stream.welcome)) stream.call.write(batch);
-    });
+  #flush(): void {
+    const stream = this.#stream;
+    if (!stream?.welcome || !stream.unsent.length) return;
+    const items = stream.unsent;
+    stream.unsent = [];
+    for (const batch of workBatches(items, stream.welcome)) stream.call.write(batch);
   }
 }

@@ -1,7 +1,7 @@
 import type { Attempt } from "../worker/attempt.js";
 import type { Ending } from "../worker/link.js";
 
-const MOST_POSITIONS = 20_000;
+const MAX_POSITIONS = 20_000;
 
 /**
  * The concurrent parts of one handler, and how they come to an end together.
@@ -77,10 +77,10 @@ export class Branches {
 
   suspend(): Promise<never> {
     // To wait for only some of a branch's entries wakes the job early, which does no harm.
-    const share = Math.max(Math.floor(MOST_POSITIONS / this.waits.size), 1);
+    const share = Math.max(Math.floor(MAX_POSITIONS / this.waits.size), 1);
     const waits = [...this.waits]
       .filter((positions) => positions.size)
-      .slice(0, MOST_POSITIONS)
+      .slice(0, MAX_POSITIONS)
       .map((positions) => ({ positions: [...positions].slice(0, share) }));
     return this.end("the job waits", { case: "suspension", value: { waits } });
   }

@@ -88,7 +88,7 @@ export async function spawn(replay: Replay, job: JobSpec, options: SpawnOptions)
       `${describe(entry)} was spawned with ${change}. Give the new child ${adviseNewName(entry)}`,
     );
   }
-  await replay.handOver(point, [entry], "started");
+  await replay.handOver([entry], "started");
   return new Child(replay, entry, point.exempt);
 }
 
@@ -131,7 +131,7 @@ export async function join(replay: Replay, children: Child[], exempt = false): P
     const hit = entries.some(({ status }) => status === EntryStatus.CANCELLED);
     if (!(await replay.isBehind(hit))) await replay.makeWay(point);
   }
-  await replay.handOver(point, entries);
+  await replay.handOver(entries);
   const failed = children.filter(({ entry }) => entry.status !== EntryStatus.SUCCEEDED);
   if (failed[0]) throw replay.origins.note(failed.map(positionOf), errorOf(failed[0]));
   return entries.map(({ result }) => new Data(result));

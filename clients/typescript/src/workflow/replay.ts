@@ -23,6 +23,12 @@ const CATCH_UP_MS = 5000;
 const STILL_MS = 50;
 const LONGEST_PAUSE_MS = 500;
 const POSITIONS_IN_A_WAIT = 10_000;
+const PERMANENT_REFUSALS = [
+  "INVALID_ARGUMENT",
+  "OUT_OF_RANGE",
+  "FAILED_PRECONDITION",
+  "PERMISSION_DENIED",
+] as const;
 
 export type NewEntry = Omit<MessageInitShape<typeof NewEntrySchema>, "$typeName" | "$unknown">;
 
@@ -67,7 +73,7 @@ export class Replay {
     this.#cancelThrown = true;
     if (!point.description) await this.find(point);
     const entry = await this.#search(() => this.history.take(EntryType.CANCEL, label, 0));
-    await this.handOver(point, entry ? [entry] : []);
+    await this.handOver(entry ? [entry] : []);
     throw new CancelledError("the job was cancelled");
   }
 
@@ -93,7 +99,6 @@ export class Replay {
 
   /** Comes before the handler learns of entries. */
   async handOver(
-    _point: Point,
     entries: readonly Entry[],
     by: "started" | "finished" = "finished",
   ): Promise<void> {
@@ -235,17 +240,7 @@ export class Replay {
   async accept(result: OperationResult): Promise<OperationResult> {
     if (result.code) {
       const error = errorOfReport(result);
-      if (
-        isRefusal(
-          error,
-          "INVALID_ARGUMENT",
-          "OUT_OF_RANGE",
-          "FAILED_PRECONDITION",
-          "PERMISSION_DENIED",
-        )
-      ) {
-        throw new PermanentError(error.message);
-      }
+      if (isRefusal(error, ...PERMANENT_REFUSALS)) throw new PermanentError(error.message);
       await this.#fail(error);
     }
     this.history.note(result.state);
@@ -256,7 +251,7 @@ export class Replay {
     this.history.cancelledAt = point.label();
     this.#cancelThrown = true;
     const entry = await this.record(point, { type: EntryType.CANCEL, name: point.label() });
-    await this.handOver(point, [entry]);
+    await this.handOver([entry]);
     throw new CancelledError("the job was cancelled");
   }
 

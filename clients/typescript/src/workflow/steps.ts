@@ -104,7 +104,7 @@ export async function step(
     }
     [entry, cause] = await tryStep(replay, point, fn, tries, entry);
   }
-  await replay.handOver(point, [entry]);
+  await replay.handOver([entry]);
   if (entry.status !== EntryStatus.SUCCEEDED) {
     const options = cause === undefined ? undefined : { cause };
     const error = new StepFailedError(`${point} failed: ${entry.error}`, options);

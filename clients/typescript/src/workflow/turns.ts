@@ -30,9 +30,19 @@ export class Turns {
     }
     if (!this.#waiting.length) setImmediate(this.#next);
     return new Promise((wake) => {
-      const later = this.#waiting.findIndex((each) => compare(each.order, order) <= 0);
-      this.#waiting.splice(later < 0 ? this.#waiting.length : later, 0, { order, wake });
+      this.#waiting.splice(this.#placeOf(order), 0, { order, wake });
     });
+  }
+
+  /** Among equals, the first to have come goes first. */
+  #placeOf(order: Order): number {
+    let [low, high] = [0, this.#waiting.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if (compare(this.#waiting[middle]?.order ?? order, order) <= 0) high = middle;
+      else low = middle + 1;
+    }
+    return low;
   }
 
   readonly #next = (): void => {

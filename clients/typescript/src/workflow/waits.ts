@@ -74,6 +74,6 @@ export async function seeThrough(
   if (entry.status === EntryStatus.PENDING) {
     entry = (await replay.wait(point, [entry.position])).get(entry.position) ?? entry;
   }
-  await replay.handOver(point, [entry]);
+  await replay.handOver([entry]);
   return entry;
 }

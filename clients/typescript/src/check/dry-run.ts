@@ -19,6 +19,7 @@ import {
   type Assignment,
   type Ending,
   HAND_BACK,
+  keyOfQuestion,
   type LeaseKey,
   type Question,
 } from "../worker/link.js";
@@ -58,7 +59,7 @@ export class Playback implements Host {
         ? this.#call(question.job)
         : create(OperationResultSchema, { entries: this.#operate(question.action) });
     // As from a server, or a handler that loops could never be timed out.
-    setImmediate(() => this.attempt.answer(`${question.type} ${question.number}`, answer));
+    setImmediate(() => this.attempt.answer(keyOfQuestion(question), answer));
   }
 
   finish(_: LeaseKey, ending: Ending): void {
@@ -89,7 +90,7 @@ export class Playback implements Host {
 }
 
 /** It hands the job back as soon as the code has reached every entry, so nothing new runs. */
-export class Rehearsal extends Replay {
+export class DryRun extends Replay {
   override async handOver(...given: Parameters<Replay["handOver"]>): Promise<void> {
     await this.#stopAtTheEnd();
     await super.handOver(...given);

@@ -4,17 +4,17 @@ import { findSourceMap } from "node:module";
 import { fileURLToPath } from "node:url";
 import type { Running } from "../worker/running.js";
 import { attemptOfStep } from "../workflow/steps.js";
-import type { Scene } from "./messages.js";
+import type { Snapshot } from "./messages.js";
 
 // The server's limits.
-const MOST_FRAMES = 64;
+const MAX_FRAMES = 64;
 const LONGEST_FRAME = 512;
 // A handler's frame may lie far below those that are shown.
 const FRAMES_SEARCHED = 20_000;
 const TAG = "gyre job ";
 
 /** The frames from `above` up are left out. */
-export function captureScene(running: readonly Running[], above: Callable): Scene {
+export function captureSnapshot(running: readonly Running[], above: Callable): Snapshot {
   // V8 keeps each frame's `this`, across `await` too, but reveals only the name of its type.
   running.forEach((each, index) => {
     each[Symbol.toStringTag] = TAG + index;
@@ -46,7 +46,7 @@ function callSites(above: Callable): NodeJS.CallSite[] {
 function shownOf(sites: NodeJS.CallSite[]): NodeJS.CallSite[] {
   const inFiles = sites.filter((site) => site.getFileName());
   const first = inFiles.findIndex((site) => !site.getFileName()?.startsWith("node:"));
-  return inFiles.slice(Math.max(first, 0)).slice(0, MOST_FRAMES);
+  return inFiles.slice(Math.max(first, 0)).slice(0, MAX_FRAMES);
 }
 
 function describe(site: NodeJS.CallSite): string {
