@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from gyre import AsyncClient, JobSpec, Worker
@@ -77,3 +78,23 @@ def test_a_reload_killed_kernels_and_restarts(server, submit, handler):
             assert int(client.state("add", key).data) == len(totals)
             wait_until(lambda: int(client.state("counter", key).data) >= len(totals), "follow-ups")
             assert int(client.state("counter", key).data) == len(totals)
+
+
+def test_a_client_keeps_its_connection_while_nothing_fails(server):
+    def clients_ports():
+        """Linux lists those of closed connections too, for a minute."""
+        port = f":{int(server.address.rpartition(':')[2]):04X}"
+        tables = "".join(Path(f"/proc/net/{name}").read_text() for name in ("tcp", "tcp6"))
+        rows = [line.split() for line in tables.splitlines()]
+        return {row[1] for row in rows if row[2].endswith(port)}
+
+    before = clients_ports()
+    with client_of(server) as client:
+        for wait in [True, False] * 10:
+            [job] = client.submit_many([JobSpec("sleep", "0s" if wait else "1h")], wait=wait)
+            next(client.watch("counter", "k"))
+            if not wait:
+                with pytest.raises(TimeoutError):
+                    client.wait(job, timeout=0.01)
+                client.cancel(job)
+        assert len(clients_ports() - before) == 1

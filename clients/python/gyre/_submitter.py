@@ -145,6 +145,8 @@ class Submitter:
         except grpc.RpcError as failure:
             cause = error_of_call(failure)
             with self._lock:
+                if self._closed:  # That cancelled the call, and the connection is sound.
+                    return None
                 lone = stream.lone
                 if isinstance(cause, Overloaded) and lone and lone.job:
                     reason = f"a job of {lone.size} bytes is over the limit (--max-payload)"
