@@ -6,6 +6,8 @@
 
 #include "kernel/future.h"
 #include "kernel/sleep.h"
+#include "services/common/node.h"
+#include "services/common/rare_path.h"
 
 namespace gyre {
 namespace {
@@ -16,9 +18,26 @@ constexpr int64_t kSliceNs = 5'000'000;
 
 bool IsDead(const internal::Plan& plan, uint64_t incarnation) {
   if (plan.shared()) return std::ranges::count(plan.dead(), incarnation) > 0;
-  const bool same_run = incarnation >> 32 == plan.next_incarnation() >> 32;
+  const bool same_run = NodeOf(incarnation) == NodeOf(plan.next_incarnation());
   if (same_run && incarnation >= plan.next_incarnation()) return false;
   return std::ranges::count(plan.members(), incarnation, &internal::Member::incarnation) == 0;
+}
+
+// The last kernel to have died on this one's node, if this is the oldest that is left there; or 0.
+uint64_t DeathToClearUp(const internal::Plan& plan, uint64_t incarnation) {
+  const auto is_sibling = [incarnation](uint64_t other) {
+    return NodeOf(other) == NodeOf(incarnation);
+  };
+  for (const internal::Member& member : plan.members()) {
+    if (is_sibling(member.incarnation()) && member.incarnation() < incarnation) return 0;
+  }
+  uint64_t last = 0;
+  for (const internal::Death& death : plan.deaths()) {
+    if (is_sibling(death.incarnation()) && IsDead(plan, death.incarnation())) {
+      last = death.incarnation();
+    }
+  }
+  return last;
 }
 
 Takeover TakeoverBy(uint64_t incarnation, const internal::Plan& plan) {
@@ -81,6 +100,7 @@ Task<bool> Ownership::GiveUp() {
       all = false;
       continue;
     }
+    if (Wants(partition)) Reached<"a partition is dropped while it is wanted again">();
     holder_.Drop(partition);
     paused_ns = 0;
     dropped.push_back(partition);
@@ -101,7 +121,12 @@ Task<bool> Ownership::TakeOver() {
   for (Partition partition = 0; partition < kPartitionCount; ++partition) {
     if (Wants(partition) && !holder_.Owns(partition)) missing.push_back(partition);
   }
-  if (missing.empty()) co_return true;
+  // Any claim checkpoints the journals of the dead. That is most of a takeover, so a survivor does
+  // it while the replacement is starting.
+  const uint64_t dead = DeathToClearUp(*plan_, incarnation_);
+  const bool clears_up = std::exchange(cleared_up_, dead) != dead && dead != 0;
+  if (missing.empty() && !clears_up) co_return true;
+  if (missing.empty()) Reached<"a survivor checkpoints the journal of a dead kernel">();
 
   Takeover takeover = TakeoverBy(incarnation_, *plan_);
   ClaimRequest request{missing, [plan = plan_](uint64_t other) { return IsDead(*plan, other); }};
@@ -120,6 +145,7 @@ Task<bool> Ownership::TakeOver() {
     }
     holder_.Adopt(std::move(image), takeover);
   }
+  if (images->size() < missing.size()) Reached<"a claim brings only some of its partitions">();
   co_return images->size() == missing.size();
 }
 

@@ -55,6 +55,7 @@ class Ownership {
   std::shared_ptr<const internal::Plan> plan_;
   // When each partition that is being given up was paused; 0 for the others.
   std::array<int64_t, kPartitionCount> paused_ns_{};
+  uint64_t cleared_up_ = 0;
   Task<> follower_;
 };
 

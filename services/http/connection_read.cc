@@ -144,6 +144,8 @@ void HttpConnection::TakeHeaderName(std::string_view piece) {
 
 void HttpConnection::TakeHeaderValue(std::string_view piece) {
   const bool begins = !std::exchange(in_header_value_, true);
+  // A trailer comes after the request has been admitted.
+  if ((parser_.flags & F_TRAILING) != 0) return;
   if (begins) absl::AsciiStrToLower(&header_name_);
   if (header_name_ == "idempotency-key") {
     if (begins) request_.idempotency_keys.emplace_back();

@@ -35,6 +35,8 @@ struct HttpRequest {
   bool has_certificate = false;
   std::string subject;
   SharedCaller caller;
+  // That of its route.
+  Access access = Access::kClient;
 
   Credentials credentials() const { return {authorization, has_certificate, subject}; }
 };

@@ -113,7 +113,7 @@ void HttpServer::SetSecrets(const internal::Secrets& secrets) {
     HttpConnection& connection = (next++)->connection();
     const HttpRequest& request = *connection.handling();
     const absl::Status verdict =
-        gyre::Admit(secrets_, Access::kClient, request.credentials()).status();
+        gyre::Admit(secrets_, request.access, request.credentials()).status();
     if (!verdict.ok()) connection.Interrupt(HttpError(verdict));
   }
   if (secrets.certificate().empty()) return;
@@ -172,6 +172,7 @@ std::variant<const HttpHandler*, HttpResponse> HttpServer::Admit(HttpRequest& re
   verdict.Update(CheckSite(request, options_.host_names, any_host));
   if (!verdict.ok()) return HttpError(verdict);
   request.caller = *caller;
+  request.access = access;
 
   if (methods == nullptr) return HttpError(404, "not found; there are " + ListKeys(routes_));
   if (endpoint == nullptr) {

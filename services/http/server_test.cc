@@ -150,6 +150,33 @@ TEST_F(HttpServerTest, ARouteIsGuardedUnlessItSaysOtherwise) {
   EXPECT_THAT(ask("/admin", "admin"), HasSubstr(" 200 "));
 }
 
+TEST_F(HttpServerTest, ARequestEndsWhenItsTokenLosesTheRightsOfItsRoute) {
+  internal::Secrets secrets;
+  secrets.add_token_digests(DigestOfToken("client"));
+  secrets.add_admin_token_digests(DigestOfToken("demoted"));
+  server_.SetSecrets(secrets);
+  server_.Route(
+      "POST", "/admin", [this](const HttpRequest& request, EventStream&) { return Later(request); },
+      Access::kAdmin);
+  const Fd client = Connect();
+  Send(client, "POST /admin HTTP/1.0\r\nAuthorization: Bearer demoted\r\n\r\n");
+  Turn();
+  secrets.add_token_digests(DigestOfToken("demoted"));
+  secrets.set_admin_token_digests(0, DigestOfToken("admin"));
+  server_.SetSecrets(secrets);
+  EXPECT_THAT(Receive(client), HasSubstr(" 403 "));
+}
+
+TEST_F(HttpServerTest, ATrailerIsNoHeader) {
+  server_.Route(
+      "POST", "/keys", [](const HttpRequest& request, EventStream&) -> Task<HttpResponse> {
+        co_return HttpResponse{.body = request.idempotency_keys.empty() ? "none" : "some"};
+      });
+  EXPECT_THAT(Ask("POST /keys HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
+                  "Transfer-Encoding: chunked\r\n\r\n0\r\nIdempotency-Key: late\r\n\r\n"),
+              EndsWith("none"));
+}
+
 TEST_F(HttpServerTest, DropsARequestThatTrickles) {
   const Fd client = Connect();
   Send(client, "GET /echo?1 HTTP/1.1\r\n\r\nGET /e");

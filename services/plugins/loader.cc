@@ -76,6 +76,8 @@ absl::StatusOr<std::vector<Handler>> LoadPlugin(int copy) {
     reinterpret_cast<void (*)(std::vector<Handler>&)>(entry)(handlers);
   } catch (const std::exception& error) {
     return Refusal("threw while listing its handlers: ", error.what());
+  } catch (...) {
+    return Refusal("threw while listing its handlers: ", "something that is not an exception");
   }
   return handlers;
 }

@@ -86,49 +86,49 @@ std::string WordsFor(const v1::Selection& selection) {
   return words.Joined().empty() ? "all jobs" : words.Joined();
 }
 
-v1::AuditEntry DeedOf(const FlowChange& change) {
+v1::AuditEntry AuditEntryOf(const FlowChange& change) {
   switch (change.change_case()) {
     case FlowChange::kSetLimit: {
       v1::Limit limit = change.set_limit();
       limit.clear_name();
-      return Deed("limit set", change.set_limit().name(), InOneLine(limit));
+      return NewAuditEntry("limit set", change.set_limit().name(), InOneLine(limit));
     }
     case FlowChange::kRemoveLimit:
-      return Deed("limit remove", change.remove_limit());
+      return NewAuditEntry("limit remove", change.remove_limit());
     case FlowChange::kSetGroup:
-      return Deed("group set", change.set_group().group(),
-                  absl::StrCat("weight: ", change.set_group().weight()));
+      return NewAuditEntry("group set", change.set_group().group(),
+                           absl::StrCat("weight: ", change.set_group().weight()));
     case FlowChange::kSetKind: {
       v1::KindSettings settings = change.set_kind().settings();
       settings.clear_kind();
-      return Deed("kind set", change.set_kind().settings().kind(),
-                  (change.set_kind().clear() ? "cleared; " : "") + InOneLine(settings));
+      return NewAuditEntry("kind set", change.set_kind().settings().kind(),
+                           (change.set_kind().clear() ? "cleared; " : "") + InOneLine(settings));
     }
     case FlowChange::kPause:
-      return Deed("pause", WordsFor(change.pause()));
+      return NewAuditEntry("pause", WordsFor(change.pause()));
     default:
-      return Deed("resume", WordsFor(change.resume()));
+      return NewAuditEntry("resume", WordsFor(change.resume()));
   }
 }
 
-v1::AuditEntry DeedOf(const v1::Schedule& schedule) {
+v1::AuditEntry AuditEntryOf(const v1::Schedule& schedule) {
   Words words;
   words.Add("cron", schedule.cron()).Add("zone", schedule.zone());
   words.Add("kind", schedule.job().kind()).Add("group", schedule.job().group());
-  return Deed("schedule add", schedule.name(), words.Joined());
+  return NewAuditEntry("schedule add", schedule.name(), words.Joined());
 }
 
-v1::AuditEntry DeedOf(const v1::Token& token) {
+v1::AuditEntry AuditEntryOf(const v1::Token& token) {
   Words words;
   words.Add("allow", absl::StrJoin(VerbNames(token), ","));
   words.Add("kind", absl::StrJoin(token.scope().kinds(), ",")).Add("group", token.scope().group());
   words.AddTime("expires", token.has_expires(), token.expires());
-  return Deed("token create", token.name(), words.Joined());
+  return NewAuditEntry("token create", token.name(), words.Joined());
 }
 
 }  // namespace
 
-v1::AuditEntry Deed(std::string action, std::string target, std::string details) {
+v1::AuditEntry NewAuditEntry(std::string action, std::string target, std::string details) {
   v1::AuditEntry entry;
   entry.set_action(std::move(action));
   entry.set_target(std::move(target));
@@ -136,41 +136,42 @@ v1::AuditEntry Deed(std::string action, std::string target, std::string details)
   return entry;
 }
 
-v1::AuditEntry DeedOf(const internal::Request& request) {
+v1::AuditEntry AuditEntryOf(const internal::Request& request) {
   switch (request.ask_case()) {
     case internal::Request::kCancel:
-      return Deed("cancel", FormatJobId(request.cancel()), request.force() ? "by force" : "");
+      return NewAuditEntry("cancel", FormatJobId(request.cancel()),
+                           request.force() ? "by force" : "");
     case internal::Request::kRetry:
-      return Deed("retry", FormatJobId(request.retry()));
+      return NewAuditEntry("retry", FormatJobId(request.retry()));
     case internal::Request::kRewind: {
       const v1::RewindRequest& rewind = request.rewind();
       Words words;
       rewind.has_position() ? words.Add("position", absl::StrCat(rewind.position()))
                             : words.Add("to", rewind.to());
-      return Deed("rewind", FormatJobId(JobOf(rewind.id())), words.Joined());
+      return NewAuditEntry("rewind", FormatJobId(JobOf(rewind.id())), words.Joined());
     }
     case internal::Request::kChangeJobs: {
       const v1::JobAction action = request.change_jobs().action();
-      return Deed(action == v1::JOB_ACTION_RETRY ? "retry" : "cancel",
-                  WordsFor(request.change_jobs().filter()),
-                  action == v1::JOB_ACTION_FORCE_CANCEL ? "by force" : "");
+      return NewAuditEntry(action == v1::JOB_ACTION_RETRY ? "retry" : "cancel",
+                           WordsFor(request.change_jobs().filter()),
+                           action == v1::JOB_ACTION_FORCE_CANCEL ? "by force" : "");
     }
     case internal::Request::kPurge: {
       const v1::PurgeRequest& purge = request.purge();
       Words words;
       words.Add("kind", purge.kind()).Add("key", purge.key()).Add("group", purge.group());
-      return Deed("purge", words.Joined());
+      return NewAuditEntry("purge", words.Joined());
     }
     case internal::Request::kChangeFlow:
-      return DeedOf(request.change_flow());
+      return AuditEntryOf(request.change_flow());
     case internal::Request::kPutSchedule:
-      return DeedOf(request.put_schedule());
+      return AuditEntryOf(request.put_schedule());
     case internal::Request::kDeleteSchedule:
-      return Deed("schedule remove", request.delete_schedule());
+      return NewAuditEntry("schedule remove", request.delete_schedule());
     case internal::Request::kCreateToken:
-      return DeedOf(request.create_token().token());
+      return AuditEntryOf(request.create_token().token());
     case internal::Request::kRevokeToken:
-      return Deed("token revoke", request.revoke_token());
+      return NewAuditEntry("token revoke", request.revoke_token());
     default:
       return request.audit();
   }

@@ -9,11 +9,11 @@
 namespace gyre {
 
 // An entry without its time and its caller.
-v1::AuditEntry Deed(std::string action, std::string target, std::string details = {});
+v1::AuditEntry NewAuditEntry(std::string action, std::string target, std::string details = {});
 
 // For a request that cancels, retries, rewinds or purges, or changes a schedule, a token or a
 // setting of flow control. It has no payload and no secret.
-v1::AuditEntry DeedOf(const internal::Request& request);
+v1::AuditEntry AuditEntryOf(const internal::Request& request);
 
 // The least key of the rows from this time on.
 std::string AuditKey(uint64_t time_us);

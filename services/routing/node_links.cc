@@ -63,10 +63,11 @@ Task<absl::Status> ShakeHands(TlsStream& stream, Fd socket) {
   const int on = 1;
   setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
   setsockopt(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &kSilenceMs, sizeof(kSilenceMs));
-  absl::Status status = stream.Open(std::move(socket));
-  if (status.ok()) status = stream.SetKeepAlive(absl::Seconds(2));
-  if (status.ok()) status = co_await stream.Handshake();
-  co_return status;
+  const absl::Status status = stream.Open(std::move(socket));
+  if (!status.ok()) co_return status;
+  // It fails if the other side has already hung up, which the handshake says better.
+  stream.SetKeepAlive(absl::Seconds(2)).IgnoreError();
+  co_return co_await stream.Handshake();
 }
 
 }  // namespace
@@ -83,7 +84,7 @@ Task<absl::StatusOr<std::unique_ptr<Stream>>> NodeLinks::Dial(Address address,
                                                               uint64_t incarnation) {
   auto stream = co_await WithTimeout(kTimeToConnect, Connect(address, incarnation));
   if (stream.ok()) co_return stream;
-  if (loop_.NowNs() >= warn_again_ns_) {
+  if (address.family() != AF_UNSPEC && loop_.NowNs() >= warn_again_ns_) {
     warn_again_ns_ = DeadlineNs(loop_.NowNs(), kWarnEvery);
     LogWarning("cannot reach another node; if it is running, check its --advertise and the network",
                {{"node", address.ToString()}, {"cause", std::string(stream.status().message())}});

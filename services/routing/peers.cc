@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "kernel/io/then.h"
 #include "services/common/log.h"
+#include "services/common/node.h"
 #include "services/protocol/batches.h"
 #include "services/protocol/channel.h"
 
@@ -225,12 +226,12 @@ void Peers::Serve(std::unique_ptr<Stream> stream, uint32_t node) {
 }
 
 void Peers::SetPlan(const internal::Plan& plan) {
-  node_links_.SetIdentity(plan.next_incarnation() >> 32, plan.cluster_key());
+  node_links_.SetIdentity(NodeOf(plan.next_incarnation()), plan.cluster_key());
   addresses_.clear();
   absl::flat_hash_set<uint32_t> listed;
   absl::flat_hash_set<uint64_t> blocked;
   for (const internal::Member& member : plan.members()) {
-    listed.insert(member.incarnation() >> 32);
+    listed.insert(NodeOf(member.incarnation()));
     if (member.blocked()) blocked.insert(member.incarnation());
     if (!member.address().empty()) addresses_[member.incarnation()] = member.address();
   }
@@ -259,9 +260,12 @@ void Peers::Send(uint64_t incarnation, std::vector<Request> requests) {
   if (incarnation == incarnation_) return handler_(std::move(requests), local_);
   std::unique_ptr<Outgoing>& link = outgoing_[incarnation];
   if (link == nullptr) {
-    // An address that does not parse fails to connect, like any other that leads nowhere.
-    link = std::make_unique<Outgoing>(*this, incarnation,
-                                      Address::Parse(addresses_[incarnation]).value_or(Address()));
+    // A kernel that has left the plan has no address, and fails to connect like any other that is
+    // gone.
+    const auto known = addresses_.find(incarnation);
+    const Address address =
+        Address::Parse(known != addresses_.end() ? known->second : "").value_or(Address());
+    link = std::make_unique<Outgoing>(*this, incarnation, address);
   }
   link->Send(std::move(requests));
 }

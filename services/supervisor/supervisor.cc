@@ -171,7 +171,7 @@ class Supervisor {
   }
 
   void Reload(const std::string& who, Fleet::Done done) {
-    reloader_.Reload(Audited(who, Deed("reload", ThisNode()), std::move(done)));
+    reloader_.Reload(Audited(who, NewAuditEntry("reload", ThisNode()), std::move(done)));
   }
 
   std::string ThisNode() const {
@@ -247,13 +247,14 @@ class Supervisor {
     switch (call.request_case()) {
       case internal::AdminCall::kScale: {
         const uint32_t kernels = call.scale().kernels();
-        const v1::AuditEntry entry = Deed("scale", ThisNode(), absl::StrCat("kernels: ", kernels));
+        const v1::AuditEntry entry =
+            NewAuditEntry("scale", ThisNode(), absl::StrCat("kernels: ", kernels));
         return scaler_.Scale(kernels, Audited(who, entry, std::move(done)));
       }
       case internal::AdminCall::kReload:
         return Reload(who, std::move(done));
       case internal::AdminCall::kBackedUp:
-        return Audited(who, Deed("backup", call.backed_up().folder()),
+        return Audited(who, NewAuditEntry("backup", call.backed_up().folder()),
                        std::move(done))(absl::OkStatus());
       case internal::AdminCall::kAdvanceClock:
         return clock_.Advance(ToDuration(call.advance_clock().by()), std::move(done));

@@ -42,6 +42,9 @@ def test_health(api):
     # Field 1 of HealthCheckResponse is its status, and SERVING is 1.
     check = api.channel.unary_unary("/grpc.health.v1.Health/Check")
     assert check(b"", timeout=PATIENCE) == b"\x08\x01"
+    for service in "Jobs Actors Workers Schedules Flow Search Access Admin".split():
+        name = f"gyre.v1.{service}".encode()
+        assert check(bytes([10, len(name)]) + name, timeout=PATIENCE) == b"\x08\x01"
 
 
 def test_submit_wait_get_and_get_state(api):

@@ -1,11 +1,13 @@
 """Three nodes under load, while nodes and their database die, pause and restart."""
 
+import os
 import signal
+import time
 
 import pytest
 from cluster import Load, start_nodes, wait_for_cluster
 from harness import wait_until
-from node import frozen, kill_kernel
+from node import children, frozen, kernel_pids, kill_kernel
 
 
 @pytest.fixture
@@ -35,6 +37,35 @@ def test_a_node_is_paused_past_its_lease(nodes):
         load.flows(nodes)
         wait_for_cluster(nodes)
     assert "lease has run out" in nodes[1].log
+
+
+def test_a_pause_of_the_database_past_every_lease_costs_no_kernel(postgres, gyre):
+    nodes = [gyre.serve("--kernels", 1, "--lease", "1s", store=postgres.url) for _ in range(2)]
+    wait_for_cluster(nodes)
+    kernels = list(map(kernel_pids, nodes))
+    with Load(nodes) as load:
+        load.flows(nodes)
+        pids = [postgres.process.pid, *children(postgres.process.pid)]
+        try:
+            for pid in pids:
+                os.kill(pid, signal.SIGSTOP)
+            time.sleep(1.2)
+        finally:
+            for pid in pids:
+                os.kill(pid, signal.SIGCONT)
+        load.flows(nodes)
+    assert list(map(kernel_pids, nodes)) == kernels
+
+
+def test_a_node_keeps_its_partitions_for_as_long_as_its_own_lease(postgres, gyre):
+    other = gyre.serve("--kernels", 1, "--lease", "1s", store=postgres.url)
+    patient = gyre.serve("--kernels", 1, "--lease", "1h", store=postgres.url)
+    hasty = gyre.serve("--kernels", 1, "--lease", "1s", store=postgres.url)
+    wait_for_cluster([other, patient, hasty])
+    with frozen(patient), frozen(hasty):
+        wait_until(lambda: f"is taken for dead node={hasty.address}" in other.log)
+    assert f"is taken for dead node={patient.address}" not in other.log
+    assert "--lease" in gyre.run("serve", "--lease", "999ms", status=2).stderr
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT], ids=["stopped", "crashed"])

@@ -95,6 +95,7 @@ def test_a_path_that_is_no_file_is_refused(gyre):
         ("moody-too", "moody-too is already registered"),
         ("echo", "--disable echo"),
         ("throw", "no mood"),
+        ("throw 7", "something that is not an exception"),
     ],
 )
 def test_a_bad_kind_is_refused(gyre, plugin, kind, reason):

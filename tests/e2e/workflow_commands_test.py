@@ -72,6 +72,23 @@ def test_a_waiting_job_is_shown_counted_and_filtered_apart_from_a_scheduled_one(
     assert server.job(waiting)["status"] == "cancelled"
 
 
+def test_a_mismatch_replaces_only_the_error_of_another(shared_server):
+    server = shared_server
+    job = server.submit("moody", "--timeout", "2s")
+    with Puppet(server, "moody") as worker:
+        first = worker.take()
+        first.step("old")
+        first.end(failure=dict(error="first", mismatch=True))
+        late = worker.take()
+        worker.next("revocations")
+        worker.answer(late.lease, failure=dict(error="too late"))
+        for error in "second", "third":
+            worker.take().end(failure=dict(error=error, mismatch=True))
+    errors = [each["error"] for each in server.job(job)["errors"]]
+    assert errors == ["first", "the attempt timed out after 2s", "third"]
+    server.run("cancel", job, "--force")
+
+
 def test_a_mismatched_job_is_counted_among_the_retrying(shared_server):
     server = shared_server
     job = waiting_job(server, "changed")

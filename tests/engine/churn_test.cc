@@ -54,7 +54,7 @@ class ChurnTest : public testing::TestWithParam<int> {
     Client client(cluster_.router());
     for (size_t count = Below(120); count > 0; --count) {
       const std::string key = absl::StrCat(Below(2) == 0 ? Below(2) : Below(30));
-      v1::JobSpec job = Spec("relay", key, absl::StrCat("payload-number-", submitted_++));
+      v1::JobSpec job = JobFor("relay", key, absl::StrCat("payload-number-", submitted_++));
       job.set_priority(static_cast<int>(Below(3)) - 1);
       if (Below(2) == 0) job.set_idempotency_key(job.payload());
       client.Send(Submission(job));

@@ -63,7 +63,7 @@ uint64_t Client::Send(const internal::Request& request) {
 
 void Client::Submit(const v1::JobSpec& job, size_t copies) {
   struct Submission submission;
-  const class Spec spec(job);
+  const Spec spec(job);
   for (size_t i = 0; i < copies; ++i) {
     submission.jobs.push_back({.tag = replies.size(), .spec = spec});
     replies.emplace_back();
@@ -236,7 +236,7 @@ std::vector<v1::Job> Cluster::List(v1::ListRequest filter) {
   return jobs;
 }
 
-v1::JobSpec Spec(const std::string& kind, const std::string& key, const std::string& payload) {
+v1::JobSpec JobFor(const std::string& kind, const std::string& key, const std::string& payload) {
   v1::JobSpec job;
   job.set_kind(kind);
   job.set_key(key);

@@ -112,8 +112,8 @@ class Cluster {
   std::map<uint64_t, std::unique_ptr<TestKernel>> kernels_;
 };
 
-v1::JobSpec Spec(const std::string& kind, const std::string& key = "",
-                 const std::string& payload = "");
+v1::JobSpec JobFor(const std::string& kind, const std::string& key = "",
+                   const std::string& payload = "");
 internal::Request Submission(const v1::JobSpec& job, bool wait = false);
 
 }  // namespace gyre

@@ -18,7 +18,7 @@ namespace {
 using ::testing::HasSubstr;
 
 v1::JobSpec InGroup(const std::string& kind, const std::string& group) {
-  v1::JobSpec job = Spec(kind);
+  v1::JobSpec job = JobFor(kind);
   job.set_group(group);
   return job;
 }
@@ -119,7 +119,7 @@ TEST_F(FlowTest, ANewOwnerFindsEveryGroupOnDisk) {
 
 TEST_F(FlowTest, AnUrgentGroupOnDiskGoesBeforeALessUrgentJob) {
   cluster_.Start();
-  cluster_.Submit(Spec("mail"));
+  cluster_.Submit(JobFor("mail"));
   v1::JobSpec urgent = InGroup("mail", "acme");
   urgent.set_priority(5);
   cluster_.Submit(urgent);
@@ -139,11 +139,11 @@ TEST_F(FlowTest, AGroupCannotTakeAllOfTheSlotsThatComeFreeAtOnce) {
 TEST_F(FlowTest, AJobDeepInABacklogOnDiskExpiresAndFreesItsKey) {
   cluster_.settings.cache_bytes = 0;
   cluster_.Start();
-  Submit(Spec("mail"), 2000);
-  v1::JobSpec job = Spec("mail", "k");
+  Submit(JobFor("mail"), 2000);
+  v1::JobSpec job = JobFor("mail", "k");
   SetDuration(*job.mutable_expire_after(), absl::Hours(1));
   const std::string expiring = cluster_.Submit(job).id();
-  const std::string behind = cluster_.Submit(Spec("mail", "k")).id();
+  const std::string behind = cluster_.Submit(JobFor("mail", "k")).id();
   job.clear_key();
   Submit(job, 300);
   cluster_.Restart();
@@ -159,13 +159,13 @@ TEST_F(FlowTest, AJobDeepInABacklogOnDiskExpiresAndFreesItsKey) {
 TEST_F(FlowTest, ADebouncedJobOnDiskIsMergedIntoUntilItStarts) {
   cluster_.settings.cache_bytes = 0;
   cluster_.Start();
-  v1::JobSpec job = Spec("index", "k", "first");
+  v1::JobSpec job = JobFor("index", "k", "first");
   job.mutable_debounce()->set_key("document");
   SetDuration(*job.mutable_debounce()->mutable_window(), absl::Hours(1));
   const std::string id = cluster_.Submit(job).id();
   cluster_.clock_offset = absl::Hours(1);
   cluster_.RunUntil([&] { return cluster_.Sum("index", &KindStats::queued) == 1; });
-  const std::string behind = cluster_.Submit(Spec("index", "k", "behind")).id();
+  const std::string behind = cluster_.Submit(JobFor("index", "k", "behind")).id();
   cluster_.Restart();
 
   job.set_payload("second");
@@ -188,9 +188,9 @@ TEST_F(FlowTest, AKindUnderTwoBusyLimitsGetsItsTurns) {
     Set(limit);
   }
   // These two outlast the test.
-  Submit(Spec("a"), 100'000);
-  Submit(Spec("c"), 100'000);
-  Submit(Spec("b"), 4);
+  Submit(JobFor("a"), 100'000);
+  Submit(JobFor("c"), 100'000);
+  Submit(JobFor("b"), 4);
   cluster_.RunUntil([&] { return done_["b"] == 4; });
   EXPECT_EQ(most_ab_, 1);
   EXPECT_EQ(most_bc_, 1);

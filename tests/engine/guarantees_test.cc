@@ -58,7 +58,7 @@ class EngineTest : public testing::Test {
   // Runs a job on each of 20 keys, and lets those jobs leave memory.
   int ActorsReadForARound() {
     for (int key = 0; key < 20; ++key) {
-      cluster_.Ask(Submission(Spec("note", std::to_string(key), "state"), /*wait=*/true));
+      cluster_.Ask(Submission(JobFor("note", std::to_string(key), "state"), /*wait=*/true));
     }
     bool swept = false;
     Store& store = cluster_.first().store();
@@ -75,7 +75,7 @@ TEST_F(EngineTest, NothingIsAcknowledgedOrRunBeforeItIsDurable) {
   cluster_.Start();
   cluster_.disk.stuck = true;
   Client client(cluster_.router());
-  client.Send(Submission(Spec("note", "k", "a"), /*wait=*/true));
+  client.Send(Submission(JobFor("note", "k", "a"), /*wait=*/true));
   cluster_.RunUntil([&] { return cluster_.disk.appends == 1; });
   TurnAWhile();
   EXPECT_TRUE(client.replies[0].empty());
@@ -92,7 +92,7 @@ TEST_F(EngineTest, NoResultOrStateIsSeenBeforeItIsDurable) {
                                  return Note(job);
                                }});
   cluster_.Start();
-  const v1::Job job = cluster_.Submit(Spec("jam", "k", "a"));
+  const v1::Job job = cluster_.Submit(JobFor("jam", "k", "a"));
   cluster_.RunUntil([&] { return !ran_.empty(); });
 
   Client client(cluster_.router());
@@ -114,15 +114,15 @@ TEST_F(EngineTest, NoResultOrStateIsSeenBeforeItIsDurable) {
 
 TEST_F(EngineTest, AFailedCommitIsNotAcknowledgedOrTriedAgain) {
   cluster_.Start();
-  cluster_.Wait(cluster_.Submit(Spec("note", "k", "kept")).id());
+  cluster_.Wait(cluster_.Submit(JobFor("note", "k", "kept")).id());
   const int appends = cluster_.disk.appends;
   cluster_.disk.full = true;
   {
     Client client(cluster_.router());
-    client.Send(Submission(Spec("note", "k", "lost")));
+    client.Send(Submission(JobFor("note", "k", "lost")));
     cluster_.RunUntil([&] { return !cluster_.first().failure.ok(); });
     cluster_.disk.full = false;
-    client.Send(Submission(Spec("note", "", "also lost")));
+    client.Send(Submission(JobFor("note", "", "also lost")));
     TurnAWhile();
     EXPECT_TRUE(client.replies[0].empty() && client.replies[1].empty());
   }
@@ -153,13 +153,13 @@ TEST_F(EngineTest, AKernelThatCannotCommitToASharedStoreDeniesNoJob) {
 
 TEST_F(EngineTest, AJobDelayedByMonthsRunsWhenTheClockSaysSo) {
   cluster_.Start();
-  v1::JobSpec late = Spec("note", "k", "late");
+  v1::JobSpec late = JobFor("note", "k", "late");
   SetDuration(*late.mutable_delay(), 90 * kDay);
   const std::string id = cluster_.Submit(late).id();
   cluster_.Restart();
 
   // Each step of the clock has been noticed once a job that was due within it has run.
-  v1::JobSpec sooner = Spec("note", "k", "sooner");
+  v1::JobSpec sooner = JobFor("note", "k", "sooner");
   SetDuration(*sooner.mutable_delay(), 88 * kDay);
   const std::string sooner_id = cluster_.Submit(sooner).id();
   cluster_.clock_offset = 89 * kDay;
@@ -175,7 +175,7 @@ TEST_F(EngineTest, OrderAndIdsSurviveAClockThatStepsBack) {
   cluster_.Start();
   std::vector<std::string> ids;
   for (const char* payload : {"1", "2", "3", "4"}) {
-    ids.push_back(cluster_.Submit(Spec("note", "k", payload)).id());
+    ids.push_back(cluster_.Submit(JobFor("note", "k", payload)).id());
     cluster_.clock_offset -= kDay;
     if (ids.size() % 2 == 0) cluster_.Restart();
   }
@@ -191,7 +191,7 @@ TEST_F(EngineTest, AScheduleThatMissedManyTimesRunsOnce) {
   internal::Request put;
   put.mutable_put_schedule()->set_name("yearly");
   put.mutable_put_schedule()->set_cron("@yearly");
-  *put.mutable_put_schedule()->mutable_job() = Spec("note", "k", "tick");
+  *put.mutable_put_schedule()->mutable_job() = JobFor("note", "k", "tick");
   const absl::Duration due = ToDuration(cluster_.Ask(put).schedule().next());
 
   cluster_.clock_offset = absl::UnixEpoch() + due + (10 * 365 + 100) * kDay - absl::Now();
@@ -211,8 +211,8 @@ TEST_F(EngineTest, BackoffDoublesUpToItsCapAndHoldsTheKey) {
   cluster_.settings.policies["fail"] = {
       .max_attempts = 5, .backoff = absl::Hours(1), .max_backoff = absl::Hours(5)};
   cluster_.Start();
-  const std::string id = cluster_.Submit(Spec("fail", "k")).id();
-  const std::string behind = cluster_.Submit(Spec("fail", "k")).id();
+  const std::string id = cluster_.Submit(JobFor("fail", "k")).id();
+  const std::string behind = cluster_.Submit(JobFor("fail", "k")).id();
   for (const double hours : {1, 2, 4, 4}) {
     cluster_.RunUntil([&] { return cluster_.Sum("fail", &KindStats::attempts_failed) == 1; });
     const v1::Job job = cluster_.Get(id);
@@ -233,8 +233,8 @@ TEST_F(EngineTest, BackoffDoublesUpToItsCapAndHoldsTheKey) {
 }
 
 TEST_F(EngineTest, PriorityChoosesBetweenActorsAndNeverWithinOne) {
-  std::vector<v1::JobSpec> jobs = {Spec("note", "a", "a low"), Spec("note", "a", "a high"),
-                                   Spec("note", "", "plain"), Spec("note", "b", "b middle")};
+  std::vector<v1::JobSpec> jobs = {JobFor("note", "a", "a low"), JobFor("note", "a", "a high"),
+                                   JobFor("note", "", "plain"), JobFor("note", "b", "b middle")};
   jobs[0].set_priority(-1);
   jobs[1].set_priority(100);
   jobs[3].set_priority(50);
@@ -243,8 +243,8 @@ TEST_F(EngineTest, PriorityChoosesBetweenActorsAndNeverWithinOne) {
 }
 
 TEST_F(EngineTest, ABacklogOfOneKindDoesNotHoldUpAnother) {
-  std::vector<v1::JobSpec> jobs(100, Spec("note", "", "many"));
-  jobs.push_back(Spec("other", "", "one"));
+  std::vector<v1::JobSpec> jobs(100, JobFor("note", "", "many"));
+  jobs.push_back(JobFor("other", "", "one"));
   QueueThenServe(jobs);
   EXPECT_LT(std::ranges::find(ran_, "one") - ran_.begin(), 50);
 }
@@ -253,7 +253,7 @@ TEST_F(EngineTest, RepeatedDeathsNarrowByHalvesAndOnlyTheOneToBlameFails) {
   uint64_t kernel = cluster_.Start();
   std::map<std::string, std::string> ids;
   for (const char* name : {"a", "b", "c", "d"}) {
-    ids[name] = cluster_.Submit(Spec("hang", name, name)).id();
+    ids[name] = cluster_.Submit(JobFor("hang", name, name)).id();
   }
   // The supervisor sees these on the kernel's threads.
   const auto crash_with = [&](const std::vector<std::string>& names) {
@@ -302,14 +302,14 @@ TEST_F(EngineTest, WorkThatIsStillQueuedOnThePoolGoesWithItsJob) {
                                }});
   cluster_.Start();
   const int threads = PoolOptions().threads;
-  for (int i = 0; i < threads; ++i) cluster_.Submit(Spec("pool"));
+  for (int i = 0; i < threads; ++i) cluster_.Submit(JobFor("pool"));
   cluster_.RunUntil([&] { return began == threads; });
-  const std::string queued = cluster_.Submit(Spec("pool", "k")).id();
+  const std::string queued = cluster_.Submit(JobFor("pool", "k")).id();
   cluster_.RunUntil([&] { return cluster_.Sum("pool", &KindStats::running) == threads + 1; });
 
   EXPECT_EQ(cluster_.Cancel(queued).job().status(), v1::JOB_STATUS_CANCELLED);
   hold = false;
-  cluster_.Wait(cluster_.Submit(Spec("pool", "k")).id());
+  cluster_.Wait(cluster_.Submit(JobFor("pool", "k")).id());
   cluster_.RunUntil([&] { return cluster_.Sum("pool", &KindStats::running) == 0; });
   EXPECT_EQ(began, threads + 1);
 }
@@ -317,7 +317,7 @@ TEST_F(EngineTest, WorkThatIsStillQueuedOnThePoolGoesWithItsJob) {
 TEST_F(EngineTest, ALeaseDoesNotRunOutWhileItsOwnCommitIsStuck) {
   cluster_.settings.lease_grace = absl::ZeroDuration();
   const uint64_t kernel = cluster_.Start();
-  const std::string id = cluster_.Submit(Spec("remote")).id();
+  const std::string id = cluster_.Submit(JobFor("remote")).id();
   const int appends = cluster_.disk.appends;
   cluster_.disk.stuck = true;
   Client client(cluster_.router());
@@ -338,8 +338,8 @@ TEST_F(EngineTest, ALeaseDoesNotRunOutWhileItsOwnCommitIsStuck) {
 TEST_F(EngineTest, ALeaseDoesNotRunOutWhileItsOutcomeWaitsForARead) {
   cluster_.settings.lease_grace = absl::Seconds(1);
   cluster_.Start();
-  const std::string id = cluster_.Submit(Spec("remote", "k")).id();
-  cluster_.Submit(Spec("remote", "k"));
+  const std::string id = cluster_.Submit(JobFor("remote", "k")).id();
+  cluster_.Submit(JobFor("remote", "k"));
   // The job behind it is then on disk.
   cluster_.Restart();
   Client client(cluster_.router());
@@ -372,11 +372,11 @@ TEST_F(EngineTest, AJobIsAcceptedAndLeasedInOneCommitAndItsOutcomeLeasesTheNext)
   };
   pull(1);
   TurnAWhile();
-  cluster_.Submit(Spec("remote", "k"));
+  cluster_.Submit(JobFor("remote", "k"));
   cluster_.RunUntil([&] { return client.idle(); });
   EXPECT_EQ(cluster_.disk.appends.exchange(0), 1);
 
-  const std::string next = cluster_.Submit(Spec("remote", "k")).id();
+  const std::string next = cluster_.Submit(JobFor("remote", "k")).id();
   cluster_.disk.appends = 0;
   Requester worker(cluster_.router(), cluster_.router(), [](const Answer&) {});
   worker.Complete(0, {{{.lease = client.leased.at(0).lease}}});
@@ -392,7 +392,7 @@ TEST_F(EngineTest, AFollowUpInTheSameKernelIsAcceptedInTheCommitOfItsCause) {
                                  co_return "";
                                }});
   cluster_.Start();
-  cluster_.Ask(Submission(Spec("send"), /*wait=*/true));
+  cluster_.Ask(Submission(JobFor("send"), /*wait=*/true));
   EXPECT_EQ(cluster_.Sum("idle", &KindStats::submitted), 1);
 }
 
@@ -402,7 +402,7 @@ TEST_F(EngineTest, RunsAreReadBackFromDiskInOrderRoundAJobThatWasCancelled) {
   std::string cancelled;
   {
     Client client(cluster_.router());
-    for (const char* payload : {"a", "b"}) client.Submit(Spec("note", "", payload), 300);
+    for (const char* payload : {"a", "b"}) client.Submit(JobFor("note", "", payload), 300);
     cluster_.RunUntil([&] { return client.idle(); });
     cancelled = client.replies.at(100).at(0).report().job().id();
   }
@@ -421,9 +421,9 @@ TEST_F(EngineTest, WhenCheckpointsFallBehindOnlyTheFloodWaits) {
   cluster_.Start();
   cluster_.disk.checkpoints_stuck = true;
   Client flood(cluster_.router());
-  flood.Submit(Spec("idle", "", std::string(4000, 'x')), 10'000);
+  flood.Submit(JobFor("idle", "", std::string(4000, 'x')), 10'000);
   cluster_.RunUntil([&] { return cluster_.Sum("idle", &KindStats::submitted) > 4000; });
-  EXPECT_EQ(cluster_.Wait(cluster_.Submit(Spec("note")).id()).result(), "noted");
+  EXPECT_EQ(cluster_.Wait(cluster_.Submit(JobFor("note")).id()).result(), "noted");
   EXPECT_LT(cluster_.Sum("idle", &KindStats::queued), 6000);
 
   cluster_.disk.checkpoints_stuck = false;
@@ -433,14 +433,14 @@ TEST_F(EngineTest, WhenCheckpointsFallBehindOnlyTheFloodWaits) {
 
 TEST_F(EngineTest, AFloodThatFallsDueDoesNotHoldUpAnotherKind) {
   cluster_.Start();
-  v1::JobSpec many = Spec("idle", "", std::string(16'000, 'x'));
+  v1::JobSpec many = JobFor("idle", "", std::string(16'000, 'x'));
   SetDuration(*many.mutable_delay(), kDay);
   {
     Client flood(cluster_.router());
     flood.Submit(many, 7000);
     cluster_.RunUntil([&] { return flood.idle(); });
   }
-  v1::JobSpec one = Spec("note");
+  v1::JobSpec one = JobFor("note");
   SetDuration(*one.mutable_delay(), 2 * kDay);
   const std::string id = cluster_.Submit(one).id();
   cluster_.Restart();
@@ -455,7 +455,7 @@ TEST_F(EngineTest, AFloodThatFallsDueDoesNotHoldUpAnotherKind) {
 
 TEST_F(EngineTest, AFailedJobExpiresAndFreesItsIdempotencyKey) {
   cluster_.Start();
-  v1::JobSpec job = Spec("fail", "k");
+  v1::JobSpec job = JobFor("fail", "k");
   job.set_max_attempts(1);
   job.set_idempotency_key("once");
   const std::string id = cluster_.Submit(job).id();
@@ -483,7 +483,7 @@ TEST_F(EngineTest, IdleActorsStayInMemoryWhileThereIsRoom) {
 
 TEST_F(EngineTest, AResentJobIsTheFirstOneEvenAfterACrash) {
   cluster_.Start();
-  internal::Request request = Submission(Spec("note", "", "a"), /*wait=*/true);
+  internal::Request request = Submission(JobFor("note", "", "a"), /*wait=*/true);
   request.mutable_submit()->mutable_token()->set_sender(7);
   const std::string id = cluster_.Ask(request).report().job().id();
   cluster_.Restart();
@@ -494,8 +494,8 @@ TEST_F(EngineTest, AResentJobIsTheFirstOneEvenAfterACrash) {
 TEST_F(EngineTest, TheFirstCopyOfAResendThatWasRefusedComesTooLate) {
   cluster_.settings.limits.max_key_backlog = 1;
   cluster_.Start();
-  const v1::Job in_the_way = cluster_.Submit(Spec("idle", "k"));
-  internal::Request request = Submission(Spec("idle", "k"));
+  const v1::Job in_the_way = cluster_.Submit(JobFor("idle", "k"));
+  internal::Request request = Submission(JobFor("idle", "k"));
   internal::Token& token = *request.mutable_submit()->mutable_token();
   token.set_sender(7);
   token.set_stream(2);
@@ -515,13 +515,13 @@ TEST_F(EngineTest, AFullBacklogRefusesItsKeyAloneAndNeverAFollowUp) {
                                  co_return "";
                                }});
   cluster_.Start();
-  cluster_.Submit(Spec("idle", "full"));
-  cluster_.Submit(Spec("idle", "full"));
+  cluster_.Submit(JobFor("idle", "full"));
+  cluster_.Submit(JobFor("idle", "full"));
   cluster_.Restart();
-  EXPECT_THAT(cluster_.Ask(Submission(Spec("idle", "full"))).report().message(),
+  EXPECT_THAT(cluster_.Ask(Submission(JobFor("idle", "full"))).report().message(),
               HasSubstr("--max-key-backlog"));
-  cluster_.Submit(Spec("idle", "another"));
-  cluster_.Submit(Spec("fan"));
+  cluster_.Submit(JobFor("idle", "another"));
+  cluster_.Submit(JobFor("fan"));
   cluster_.RunUntil([&] { return cluster_.Sum("idle", &KindStats::blocked) == 2; });
 }
 

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr off_t kBlockBytes = 4096;
+constexpr size_t kSectorBytes = 512;
 
 Platter* watching = nullptr;
 
@@ -56,14 +56,15 @@ void Platter::StopWatching() {
 
 void Platter::CutPower() {
   const Names current = CurrentNames();
-  AddWreck(names_, 0);
-  AddWreck(current, 0);
-  AddWreck(current, 2);
-  AddWreck(current, 3);
+  AddWreck(names_, {.quarters = 0});
+  for (const unsigned quarters : {0, 2, 3}) AddWreck(current, {.quarters = quarters});
+  AddWreck(current, {.quarters = 3, .piece_bytes = kSectorBytes});
+  AddWreck(current, {.tear = Fate::Tear::kMissing});
+  AddWreck(current, {.tear = Fate::Tear::kGarbage});
 }
 
 void Platter::BeforeChange() {
-  if (kill_at_changes) AddWreck(CurrentNames(), 4);
+  if (kill_at_changes) AddWreck(CurrentNames(), {});
 }
 
 void Platter::Wrote(int fd, off_t offset, size_t size) {
@@ -71,6 +72,8 @@ void Platter::Wrote(int fd, off_t offset, size_t size) {
   const auto file = files_.find(StatusOf(fd).st_ino);
   if (file == files_.end()) return;
   const off_t end = offset + static_cast<off_t>(size);
+  file->second.last_start = offset;
+  file->second.last_end = end;
   for (off_t block = offset / kBlockBytes; block * kBlockBytes < end; ++block) {
     file->second.dirty_blocks.insert(block);
   }
@@ -84,8 +87,9 @@ int Platter::Flush(int fd) {
     if (!fails) names_ = current;
   } else {
     File& file = files_.at(status.st_ino);
-    if (!fails) file.on_disk = Written(file, 4);
+    if (!fails) file.on_disk = Written(file, {});
     file.dirty_blocks.clear();
+    file.last_end = 0;
   }
   errno = EIO;
   return fails ? -1 : 0;
@@ -103,24 +107,35 @@ Platter::Names Platter::CurrentNames() {
   return names;
 }
 
-std::string Platter::Written(const File& file, unsigned quarters) {
+std::string Platter::Written(const File& file, const Fate& fate) {
   std::string bytes = file.on_disk;
-  if (quarters == 0) return bytes;
+  if (fate.quarters == 0) return bytes;
   const std::string cached = Cached(file.fd);
   bytes.resize(cached.size());
   for (const off_t block : file.dirty_blocks) {
-    const size_t start = std::min<size_t>(block * kBlockBytes, cached.size());
-    if (random_() % 4 < quarters) bytes.replace(start, kBlockBytes, cached, start, kBlockBytes);
+    const size_t end = std::min<size_t>((block + 1) * kBlockBytes, cached.size());
+    for (size_t start = block * kBlockBytes; start < end; start += fate.piece_bytes) {
+      if (random_() % 4 >= fate.quarters) continue;
+      bytes.replace(start, fate.piece_bytes, cached, start, fate.piece_bytes);
+    }
+  }
+  const size_t end = std::min(file.last_end, bytes.size());
+  if (fate.tear == Fate::Tear::kNone || end <= file.last_start) return bytes;
+  for (size_t at = file.last_start + random_() % (end - file.last_start); at < end; ++at) {
+    const char before = at < file.on_disk.size() ? file.on_disk[at] : '\0';
+    // SQLite counts on this too: the disk spoils no byte that the write would have left as it was.
+    if (bytes[at] == before) continue;
+    bytes[at] = fate.tear == Fate::Tear::kGarbage ? static_cast<char>(random_()) : before;
   }
   return bytes;
 }
 
-void Platter::AddWreck(const Names& names, unsigned quarters) {
+void Platter::AddWreck(const Names& names, const Fate& fate) {
   Wreck wreck{.acknowledged = acknowledged};
   for (const auto& [name, inode] : names) {
     // SQLite makes its index of a log anew.
     if (name.ends_with("-shm")) continue;
-    wreck.files[name] = &*contents_.insert(Written(files_.at(inode), quarters)).first;
+    wreck.files[name] = &*contents_.insert(Written(files_.at(inode), fate)).first;
   }
   const auto same = [&wreck](const Wreck& other) {
     return other.files == wreck.files && other.acknowledged == wreck.acknowledged;

@@ -39,7 +39,8 @@ class Platter {
   void StopWatching();
 
   // Adds the wrecks that a power cut could leave now: with none of what has not been flushed, with
-  // only the folder's changes, and with some blocks of each file.
+  // only the folder's changes, with some blocks or some sectors of each file, and with all but the
+  // end of the last write, which is missing or is garbage.
   void CutPower();
 
   // For the calls that it defines.
@@ -59,16 +60,29 @@ class Platter {
  private:
   using Names = std::map<std::string, ino_t>;
 
+  static constexpr off_t kBlockBytes = 4096;
+
+  // What becomes of the writes that have not been flushed.
+  struct Fate {
+    // How many in four pieces of this size reach the disk.
+    unsigned quarters = 4;
+    size_t piece_bytes = kBlockBytes;
+    // From a random byte of the last write on.
+    enum class Tear { kNone, kMissing, kGarbage } tear = Tear::kNone;
+  };
+
   struct File {
     Fd fd;  // Or a later file could be given its inode.
     std::string on_disk;
     std::set<off_t> dirty_blocks;
+    // Of the last write, unless it has been flushed.
+    size_t last_start = 0;
+    size_t last_end = 0;
   };
 
   Names CurrentNames();
-  // With that many in four of its dirty blocks written.
-  std::string Written(const File& file, unsigned quarters);
-  void AddWreck(const Names& names, unsigned quarters);
+  std::string Written(const File& file, const Fate& fate);
+  void AddWreck(const Names& names, const Fate& fate);
 
   const std::filesystem::path folder_;
   Names names_;

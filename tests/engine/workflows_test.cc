@@ -34,7 +34,7 @@ class WorkflowsTest : public testing::Test {
 
   std::string Begin() {
     cluster_.Start();
-    id_ = cluster_.Submit(Spec("flow", "k", "first")).id();
+    id_ = cluster_.Submit(JobFor("flow", "k", "first")).id();
     lease_ = Lease().lease;
     return id_;
   }
@@ -81,7 +81,7 @@ class WorkflowsTest : public testing::Test {
   }
   v1::Entry Spawn(const std::string& name) {
     v1::NewEntry entry;
-    *entry.mutable_job() = Spec("child");
+    *entry.mutable_job() = JobFor("child");
     return Record(v1::ENTRY_TYPE_CHILD, name, entry);
   }
 
@@ -90,7 +90,7 @@ class WorkflowsTest : public testing::Test {
     internal::Request request;
     WriteLease(lease_, *request.mutable_call()->mutable_lease());
     request.mutable_call()->set_number(operations_++);
-    *request.mutable_call()->mutable_job() = Spec("callee", "", payload);
+    *request.mutable_call()->mutable_job() = JobFor("callee", "", payload);
     return request;
   }
   v1::Report Call(const std::string& payload) { return cluster_.Ask(CallOf(payload)).report(); }
@@ -174,7 +174,7 @@ TEST_F(WorkflowsTest, ALongHistoryIsReadInPagesAndGoesWithItsJob) {
   cluster_.Restart();
   EXPECT_THAT(Names(), ElementsAre("a", "b", "c", "d"));
   EXPECT_GT(StoredRows(), 0);
-  cluster_.Submit(Spec("flow"));
+  cluster_.Submit(JobFor("flow"));
   Succeed(Lease().lease);
   cluster_.RunUntil([&] { return StoredRows() == 0; });
 }
@@ -220,7 +220,7 @@ TEST_F(WorkflowsTest, SignalsAreReceivedOnceAndInOrderWhereverTheyAreKept) {
 
 TEST_F(WorkflowsTest, AWaitingJobKeepsItsKeyAndIsFoundByIt) {
   Begin();
-  const std::string next = cluster_.Submit(Spec("flow", "k")).id();
+  const std::string next = cluster_.Submit(JobFor("flow", "k")).id();
   Suspend({Record(v1::ENTRY_TYPE_RECEIVE, "go").position()});
   cluster_.Restart();
   EXPECT_EQ(cluster_.Get(id_).status(), v1::JOB_STATUS_SCHEDULED);
@@ -322,7 +322,7 @@ TEST_F(WorkflowsTest, ACallThatTookAnothersAnswerIsFoundOutAndThenRuns) {
 TEST_F(WorkflowsTest, ACallThatWasRefusedIsMadeAgainAndTakesNoOthersAnswer) {
   cluster_.settings.limits.max_backlog = 1;
   Begin();
-  const std::string in_the_way = cluster_.Submit(Spec("callee")).id();
+  const std::string in_the_way = cluster_.Submit(JobFor("callee")).id();
   EXPECT_THAT(Call("a").message(), HasSubstr("--max-backlog"));
   cluster_.Cancel(in_the_way);
   ServeCallee();
@@ -358,7 +358,7 @@ TEST_F(WorkflowsTest, ALargeCallWaitsWithoutItsPayload) {
 TEST_F(WorkflowsTest, AWaitForAChildOfItsOwnActorIsRefused) {
   Begin();
   v1::NewEntry child;
-  *child.mutable_job() = Spec("flow", "k");
+  *child.mutable_job() = JobFor("flow", "k");
   const uint32_t position = Record(v1::ENTRY_TYPE_CHILD, "next", child).position();
   v1::Operation wait;
   wait.mutable_wait()->add_positions(position);

@@ -45,7 +45,9 @@ def test_any_node_shows_the_jobs_workers_and_stalls_of_all(gyre, postgres):
         wanted = dict(hello, kinds=["mail"], slots=7, lag_seconds=1, node=second.address)
         assert wanted.items() <= other.items()
         assert "r\\x1b[2J" in first.run("workers").text
-        [seen] = wait_until(lambda: Api(first).get("/v1/stalls", cluster="true")["stalls"])
+        [seen] = wait_until(
+            lambda: Api(first).get("/v1/stalls", cluster="true", more="ignored")["stalls"]
+        )
         assert (seen["node"], seen["line"]) == (second.address, "f at a.js:1")
         assert f"node {second.address}" in first.run("stalls", "--cluster").text
         assert hello["name"] not in [s["worker"] for s in first.run("stalls", "--json").json_lines]

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import pytest
 from cluster import wait_for_cluster
 from coordinator import replacing_coordinator, start_three_nodes
+from gyre import Client, ServerWarning
 from harness import wait_until
-from node import kill_kernel, wait_for_kernels
+from node import frozen, kill_kernel, wait_for_kernels
 from third_party import KIND, third_party
 from working import submit_all
 
@@ -173,3 +174,19 @@ def test_one_server(server, start_trial):
     with trial.upset():
         trial.replace_busy_worker()
     trial.finish()
+
+
+def test_every_change_warns_of_a_kernel_that_has_not_confirmed_it(gyre, postgres):
+    first = gyre.serve("--kernels", 1, store=postgres.url)
+    other = gyre.serve("--kernels", 1, "--lease", "1h", store=postgres.url)
+    wait_for_cluster([first, other])
+    with Client(first.address) as client:
+        for name in "one", "two":
+            client.set_limit(name, "echo", concurrency=1)
+        with frozen(other):
+            for words in ["limit", "remove", "one"], ["group", "set", "acme", "--weight", 2]:
+                assert "has not confirmed" in gyre.run(*words, "--server", first.address).stderr
+            with pytest.warns(ServerWarning, match="has not confirmed"):
+                client.remove_limit("two")
+            with pytest.warns(ServerWarning, match="has not confirmed"):
+                client.set_group("acme", weight=3)

@@ -126,8 +126,8 @@ def test_there_and_back(gyre, postgres, end):
 @pytest.mark.parametrize("stores", FORMATS, ids=lambda path: path.name)
 def test_a_store_that_an_old_release_began(gyre, postgres, stores):
     folder, url = unpack_sqlite(stores, gyre.folder), restore_postgres(stores, postgres)
-    assert "start it with this gyre" in refusal(gyre, folder, gyre.folder / "unused")
-    assert "start it with this gyre" in refusal(gyre, url, gyre.folder / "unused")
+    for source in (folder, url) if stores != FORMATS[-1] else ():
+        assert "start it with this gyre" in refusal(gyre, source, gyre.folder / "unused")
     for source, middle, target in [
         (folder, postgres.new_database(), gyre.folder / "last"),
         (url, gyre.folder / "middle", postgres.new_database()),

@@ -175,6 +175,7 @@ def test_a_change_leaves_the_jobs_that_came_to_match_after_its_dry_run(server):
     [waits_later] = submit_all(server, [dict(kind="order")])
     dry = server.run("retry", "--kind", "mail", "--dry-run")
     assert first_column(dry) == sorted(seen) and "1100 jobs would be retried" in dry.stderr
+    assert "dry_run" in api.call("POST", "/v1/bulk/retry?kind=mail&dry_run", status=400)["error"]
     dry = api.call("POST", "/v1/bulk/retry", kind="mail", dry_run="true")
     assert dry["count"] == len(seen)
 

@@ -116,7 +116,9 @@ bool Filter(const std::string& input) {
       if (part.first == field.parameter && !Accepted(field.set(part.second, filter))) return false;
     }
   }
-  if (!Accepted(CheckFilter(filter))) return false;
+  v1::FindJobsRequest find;
+  *find.mutable_filter() = filter;
+  if (!Accepted(SearchOf(find).status())) return false;
   RequireSendable(filter);
   return true;
 }

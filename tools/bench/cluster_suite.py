@@ -46,7 +46,7 @@ def rows(quick: bool) -> Iterator[measure.Row]:
             "s",
             {"gyre": partial(takeover_seconds, gyre, how, 10_000 if quick else 100_000)},
             lower_is_better=True,
-            limit=10,
+            limit=3,
         )
 
 

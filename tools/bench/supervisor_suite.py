@@ -68,7 +68,7 @@ def rows(quick: bool) -> Iterator[measure.Row]:
         "ms",
         {"gyre": partial(recovery_ms, gyre, 10_000 if quick else 100_000)},
         lower_is_better=True,
-        limit=1000,
+        limit=150,
     )
     spins = partial(spins_a_second, gyre, count=1000 if quick else 6000)
     yield measure.Row(

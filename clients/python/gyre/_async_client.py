@@ -268,11 +268,11 @@ class AsyncClient(ClientBase):
 
     async def remove_limit(self, name: str) -> None:
         """See Client.remove_limit."""
-        await self._ask("Flow/RemoveLimit", pb.RemoveLimitRequest(name=name))
+        pass_on_warnings(await self._ask("Flow/RemoveLimit", pb.RemoveLimitRequest(name=name)))
 
     async def set_group(self, group: str, *, weight: int) -> None:
         """See Client.set_group."""
-        await self._ask("Flow/SetGroup", group_request(group, weight))
+        pass_on_warnings(await self._ask("Flow/SetGroup", group_request(group, weight)))
 
     async def set_kind(
         self,

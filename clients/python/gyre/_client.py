@@ -276,11 +276,11 @@ class Client(ClientBase):
 
     def remove_limit(self, name: str) -> None:
         """Removes a limit, which releases the jobs that it held. Raises NotFound."""
-        self._ask("Flow/RemoveLimit", pb.RemoveLimitRequest(name=name))
+        pass_on_warnings(self._ask("Flow/RemoveLimit", pb.RemoveLimitRequest(name=name)))
 
     def set_group(self, group: str, *, weight: int) -> None:
         """Sets a group's share of the slots, against the other groups'. The default is 1."""
-        self._ask("Flow/SetGroup", group_request(group, weight))
+        pass_on_warnings(self._ask("Flow/SetGroup", group_request(group, weight)))
 
     def set_kind(
         self,

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "services/common/node.h"
+#include "services/common/rare_path.h"
 #include "services/common/text.h"
 #include "services/engine/commit/audit.h"
 #include "services/protocol/flow_keys.h"
@@ -61,7 +63,10 @@ void TokenTable::Create(const internal::Request& request, const Asker& asker) {
   const std::string& name = stored.token().name();
   if (const auto old = tokens_.find(name); old != tokens_.end()) {
     // The router has sent it again.
-    if (old->second.digest() == stored.digest()) return AnswerOnceKnown(asker);
+    if (old->second.digest() == stored.digest()) {
+      Reached<"a new token comes again">();
+      return AnswerOnceKnown(asker);
+    }
     return context_.Refuse(asker, absl::AlreadyExistsError("there is a token " + Quoted(name) +
                                                            "; revoke it, or choose another name"));
   }
@@ -90,7 +95,7 @@ void TokenTable::Revoke(const internal::Request& request, const Asker& asker) {
 void TokenTable::Commit(const internal::Request& request, const Asker& asker,
                         const internal::FlowRow& row) {
   context_.committer.Open().SetFlowRow(row);
-  Audit(context_, asker.caller, DeedOf(request));
+  Audit(context_, asker.caller, AuditEntryOf(request));
   version_ = context_.NextTick();
   for (auto& [node, follower] : followers_) {
     if (follower.waiting.has_value()) context_.Tell(*follower.waiting, AllTokens());
@@ -142,6 +147,7 @@ void TokenTable::AnswerConfirmed() {
     if (!confirmed && each.patience.active()) return false;
     internal::Reply reply;
     if (!confirmed) {
+      Reached<"a token's change is answered unconfirmed">();
       reply.add_warnings(
           "the change is stored, but a node has not confirmed it, and goes on as before until it "
           "hears of it; see `gyre status`");
@@ -153,7 +159,7 @@ void TokenTable::AnswerConfirmed() {
 
 bool TokenTable::AllNodesHave(uint64_t version) const {
   return std::ranges::all_of(context_.router.members(), [&](uint64_t incarnation) {
-    const auto follower = followers_.find(incarnation >> 32);
+    const auto follower = followers_.find(NodeOf(incarnation));
     return follower != followers_.end() && follower->second.version >= version;
   });
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "services/common/rare_path.h"
 #include "services/common/text.h"
 
 namespace gyre {
@@ -121,6 +122,7 @@ void Admission::Take(const SubmittedJob& job, const Token& token, const Candidat
     const absl::Status same =
         first != nullptr ? CheckSame(*first, job) : candidate.comparison->same;
     if (same.ok()) {
+      Reached<"an outbox's job repeats an idempotency key">();
       // Or a second copy of a time that was skipped could find the last job finished.
       if (IsOfSchedule(job.spec)) receipts_.Keep(token, MakeJobId(0, owned.number));
       return context_.Tell(asker, {});
@@ -134,6 +136,7 @@ void Admission::Take(const SubmittedJob& job, const Token& token, const Candidat
   }
   if (const absl::Status room = CheckRoom(job, candidate, token.from_outbox); !room.ok()) {
     if (!token.from_outbox) {
+      Reached<"a job is refused for lack of room">();
       // Or an earlier copy that is still on its way could find room, and belie the refusal.
       receipts_.ShutOutEarlierStreams(owned.number, token);
       return context_.Refuse(asker, room);
@@ -207,19 +210,23 @@ bool Admission::AnswerIfResent(Partition partition, const Token& token, bool wai
                                const Asker& asker) {
   if (token.from_outbox) {
     if (!receipts_.IsBelowHighWaterMark(partition, token)) return false;
+    Reached<"a message of an outbox comes again">();
     context_.Tell(asker, {});
     return true;
   }
   const internal::ReceiptWindow& window = receipts_.Of(partition, token.sender);
   if (const std::optional<JobId> first = Recall(window, token.sequence)) {
+    Reached<"a job that is sent again has a receipt">();
     jobs_.loader().WithJob(*first, [this, asker, wait](const absl::StatusOr<LiveJob*>& job) {
       if (!job.ok()) return context_.Refuse(asker, job.status());
       if (subscribers_.DeferReport(**job, asker, /*details=*/false)) return;
       subscribers_.Report(**job, asker, Subscribers::ReplyAbout(**job), wait);
     });
   } else if (token.sequence < window.answered_below()) {
+    Reached<"a job comes after its sender has had the answer">();
     context_.Refuse(asker, absl::AbortedError("the sender has said that this job was answered"));
   } else if (token.stream < window.stream()) {
+    Reached<"a job comes on a stream that has been shut out">();
     context_.Refuse(asker, absl::AbortedError("the sender has gone on to a later stream"));
   } else {
     return false;

@@ -3,6 +3,8 @@
 #include <ranges>
 #include <utility>
 
+#include "services/common/rare_path.h"
+
 namespace gyre {
 namespace {
 
@@ -21,6 +23,7 @@ void WithOwner(Context& context, WorkingSet& jobs, uint64_t fingerprint, JobId i
     if (found.ok()) {
       then(**found);
     } else if (absl::IsNotFound(found.status())) {
+      Reached<"an idempotency key's job has expired">();
       jobs.owned(PartitionOf(id))->Disown(fingerprint, id);
     } else if (found.status() != Context::NotOwned()) {
       context.store.Fail(found.status());

@@ -3,6 +3,8 @@
 #include <utility>
 #include <vector>
 
+#include "services/common/rare_path.h"
+
 namespace gyre {
 
 Receipts::Receipts(Context& context) : context_(context), sweep_(context.loop) {
@@ -55,6 +57,7 @@ void Receipts::Locate(const internal::Locate& locate, const Asker& asker) {
   Keep(token, MakeJobId(0, partition));
   const std::vector<uint64_t> found =
       RememberedFrom(Of(partition, token.sender), token.answered_below);
+  if (!found.empty()) Reached<"the first copy of a job is located">();
   internal::Reply reply;
   reply.mutable_sequences()->Add(found.begin(), found.end());
   context_.Tell(asker, std::move(reply));

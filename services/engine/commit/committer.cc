@@ -4,10 +4,12 @@
 #include <utility>
 
 #include "kernel/future.h"
+#include "services/common/rare_path.h"
 
 namespace gyre {
 namespace {
 
+constexpr absl::Duration kCheckLeaseEvery = absl::Milliseconds(5);
 constexpr int kMaxDeferrals = 3;
 // A batch of jobs adds to the same few counters over and over.
 constexpr int kCountsSearched = 6;
@@ -45,6 +47,7 @@ void Committer::WhenAnnounced(uint64_t position, Callback callback) {
 // Ticks that stood still until the clock caught up would make every wait and every lease seem new.
 // So they go on by the loop's clock, a sixteenth slower, which lets the wall clock catch up too.
 uint64_t Committer::TickWhileAhead() {
+  Reached<"ticks are far ahead of the clock">();
   const int64_t run_us = engine_.loop().NowNs() / 1000 * 15 / 16;
   const int64_t least_us = static_cast<int64_t>(tick_) - run_us;
   origin_us_ = std::max(origin_us_.value_or(least_us), least_us);
@@ -95,7 +98,10 @@ void Committer::CountWhenDurable(Stat& counter, size_t amount) {
 }
 
 void Committer::Notify() {
-  if (!store_.CheckLease()) return;
+  if (!store_.CheckLease()) {
+    Reached<"answers wait for the node's lease">();
+    return lease_check_.Start(kCheckLeaseEvery, [this] { notifier_.Soon(); });
+  }
   for (size_t count = 0; !waiters_.empty() && waiters_.front().position <= durable_; ++count) {
     if (count == kWaitersPerTurn) return notifier_.Soon();
     Callback callback = std::move(waiters_.front().callback);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "kernel/task.h"
+#include "kernel/timer.h"
 #include "services/protocol/commit_writer.h"
 #include "services/runtime/backpressure.h"
 #include "services/store/actors/store.h"
@@ -115,6 +116,7 @@ class Committer {
   std::deque<Waiter> waiters_;
   std::deque<Count> counts_;
   int deferrals_ = 0;
+  Timer lease_check_{engine_.loop()};
   Part flusher_{engine_, [this] { Flush(); }};
   Part notifier_{engine_, [this] { Notify(); }};
 };

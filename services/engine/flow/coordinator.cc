@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "services/common/rare_path.h"
 #include "services/engine/commit/audit.h"
 #include "services/protocol/wire.h"
 
@@ -50,7 +51,7 @@ void Coordinator::Change(const internal::Request& request, Asker asker) {
   const uint64_t before = settings_.version();
   absl::StatusOr<internal::FlowChanged> changed = settings_.Change(change);
   if (!changed.ok()) return context_.Refuse(asker, changed.status());
-  if (settings_.version() != before) Audit(context_, asker.caller, DeedOf(request));
+  if (settings_.version() != before) Audit(context_, asker.caller, AuditEntryOf(request));
   // At once, since its router may be holding that kernel's confirmation.
   context_.TellUnderWay(asker);
 
@@ -79,6 +80,7 @@ void Coordinator::AnswerConfirmed() {
                                              " has been seen; is the name right?"));
     }
     if (!each.confirmed.all()) {
+      Reached<"a change is answered unconfirmed">();
       each.changed.add_warnings(
           "the change is stored, but a kernel that is blocked or out of reach has not confirmed "
           "it, and goes on as before until it hears of it; see `gyre status`");

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "services/common/rare_path.h"
+
 namespace gyre {
 namespace {
 
@@ -87,6 +89,7 @@ size_t Gates::Available(Gate& gate, size_t wanted) {
   gate.emptied = false;
   if (gate.stock() > 0 && gate.permits[gate.first_permit].until_ns < now_ns) Review(gate);
   if (gate.has_rate && unflushed_since_ns_ != 0 && now_ns - unflushed_since_ns_ > kMaxUnflushedNs) {
+    Reached<"a rate is held by a slow flush">();
     return 0;
   }
   size_t count = 0;
@@ -235,6 +238,7 @@ void Gates::Review(Gate& gate) {
     ++lapsed;
   }
   if (lapsed > 0) {
+    Reached<"permits lapse">();
     GiveBack(gate, lapsed);
     gate.target -= std::min<size_t>(lapsed, gate.target);
     gate.starved = gate.stock() == 0;

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "services/common/rare_path.h"
+
 namespace gyre {
 namespace {
 
@@ -81,7 +83,10 @@ void Lender::BeginCensus(const internal::Exchange& exchange) {
   for (const Partition partition : exchange.partitions()) {
     Cover& cover = covers_[partition % kPartitionCount];
     // It may have been on its way since before another kernel took the partition.
-    if (cover.tick >= exchange.tick()) continue;
+    if (cover.tick >= exchange.tick()) {
+      Reached<"a census comes after a later one">();
+      continue;
+    }
     ++census.partitions;
     if (Census* earlier = std::exchange(cover, {exchange.tick(), generation_, &census}).census) {
       --earlier->partitions;
@@ -110,6 +115,7 @@ void Lender::EndSession(uint64_t session) {
 void Lender::EraseIfSuperseded(Census& census) {
   if (census.partitions > 0) return;
   by_session_.erase(census.session);
+  if (!census.accounts.empty()) Reached<"a superseded census's permits are freed">();
   for (auto& [gate, account] : census.accounts) Close(account);
   censuses_.remove_if([&census](const Census& each) { return &each == &census; });
 }
@@ -121,6 +127,7 @@ void Lender::Take(Census& census, const internal::GateReport& report) {
   account.recalled += report.running();
   account.recalled -= std::min(account.recalled, report.returned());
   if (report.unused() > 0) {
+    Reached<"unused permits are refunded">();
     for (Bucket* bucket : account.buckets) {
       bucket->meter.Refund(bucket->limit.rate, report.unused(),
                            absl::Nanoseconds(report.unused_due_ns()) + account.test_offset,

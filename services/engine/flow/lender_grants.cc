@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "services/common/rare_path.h"
 #include "services/engine/flow/lender.h"
 
 namespace gyre {
@@ -144,6 +145,7 @@ void Lender::ServeFirst(Bucket& bucket) {
   const bool reserves =
       ++account.moves > kMovesToJumpQueues && MayReserve(bucket, *blocker, account);
   if (reserves) {
+    Reached<"room is kept for a job under two limits">();
     account.reserved = &bucket;
     bucket.reserved_for = &account;
     Plan(bucket);
@@ -215,6 +217,7 @@ void Lender::Recall(Bucket& bucket) {
     if (surplus <= 0 || keeper == &waiter || keeper->recalled > 0) continue;
     const int64_t at_once =
         std::min({surplus / (keeper->weight + waiter.weight), kept - 1, int64_t{waiter.wanted}});
+    Reached<"permits are recalled">();
     internal::GateNews& news = NewsFor(*keeper);
     at_once > 0 ? news.set_recalled(at_once) : news.set_recalled_later(1);
     keeper->recalled += std::max<int64_t>(at_once, 1);

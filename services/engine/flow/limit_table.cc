@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "services/common/rare_path.h"
 #include "services/protocol/wire.h"
 
 namespace gyre {
@@ -41,6 +42,7 @@ void LimitTable::Load(std::string_view key, const std::string& value) {
   Bucket& bucket = BucketOf(limit->second, GroupInFlowKey(key).value_or(""));
   const absl::Duration left = absl::Microseconds(full_at_us) - absl::Microseconds(context_.NowUs());
   bucket.meter = RateMeter(std::max(Now() + left, limit->second.first_full_at));
+  Reached<"a rate's use is taken over">();
   // The wall clock may have been set back.
   bucket.meter.FillBy(Now() + kMaxAdvance + kMaxPermitLife + limit->second.rate.refill);
   bucket.stored = true;

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "services/common/rare_path.h"
 #include "services/common/text.h"
 #include "services/protocol/history_keys.h"
 #include "services/protocol/notes.h"
@@ -42,6 +43,7 @@ void AppendLines(WorkingSet& jobs, LiveJob& job, uint64_t attempt, const v1::Not
   const uint64_t logged = notes.first_line() + notes.lines_size();
   if (notes.lines().empty() || logged <= known) return;
 
+  if (known > notes.first_line()) Reached<"lines of a log come again with new ones">();
   internal::LogRecord record;
   record.set_attempt(job.progress().attempts() + 1);
   record.set_bytes_before(before.end().bytes());

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "services/common/rare_path.h"
 #include "services/engine/lifecycle/job_notes.h"
 #include "services/protocol/records.h"
 
@@ -122,6 +123,7 @@ void Lifecycle::Merge(LiveJob& job, const Spec& later) {
   const bool keeps_key = !CanFinish(job);
   const bool frees_key =
       due_us > now_us && job.actor != nullptr && HoldsKey(job.status) && !keeps_key;
+  if (frees_key) Reached<"a debounced job gives up its key">();
   jobs_.SetPayload(job, std::string(later.payload()));
   due_us > now_us
       ? jobs_.Move(job, keeps_key ? v1::JOB_STATUS_RETRYING : v1::JOB_STATUS_SCHEDULED, due_us)
@@ -206,6 +208,7 @@ void Lifecycle::Expire(LiveJob& job) {
 
 void Lifecycle::Erase(LiveJob& job) {
   context_.committer.Boundary();
+  if (job.run != nullptr) Reached<"a running job is purged">();
   if (!IsFinished(job.status)) Cancel(job).IgnoreError();
   Expire(job);
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "services/common/rare_path.h"
 #include "services/engine/lifecycle/job_notes.h"
 #include "services/engine/lifecycle/lifecycle.h"
 #include "services/protocol/history_keys.h"
@@ -244,8 +245,11 @@ void Lifecycle::TimeOut(const LiveJob& job) {
     LiveJob& late = **found;
     v1::Failure failure;
     failure.set_error("the attempt timed out after " + absl::FormatDuration(late.timeout()));
+    Reached<"an attempt times out">();
     v1::AttemptError attempt = DescribeRun(late);
     EndRun(late, absl::AbortedError(failure.error()));
+    // Or the next mismatch would take this error for its own forerunner's, and replace it.
+    if (late.progress().has_workflow()) late.progress().mutable_workflow()->clear_mismatches();
     FailAttempt(late, failure, std::move(attempt));
     CountWhenDurable(late.kind->stats->attempts_timed_out);
   });
@@ -291,9 +295,11 @@ void Lifecycle::Lose(LiveJob& job, Evidence evidence) {
   const internal::Blame& blame = job.progress().blame();
   EndRun(job, absl::AbortedError(evidence.reason));
   if (job.status != v1::JOB_STATUS_QUEUED && job.status != v1::JOB_STATUS_RUNNING) {
+    Reached<"a death undoes a change of status">();
     // It had left this status, but the death undid that.
     jobs_.Move(job, job.status, job.progress().sort_key());
   } else if (IsConvicted(job.progress(), job.kind->policy.max_crashes)) {
+    Reached<"a job is convicted">();
     // It fails when it falls due, by when it can finish.
     jobs_.Move(job, v1::JOB_STATUS_RETRYING, context_.NowUs());
   } else if (pauses) {
@@ -302,6 +308,7 @@ void Lifecycle::Lose(LiveJob& job, Evidence evidence) {
                                  std::uniform_real_distribution(1.0, 1.25)(random_);
     jobs_.Move(job, v1::JOB_STATUS_RETRYING, context_.NowUs() + Micros(pause));
   } else if (blame.width() != 0) {
+    Reached<"a suspect is queued again">();
     // Behind the suspects that did not share this death.
     jobs_.Move(job, v1::JOB_STATUS_QUEUED, context_.NextTick());
   } else {

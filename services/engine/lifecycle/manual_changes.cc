@@ -114,7 +114,7 @@ void ManualChanges::Apply(Change change, const absl::StatusOr<LiveJob*>& job) {
       change.action == Action::kRetry ? lifecycle_.Retry(**job) : lifecycle_.Cancel(**job);
   if (!changed.ok()) return context_.Refuse(change.asker, changed);
   if (change.asker.caller != nullptr && (*job)->status != was) {
-    Audit(context_, change.asker.caller, DeedOf(change.AsRequest()));
+    Audit(context_, change.asker.caller, AuditEntryOf(change.AsRequest()));
   }
   context_.Tell(change.asker, Subscribers::ReplyAbout(**job));
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "services/blame/blame.h"
+#include "services/common/rare_path.h"
 #include "services/engine/lifecycle/lifecycle.h"
 #include "services/protocol/records.h"
 
@@ -16,6 +17,7 @@ void Accuse(LiveJob& job, const Accusation& accusation, Lifecycle& lifecycle) {
   auto& deaths = *job.progress().mutable_deaths();
   if (std::find(deaths.begin(), deaths.end(), accusation.incarnation) != deaths.end()) return;
   if (deaths.size() == kMaxDeathsKept) deaths.erase(deaths.begin());
+  Reached<"a job is accused of a death">();
   deaths.Add(accusation.incarnation);
   lifecycle.Lose(job, {.reason = "its kernel " + accusation.reason,
                        .guilty = accusation.guilty,
@@ -47,6 +49,7 @@ void Takeover::Settle(OwnedPartition& owned, Lifecycle& lifecycle) const {
   std::ranges::sort(started, {}, &LiveJob::id);
   for (LiveJob* job : started) {
     const internal::RecordedStart& start = job->progress().start();
+    Reached<"a recorded start outlives its kernel">();
     // A supervisor that saw the death has named all that were on a thread.
     lifecycle.Lose(*job, {.reason = "its kernel died along with the supervisor",
                           .bystander = start.waiting() || witnessed.contains(start.incarnation()),

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "kernel/timer.h"
+#include "services/common/rare_path.h"
 #include "services/protocol/placement.h"
 #include "services/protocol/wire.h"
 
@@ -130,6 +131,7 @@ class Outbox::Box {
     const bool held_others = id == job_here_ && id != 0;
     if (held_others) job_here_ = 0;
     if (reply.retry() || reply.report().code() != 0) {
+      Reached<"an outbox sends a message again">();
       // Or a later job would overtake it.
       if (held_others) sent_ = UINT64_MAX;
       return resend_.Start(Requester::kAskAgainAfter, [this] {
@@ -219,6 +221,7 @@ bool Outbox::HasDelivered(Partition from, uint64_t tick) const {
 
 void Outbox::Adopt(Partition partition, std::vector<internal::OutboxMessage> outbox_messages) {
   if (outbox_messages.empty()) return;
+  Reached<"an outbox is taken over with messages in it">();
   const uint64_t last = outbox_messages.back().id();
   for (const internal::OutboxMessage& message : outbox_messages) {
     BoxOf(partition).Add(message.id(), message.SerializeAsString());

@@ -90,7 +90,7 @@ Searching ChangeJobs(Context& context, const internal::Request& asked, SharedCal
     co_return reply;
   }
   if (jobs->empty()) co_return reply;
-  v1::AuditEntry entry = DeedOf(asked);
+  v1::AuditEntry entry = AuditEntryOf(asked);
   absl::StrAppend(entry.mutable_details(), entry.details().empty() ? "" : ", ",
                   "jobs: ", jobs->size());
   co_await AuditAhead(context, caller, entry);

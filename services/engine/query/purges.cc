@@ -9,6 +9,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "services/common/rare_path.h"
 #include "services/engine/query/job_scan.h"
 #include "services/engine/query/searches.h"
 #include "services/engine/query/sync.h"
@@ -159,8 +160,9 @@ Searching Purge(Context& context, const internal::Request& request, SharedCaller
   internal::Reply reply;
   v1::PurgeResponse& page = *reply.mutable_purged();
   if (!batch.jobs.empty() || !batch.actors.empty()) {
+    if (cursor.pass() > 0) Reached<"a later pass of a purge finds more">();
     cursor.set_found(true);
-    v1::AuditEntry entry = DeedOf(request);
+    v1::AuditEntry entry = AuditEntryOf(request);
     entry.set_details(absl::StrCat("jobs: ", batch.jobs.size(), ", actors: ", batch.actors.size()));
     co_await AuditAhead(context, caller, entry);
     status = co_await Erase(context, batch, page);

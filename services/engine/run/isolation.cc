@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "services/blame/blame.h"
+#include "services/common/node.h"
 
 namespace gyre {
 namespace {
@@ -35,7 +36,7 @@ bool Isolation::IsReadyFor(const LiveJob& job, uint64_t incarnation) {
 std::vector<uint64_t> Isolation::Kernels() const {
   std::vector<uint64_t> kernels = {incarnation_};
   for (const uint64_t member : context_.router.members()) {
-    const bool sibling = member != incarnation_ && member >> 32 == incarnation_ >> 32;
+    const bool sibling = member != incarnation_ && NodeOf(member) == NodeOf(incarnation_);
     if (whole_node_ && sibling) kernels.push_back(member);
   }
   std::ranges::sort(kernels);

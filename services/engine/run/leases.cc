@@ -7,6 +7,7 @@
 
 #include "kernel/clock.h"
 #include "services/blame/blame.h"
+#include "services/common/rare_path.h"
 #include "services/engine/lifecycle/job_notes.h"
 
 namespace gyre {
@@ -69,6 +70,7 @@ class Leases::LeaseRun final : public Run, public internal::Link {
       holders.erase(holders.begin());
     }
     holders.push_back(std::move(asker));
+    if (holders.size() > 1) Reached<"two streams hold one lease">();
     ++watch_->holds;
     if (resumed) ++watch_->streams;
     if (!watch_->timeout.active()) StartTimeout();
@@ -165,6 +167,7 @@ class Leases::LeaseRun final : public Run, public internal::Link {
     WhenDurableUnlessHeld([evidence = Weigh()](LeaseRun& run) {
       run.watch_->grace.Start(kLastChance, [&run, evidence] {
         if (run.concluding_) return;
+        Reached<"a lease runs out">();
         run.ran_out_ = true;
         run.leases_.lifecycle_.Lose(run.job_, evidence);
       });
@@ -177,6 +180,7 @@ class Leases::LeaseRun final : public Run, public internal::Link {
     if (watch_->losses >= watch_->streams) {
       evidence.alone = evidence.running == 1;
     } else {
+      Reached<"a worker is lost along with what its kernel knew">();
       // A kernel has died too, and with it what was known. Any job of the kind may have been there.
       const int64_t kernels = std::ssize(leases_.context_.router.members());
       evidence.running = evidence.suspects = static_cast<uint32_t>(
@@ -253,6 +257,7 @@ void Leases::Adopt(OwnedPartition& owned) {
   for (auto& [id, job] : owned.jobs) {
     if (!IsLeased(*job)) continue;
     auto run = std::make_unique<LeaseRun>(*this, *job, context_.NowNs());
+    Reached<"a lease is taken over">();
     // When it last made progress is not stored.
     if (IsWorkflowQueue(PriorityOf(*job))) run->Renew(context_.NowNs());
     run->StartWatch();
@@ -344,6 +349,7 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
       TakeFinalNotes(*run, *outcomes[index].other, worker);
     }
     if (run == nullptr) {
+      Reached<"an outcome comes after its lease has ended">();
       revocations_.Remove(id, number, asker.scope());
       reply.add_ended(index);
     } else if (outcomes[index].other != nullptr && outcomes[index].other->has_suspension()) {
@@ -356,6 +362,7 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
     }
   }
   if (index == outcomes.size()) return context_.Tell(asker, std::move(reply));
+  Reached<"an outcome waits for a read">();
   // What the later ones need is read at the same time.
   for (const Outcome& later : std::span(outcomes).subspan(index)) {
     if (LeaseRun* run = Find(later.lease.first, later.lease.second, asker.scope())) {

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "services/common/rare_path.h"
+
 namespace gyre {
 namespace {
 
@@ -28,6 +30,7 @@ bool Revocations::Postpone(LiveJob& job) {
   const auto found = by_what_it_holds_.find(HeldBy(job));
   if (found == by_what_it_holds_.end()) return false;
   Revoked& revoked = *found->second;
+  Reached<"a job waits for a revoked attempt to stop">();
   revoked.next = job.id();
   // Should the partition change hands, the job waits out the grace.
   revoked.next_due_us = context_.NowUs() + Micros(revoked.grace.remaining()) + 1;

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernel/clock.h"
 #include "services/blame/blame.h"
+#include "services/common/rare_path.h"
 #include "services/engine/lifecycle/job_notes.h"
 
 namespace gyre {
@@ -145,6 +146,7 @@ void Runner::Drop(OwnedPartition& owned) {
   for (const auto& [id, job] : owned.jobs) {
     if (!job->progress().has_start()) continue;
     job->run.reset();
+    Reached<"a recorded start is queued again as its partition goes">();
     lifecycle_.Requeue(*job);
   }
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "services/common/rare_path.h"
 #include "services/engine/state/working_set.h"
 #include "services/protocol/records.h"
 
@@ -72,6 +73,7 @@ void Ranges::BreakUp(LiveJob& range) {
     if (changed) cache.MarkChanged(job);
     if (range.run != nullptr) jobs_.observer_.on_lease_divided(*range.run, job);
   }
+  if (range.run != nullptr) Reached<"a leased range is broken up">();
   --range.kind->references;
   owned.ranges.erase(range.last_id());
 }

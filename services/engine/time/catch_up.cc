@@ -19,6 +19,8 @@ CatchUp::CatchUp(Context& context, WorkingSet& jobs, Outbox& outbox, Alarms& ala
       timer_(context.loop) {}
 
 void CatchUp::Ask(Partition partition, Asker asker) {
+  // Its router may be holding the outbox's messages until it has a reply.
+  context_.TellUnderWay(asker);
   waiters_.push_back({partition, std::move(asker), context_.NowUs()});
   alarms_.Wake();
   timetable_.Wake();

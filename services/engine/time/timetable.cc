@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/common/log.h"
+#include "services/common/rare_path.h"
 #include "services/common/text.h"
 #include "services/engine/commit/audit.h"
 #include "services/protocol/records.h"
@@ -54,7 +55,7 @@ void Timetable::Handle(const internal::Request& request, const Asker& asker) {
   } else if (absl::Status gone = Delete(request.delete_schedule(), asker.scope()); !gone.ok()) {
     return context_.Refuse(asker, gone);
   }
-  Audit(context_, asker.caller, DeedOf(request));
+  Audit(context_, asker.caller, AuditEntryOf(request));
   context_.Tell(asker, std::move(reply));
 }
 
@@ -103,6 +104,7 @@ void Timetable::Adopt(std::vector<v1::Schedule> schedules) {
       LogError("a schedule cannot run",
                {{"name", schedule.name()}, {"cause", std::string(cron.status().message())}});
     }
+    Reached<"a schedule is taken over">();
     unchecked_.insert(schedule.name());
     Add({std::move(schedule), std::move(cron)});
   }
@@ -181,6 +183,7 @@ void Timetable::SubmitDue() {
       entries_.emplace(name, std::move(entry));
       continue;
     }
+    Reached<"a schedule is due">();
     // Only the job's own partition knows whether the last one has finished.
     if (entry.schedule.skip_overlap()) {
       job.set_idempotency_key(kScheduleKeyPrefix + entry.schedule.name());

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "services/common/rare_path.h"
 #include "services/engine/workflow/wakeup.h"
 #include "services/protocol/history_keys.h"
 
@@ -67,6 +68,7 @@ void Send(History& history, const Record& record, v1::JobSpec job) {
 
 // The job that it had has expired or has undone its work, or it is a signal that was refused.
 Task<> BeginAfresh(History& history, Record was) {
+  Reached<"a child is begun afresh">();
   Record record = was;
   const uint32_t position = was.entry().position();
   if (was.entry().type() == v1::ENTRY_TYPE_CALL) {
@@ -183,6 +185,7 @@ Task<> TakeNews(History& history, const Notice& notice) {
   LiveJob& job = history.job();
   if (job.status == v1::JOB_STATUS_SUCCEEDED || was.ticket() != notice.entry().ticket()) co_return;
   const Notice::News& news = notice.news();
+  if (HasEnded(was.entry())) Reached<"a child's news comes after its ending">();
   if (HasEnded(was.entry()) && !Mends(history, was.entry(), news)) co_return;
   if (news.replace()) co_return co_await BeginAfresh(history, was);
 
@@ -191,6 +194,7 @@ Task<> TakeNews(History& history, const Notice& notice) {
   // The job has been retried since it was cancelled, and before this child had ended.
   if (news.status() == v1::ENTRY_STATUS_CANCELLED && was.cancelled_with_parent() &&
       !history.workflow().cancelling() && job.status != v1::JOB_STATUS_CANCELLED) {
+    Reached<"a cancelled child is revived">();
     history.Replace(was, record);
     ReviveChild(history, record);
     if (Follower* follower = history.follower()) follower->OnNews(position, /*ended=*/false);
@@ -199,7 +203,10 @@ Task<> TakeNews(History& history, const Notice& notice) {
   const bool ends = news.status() != v1::ENTRY_STATUS_PENDING;
   if (!ends && JobOf(was) != 0) co_return;
   if (ends) End(history, news, record);
-  if (!ends && was.cancel() != internal::CANCEL_NONE) SendCancel(history, record, was.cancel());
+  if (!ends && was.cancel() != internal::CANCEL_NONE) {
+    Reached<"a child is cancelled before it has an id">();
+    SendCancel(history, record, was.cancel());
+  }
   const bool wakes = ends && job.status == kWaiting &&
                      WakesOnEnding(*history.mutable_workflow().mutable_wakeup(), position);
   history.Replace(was, record);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "services/common/rare_path.h"
 #include "services/protocol/history_keys.h"
 #include "services/protocol/lease_key.h"
 
@@ -121,6 +122,7 @@ Task<> History::Follow(bool calls) {
     follower()->Learn(record);
     return true;
   };
+  Reached<"a new owner learns an attempt's entries">();
   co_await ForEach(learn);
   follower()->knows_own = follower()->knows_calls = true;
 }

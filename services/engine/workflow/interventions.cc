@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "services/common/rare_path.h"
 #include "services/common/text.h"
 #include "services/engine/workflow/children.h"
 
@@ -94,8 +95,8 @@ class RetryPlan {
         "job ", FormatJobId(job), " went on after ",
         cancelled_ ? "it was cancelled" : "its failure",
         ", and may have undone earlier work; see `gyre history`, and `gyre rewind` to the first "
-        "entry that must run again (",
-        turning_point_, " at the latest)"))};
+        "entry whose work was undone. Only if none was is ",
+        turning_point_, " enough"))};
   }
 
   std::vector<Record> again;
@@ -177,6 +178,7 @@ Task<> RetryWorkflow(History& history, const internal::EntryAddress* parent) {
   plan.CheckNothingUndone(job.id());
   Check(history.lifecycle.CheckKind(*job.kind));
 
+  if (!plan.again.empty()) Reached<"a retry revives entries">();
   for (const Record& record : plan.again) Revive(history, record);
   if (plan.cancel.has_value()) {
     internal::Workflow gone;
@@ -191,7 +193,10 @@ Task<> RetryWorkflow(History& history, const internal::EntryAddress* parent) {
 }
 
 Task<> RewindWorkflow(History& history, const v1::RewindRequest& request, uint64_t nonce) {
-  if (nonce != 0 && history.workflow().rewind() == nonce) co_return;
+  if (nonce != 0 && history.workflow().rewind() == nonce) {
+    Reached<"a rewind comes again">();
+    co_return;
+  }
   const uint32_t position = co_await FindEntry(history, request);
   internal::Workflow gone;
   std::vector<Record> orphans;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "services/common/rare_path.h"
 #include "services/common/text.h"
 #include "services/engine/workflow/children.h"
 #include "services/engine/workflow/waits.h"
@@ -242,6 +243,7 @@ Task<v1::Entry> RecordEntry(History& history, uint32_t number, const v1::NewEntr
   Record record;
   if (const auto known = history.follower()->recorded.find(number);
       known != history.follower()->recorded.end()) {
+    Reached<"an operation is sent again">();
     const uint32_t position = known->second;
     record = co_await history.Entry(position);
   } else {

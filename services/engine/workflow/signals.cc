@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "services/common/rare_path.h"
 #include "services/engine/workflow/wakeup.h"
 #include "services/protocol/history_keys.h"
 
@@ -43,7 +44,10 @@ void CheckRoomForSignal(const History& history, size_t bytes) {
 
 Task<bool> TakeSignal(History& history, const v1::SignalRequest& signal) {
   const bool known = co_await HasKey(history, signal.idempotency_key());
-  if (known) co_return true;
+  if (known) {
+    Reached<"a signal comes again">();
+    co_return true;
+  }
   CheckRoomForSignal(history, signal.payload().size());
   LiveJob& job = history.job();
   Histories& rows = history.jobs.histories();

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernel/timer.h"
+#include "services/common/rare_path.h"
 #include "services/common/text.h"
 #include "services/engine/workflow/children.h"
 #include "services/engine/workflow/signals.h"
@@ -229,6 +230,7 @@ Task<> Suspend(History& history, const v1::Suspension& suspension) {
     over = look.pending.empty();
     AddWait(look, wakeup);
   }
+  if (over) Reached<"a wait is over as its job suspends">();
   if (over || history.MustBeTold()) co_return history.lifecycle.Suspend(history.job(), {}, 0);
   history.lifecycle.Suspend(history.job(), wakeup.Build(), wakeup.due_us());
 }

@@ -60,7 +60,8 @@ Task<> Intervene(History& history, const Request& request) {
   bool told_a_child = false;
   if (request.has_cancel()) told_a_child = co_await CancelWorkflow(history, request.force());
   if (request.has_retry()) co_await RetryWorkflow(history);
-  if (told_a_child || state() != before) Audit(history.context, history.caller, DeedOf(request));
+  if (told_a_child || state() != before)
+    Audit(history.context, history.caller, AuditEntryOf(request));
 }
 
 Task<Reply> Serve(History& history, const Request& request) {

@@ -37,14 +37,18 @@ struct RemoveLimit
   static void Put(const In& in, internal::FlowChange& change) {
     change.set_remove_limit(in.name());
   }
-  static void Fill(internal::Reply&, Out&) {}
+  static void Fill(internal::Reply& reply, Out& out) {
+    *out.mutable_warnings() = reply.flow_changed().warnings();
+  }
 };
 
 struct SetGroup : FlowChangeMethod<SetGroup, v1::SetGroupRequest, v1::SetGroupResponse> {
   static void Put(const In& in, internal::FlowChange& change) {
     *change.mutable_set_group() = in.settings();
   }
-  static void Fill(internal::Reply&, Out&) {}
+  static void Fill(internal::Reply& reply, Out& out) {
+    *out.mutable_warnings() = reply.flow_changed().warnings();
+  }
 };
 
 struct SetKind : FlowChangeMethod<SetKind, v1::SetKindRequest, v1::SetKindResponse> {

@@ -14,8 +14,8 @@
 namespace gyre {
 
 struct StoreOptions {
-  // A checkpoint starts when this much is uncheckpointed, and otherwise this long after the last
-  // one.
+  // A checkpoint starts when this much is uncheckpointed, and otherwise at most this long after
+  // the last one.
   size_t checkpoint_bytes = size_t{8} << 20;
   absl::Duration checkpoint_every = absl::Seconds(2);
   // Commits wait while this much is uncheckpointed. It bounds memory, and the time to recover.

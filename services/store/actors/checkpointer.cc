@@ -1,8 +1,17 @@
 #include "services/store/actors/checkpointer.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace gyre {
+namespace {
+
+// A takeover has to checkpoint what is left, which takes about a fifth as long as it took to
+// gather.
+constexpr size_t kBusyBytes = size_t{1} << 20;
+constexpr absl::Duration kWaitWhenBusy = absl::Milliseconds(100);
+
+}  // namespace
 
 Checkpointer::Checkpointer(Birth& birth, StoreAccess& access,
                            absl::AnyInvocable<void(JournalPosition, BlockRange)> on_checkpointed)
@@ -28,9 +37,12 @@ void Checkpointer::Sync(Callback done) {
 void Checkpointer::ConsiderCheckpoint() {
   if (checkpointing_ || access_.failed) return;
   const StoreOptions& options = access_.options;
-  if (!syncs_.empty() || durable_.bytes - checkpointed_.bytes >= options.checkpoint_bytes)
-    return Checkpoint();
-  if (!timer_.active()) timer_.Start(options.checkpoint_every, [this] { Checkpoint(); });
+  const size_t bytes = durable_.bytes - checkpointed_.bytes;
+  if (!syncs_.empty() || bytes >= options.checkpoint_bytes) return Checkpoint();
+  const absl::Duration wait = bytes >= kBusyBytes
+                                  ? std::min(kWaitWhenBusy, options.checkpoint_every)
+                                  : options.checkpoint_every;
+  if (!timer_.active() || timer_.remaining() > wait) timer_.Start(wait, [this] { Checkpoint(); });
 }
 
 void Checkpointer::Checkpoint() {

@@ -3,6 +3,8 @@
 #include <functional>
 #include <utility>
 
+#include "services/common/node.h"
+
 namespace gyre {
 
 Store::Store(Service& user, StoreAccess access, Histogram& commit_time, Observer observer)
@@ -49,8 +51,12 @@ void Store::Release(std::vector<Partition> partitions, Callback done) {
 
 bool Store::CheckLease() {
   const Stat* until_ns = access_.options.lease_until_ns;
-  if (until_ns == nullptr || user_.loop().NowNs() < until_ns->Get()) return true;
-  Fail(absl::UnavailableError("the node's lease has run out"));
+  if (until_ns == nullptr) return true;
+  const int64_t late_ns = user_.loop().NowNs() - until_ns->Get();
+  if (late_ns < 0) return true;
+  if (absl::Nanoseconds(late_ns) >= kRenewalGrace) {
+    Fail(absl::UnavailableError("the node's lease has run out"));
+  }
   return false;
 }
 

@@ -43,8 +43,9 @@ class Store {
   }
   void AfterLookups(Callback done) { lookups_->After(std::move(done)); }
 
-  // Whether memory can still be trusted; if not, it fails. The back end refuses the commits of an
-  // incarnation that has been replaced, but an answer from memory never gets that far.
+  // Whether memory can be trusted now. The back end refuses the commits of an incarnation that has
+  // been replaced, but an answer from memory never gets that far. It fails once no renewal can
+  // come.
   bool CheckLease();
   // Whether another node could take this one for dead.
   bool shared() const { return access_.options.lease_until_ns != nullptr; }

@@ -6,6 +6,7 @@
 #include "kernel/clock.h"
 #include "kernel/io/address.h"
 #include "services/common/log.h"
+#include "services/common/node.h"
 #include "services/protocol/wire.h"
 #include "services/store/format.h"
 #include "services/store/postgres/migration.h"
@@ -19,8 +20,7 @@ using postgres::Database;
 using postgres::Integers;
 using postgres::Rows;
 
-// Half a lease, which leaves time to try a new connection.
-constexpr absl::Duration kPatience = absl::Seconds(3);
+constexpr absl::Duration kMinPatience = absl::Seconds(3);
 constexpr int kAssignTries = 8;
 constexpr char kNotify[] = "NOTIFY gyre";
 
@@ -42,15 +42,15 @@ void Parse(std::string_view bytes, google::protobuf::MessageLite& message) {
 }
 
 bool IsDead(const internal::ClusterView& view, uint64_t incarnation) {
-  const auto node = std::ranges::find(view.nodes(), incarnation >> 32, &internal::NodeReport::id);
+  const auto node = std::ranges::find(view.nodes(), NodeOf(incarnation), &internal::NodeReport::id);
   return node == view.nodes().end() || (incarnation < node->next_incarnation() &&
                                         std::ranges::count(node->living(), incarnation) == 0);
 }
 
 }  // namespace
 
-MembershipTable::MembershipTable(std::string url, Planner planner)
-    : url_(std::move(url)), planner_(planner) {}
+MembershipTable::MembershipTable(std::string url, absl::Duration lease, Planner planner)
+    : url_(std::move(url)), lease_(lease), planner_(planner) {}
 
 MembershipTable::~MembershipTable() = default;
 
@@ -59,7 +59,7 @@ absl::StatusOr<MembershipTable::Pulse> MembershipTable::Beat(internal::NodeRepor
     if (database_ == nullptr || report.id() != node_) Connect(report.id());
     database_->TakeNotifications();
     report.set_address(WithHost(report.address(), database_->socket()));
-    Pulse pulse{.lease_until_ns = DeadlineNs(MonotonicNs(), kLease),
+    Pulse pulse{.lease_until_ns = DeadlineNs(MonotonicNs(), lease_),
                 .socket = database_->socket(),
                 .url = url_};
     if (report.id() == node_) {
@@ -67,7 +67,7 @@ absl::StatusOr<MembershipTable::Pulse> MembershipTable::Beat(internal::NodeRepor
     } else {
       Join(report.id(), report.SerializeAsString());
     }
-    Expel();
+    pulse.until_an_expiry = Expel(AllowanceForOthers());
     for (int tries = 0; tries < kAssignTries; ++tries) {
       pulse.view = Read();
       if (Reassign(pulse.view)) break;
@@ -92,12 +92,14 @@ absl::Status MembershipTable::Leave() {
 }
 
 void MembershipTable::Connect(uint32_t node) {
+  // This leaves time to try a new connection before the node gives up.
+  const absl::Duration patience = std::max(kMinPatience, lease_ / 2);
   database_.reset();
   database_ =
-      std::make_unique<Database>(url_, SupervisorOf(node), kPatience, Database::Pooler::kCheck);
+      std::make_unique<Database>(url_, SupervisorOf(node), patience, Database::Pooler::kCheck);
   url_ = database_->url();
   // A commit that waits for a standby keeps its connection after its client has given up.
-  if (AwaitsStandby(*database_, kPatience)) {
+  if (AwaitsStandby(*database_, patience)) {
     postgres::Throw("commits are waiting for a synchronous standby");
   }
   if (StoredFormat(*database_) == 1) {
@@ -126,7 +128,7 @@ void MembershipTable::Join(uint32_t node, const std::string& report) {
   // An earlier try may have gone unanswered and yet succeeded.
   database_->Send("DELETE FROM nodes WHERE id IN ($1, $2)", node_, node);
   database_->Send("INSERT INTO nodes VALUES($1, now() + $2 * interval '1 ms', $3, $4)", node,
-                  absl::ToInt64Milliseconds(kLease), report, kFormat);
+                  absl::ToInt64Milliseconds(lease_), report, kFormat);
   database_->Query(kNotify);
   // A node that has raised the format meanwhile did not see that row.
   RequireCurrentFormat(*database_);
@@ -141,28 +143,55 @@ void MembershipTable::Renew(const std::string& report) {
   }
   const Rows renewed =
       database_->Query("UPDATE nodes SET expires = now() + $2 * interval '1 ms' WHERE id = $1",
-                       node_, absl::ToInt64Milliseconds(kLease));
+                       node_, absl::ToInt64Milliseconds(lease_));
   if (renewed.changed() == 0) {
     throw StoreError("another node took this one for dead", absl::StatusCode::kAborted);
   }
   report_ = report;
 }
 
-void MembershipTable::Expel() {
-  Integers supervisors;
-  for (Rows late = database_->Query("SELECT id FROM nodes WHERE expires < now()"); late.Next();) {
-    supervisors.Add(SupervisorOf(late.Integer(0)));
+// Whatever has held up this node's renewals may have held up all, so the others get time for
+// theirs.
+absl::Duration MembershipTable::AllowanceForOthers() {
+  const int64_t now_ns = MonotonicNs();
+  if (absl::Nanoseconds(now_ns - std::exchange(renewed_ns_, now_ns)) > lease_ / 2) {
+    steady_since_ns_ = now_ns;
   }
-  if (supervisors.count() == 0) return;
+  return absl::Nanoseconds(now_ns - steady_since_ns_) >= lease_ ? absl::ZeroDuration()
+                                                                : kRenewalGrace;
+}
+
+// Returns the time until the next of those that remain is as late.
+absl::Duration MembershipTable::Expel(absl::Duration allowance) {
+  Integers supervisors;
+  absl::Duration next = absl::InfiniteDuration();
+  for (Rows others = database_->Query(
+           "SELECT id, ceil(extract(epoch FROM expires - now()) * 1000)::bigint FROM nodes "
+           "WHERE id <> $1",
+           node_);
+       others.Next();) {
+    const absl::Duration left =
+        absl::Milliseconds(static_cast<int64_t>(others.Integer(1))) + allowance;
+    if (left > absl::ZeroDuration()) {
+      next = std::min(next, left);
+    } else {
+      supervisors.Add(SupervisorOf(others.Integer(0)));
+    }
+  }
+  if (supervisors.count() == 0) return next;
   Disconnect(supervisors);
   database_->Send(kNotify);
-  for (Rows gone = database_->Query("DELETE FROM nodes WHERE expires < now() RETURNING report");
+  for (Rows gone = database_->Query(
+           "DELETE FROM nodes WHERE id <> $1 AND expires <= now() - $2 * interval '1 ms' "
+           "RETURNING report",
+           node_, absl::ToInt64Milliseconds(allowance));
        gone.Next();) {
     internal::NodeReport node;
     Parse(gone.Bytes(0), node);
     LogWarning("a node has let its lease run out, and is taken for dead",
                {{"node", node.address()}});
   }
+  return next;
 }
 
 // The nodes come last. A node joins before it takes partitions or starts a kernel, so one that

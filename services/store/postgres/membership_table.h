@@ -24,9 +24,6 @@ class Integers;
 // One node's access. Every method blocks; one thread at a time may call them.
 class MembershipTable {
  public:
-  // By the database's clock.
-  static constexpr absl::Duration kLease = absl::Seconds(6);
-
   // Gives the assignment that a view's nodes call for. Every node must come to the same one.
   using Planner = internal::PartitionAssignment (*)(const internal::ClusterView&);
 
@@ -34,6 +31,8 @@ class MembershipTable {
     internal::ClusterView view;
     // By MonotonicNs, and no later than the database has it.
     int64_t lease_until_ns = 0;
+    // When another node may next have to be expelled.
+    absl::Duration until_an_expiry = absl::InfiniteDuration();
     // Until the next call, this turns readable when there is news or the connection breaks.
     int socket = -1;
     // News came while the view was being read.
@@ -42,7 +41,8 @@ class MembershipTable {
     std::string url;
   };
 
-  MembershipTable(std::string url, Planner planner);
+  // The lease is by the database's clock.
+  MembershipTable(std::string url, absl::Duration lease, Planner planner);
   ~MembershipTable();
 
   // Connects if need be, joins or renews, expels the nodes whose leases have run out, and brings
@@ -58,14 +58,19 @@ class MembershipTable {
   void Disconnect(const postgres::Integers& incarnations);
   void Join(uint32_t node, const std::string& report);
   void Renew(const std::string& report);
-  void Expel();
+  absl::Duration AllowanceForOthers();
+  absl::Duration Expel(absl::Duration allowance);
   internal::ClusterView Read();
   bool Reassign(internal::ClusterView& view);
 
   std::string url_;
+  const absl::Duration lease_;
   const Planner planner_;
   std::unique_ptr<postgres::Database> database_;
   uint32_t node_ = 0;
+  // Of the last renewal, and of the first since which there has been no gap between them.
+  int64_t renewed_ns_ = 0;
+  int64_t steady_since_ns_ = 0;
   bool warned_of_rights_ = false;
   // As they were last stored or read.
   std::string report_;

@@ -11,12 +11,20 @@ constexpr absl::Duration kWaitForWrite = absl::Seconds(1);
 constexpr absl::Duration kRetryAfter = absl::Seconds(1);
 constexpr size_t kMaxUnwritten = 1000;
 
+void LogMissing(const v1::AuditEntry& entry) {
+  LogError("an entry is missing from the audit log, since no kernel can write it",
+           {{"who", entry.who()}, {"action", entry.action()}, {"target", entry.target()}});
+}
+
 }  // namespace
+
+AuditWriter::~AuditWriter() {
+  for (const auto& [number, pending] : unwritten_) LogMissing(pending.request.audit());
+}
 
 void AuditWriter::Write(v1::AuditEntry entry, Callback then) {
   if (unwritten_.size() >= kMaxUnwritten) {
-    LogError("an entry is missing from the audit log, since no kernel can write it",
-             {{"who", entry.who()}, {"action", entry.action()}, {"target", entry.target()}});
+    LogMissing(entry);
     return then();
   }
   Unwritten& pending = unwritten_.try_emplace(++last_number_, router_.loop()).first->second;

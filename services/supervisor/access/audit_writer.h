@@ -15,6 +15,7 @@ namespace gyre {
 class AuditWriter {
  public:
   explicit AuditWriter(Router& router) : router_(router) {}
+  ~AuditWriter();
 
   // The entry is whole. `then` is called once it is on disk, or after a second.
   void Write(v1::AuditEntry entry, Callback then);

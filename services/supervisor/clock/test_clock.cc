@@ -55,6 +55,7 @@ void TestClock::Advance(absl::Duration by, Fleet::Done done) {
 void TestClock::CatchUp(Fleet::Done done) {
   const auto round = rounds_.emplace(rounds_.end(), std::move(done));
   auto on_answer = [this, round, left = kPartitionCount](const Answer& answer) mutable {
+    if (!answer.last) return;
     const absl::Status status = StatusOf(answer.head().report());
     if (status.ok() && --left > 0) return;
     round->done(status.ok() ? status : NotCaughtUp(status));

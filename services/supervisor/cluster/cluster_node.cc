@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/random/random.h"
+#include "services/common/node.h"
 #include "services/common/version.h"
 
 namespace gyre {
@@ -12,7 +13,7 @@ uint64_t ClusterNode::FirstIncarnation() {
   return absl::Uniform<uint64_t>(absl::BitGen(), 1, uint64_t{1} << 31) << 32 | 1;
 }
 
-void ClusterNode::Join(Loop& loop, std::string url, std::string address,
+void ClusterNode::Join(Loop& loop, std::string url, absl::Duration lease, std::string address,
                        Membership::Callbacks callbacks) {
   address_ = std::move(address);
   callbacks.on_renewed = [this, then = std::move(callbacks.on_renewed)](
@@ -25,7 +26,7 @@ void ClusterNode::Join(Loop& loop, std::string url, std::string address,
     view_.Clear();
     then();
   };
-  membership_ = std::make_unique<Membership>(loop, std::move(url), std::move(callbacks));
+  membership_ = std::make_unique<Membership>(loop, std::move(url), lease, std::move(callbacks));
 }
 
 void ClusterNode::Report(internal::NodeReport report) {
@@ -71,7 +72,7 @@ std::vector<v1::Node> ClusterNode::Describe() const {
     entry.set_address(report.address());
     entry.set_version(report.version());
     entry.set_kernels(report.slots_size());
-    entry.set_partitions(std::ranges::count(view_.assignment().slots(), report.id(), IdOf));
+    entry.set_partitions(std::ranges::count(view_.assignment().slots(), report.id(), NodeOf));
     entry.set_self(report.id() == id());
     entry.set_stopping(report.stopping());
   }

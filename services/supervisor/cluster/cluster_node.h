@@ -9,6 +9,7 @@
 
 #include "gyre/internal/cluster.pb.h"
 #include "gyre/v1/admin.pb.h"
+#include "services/common/node.h"
 #include "services/supervisor/cluster/membership.h"
 
 namespace gyre {
@@ -17,15 +18,14 @@ namespace gyre {
 class ClusterNode {
  public:
   // Other nodes will connect to `address`. The view and the id are up to date in each callback.
-  void Join(Loop& loop, std::string url, std::string address, Membership::Callbacks callbacks);
+  void Join(Loop& loop, std::string url, absl::Duration lease, std::string address,
+            Membership::Callbacks callbacks);
   // Adds who and where this node is, and publishes the report. It must have joined.
   void Report(internal::NodeReport report);
   void Leave(Callback done);
 
-  // A node's id is the top half of its incarnations, and of its SlotIds.
-  static uint32_t IdOf(uint64_t incarnation_or_slot) { return incarnation_or_slot >> 32; }
   // It changes when the lease runs out.
-  uint32_t id() const { return IdOf(next_incarnation_); }
+  uint32_t id() const { return NodeOf(next_incarnation_); }
   uint64_t next_incarnation() const { return next_incarnation_; }
   uint64_t NewIncarnation() { return next_incarnation_++; }
 

@@ -2,27 +2,31 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "kernel/clock.h"
 #include "services/common/log.h"
+#include "services/common/node.h"
 #include "services/common/signals_blocked.h"
 #include "services/supervisor/cluster/planner.h"
 
 namespace gyre {
 namespace {
 
-// A dead node is noticed within this long of the end of its lease.
-constexpr absl::Duration kBeatEvery = absl::Milliseconds(500);
+constexpr int kBeatsInALease = 5;
+// A beat is also how a node notices that the database has gone, or is back.
+constexpr absl::Duration kMaxBetweenBeats = absl::Milliseconds(500);
 
 }  // namespace
 
-Membership::Membership(Loop& loop, std::string url, Callbacks callbacks)
+Membership::Membership(Loop& loop, std::string url, absl::Duration lease, Callbacks callbacks)
     : loop_(loop),
+      beat_every_(std::min(lease / kBeatsInALease, kMaxBetweenBeats)),
       callbacks_(std::move(callbacks)),
       beat_timer_(loop),
       lease_timer_(loop),
-      table_(std::move(url), PlanCluster) {
+      table_(std::move(url), lease, PlanCluster) {
   const SignalsBlocked blocked;
   thread_ = std::make_unique<SerialThread>(loop, "gyre-lease");
 }
@@ -49,11 +53,11 @@ void Membership::Beat() {
   beating_ = true;
   beat_timer_.Stop();
   news_.reset();
-  auto done = [this, node = report_.id(),
+  auto done = [this, node = report_.id(), began_ns = MonotonicNs(),
                sent = encoded_](const absl::StatusOr<MembershipTable::Pulse>& pulse) {
     if (leaving_) return;
-    // A renewal that comes this late may have been preceded by a takeover.
-    if (lease_until_ns_ != 0 && MonotonicNs() >= lease_until_ns_) Lapse();
+    // Its kernels have given up by now.
+    if (lease_until_ns_ != 0 && UntilLapse() <= absl::ZeroDuration()) Lapse();
     if (node == report_.id() && pulse.ok()) {
       published_ = sent;
       OnPulse(*pulse);
@@ -62,7 +66,11 @@ void Membership::Beat() {
     }
     beating_ = false;
     if (pulse.ok() && (pulse->outdated || sent != encoded_)) return Beat();
-    beat_timer_.Start(kBeatEvery, [this] { Beat(); });
+    absl::Duration wait = beat_every_;
+    if (pulse.ok()) {
+      wait = std::min(wait - absl::Nanoseconds(MonotonicNs() - began_ns), pulse->until_an_expiry);
+    }
+    beat_timer_.Start(wait, [this] { Beat(); });
   };
   thread_->Run([this, report = report_] { return table_.Beat(report); }, std::move(done));
 }
@@ -73,7 +81,7 @@ void Membership::OnPulse(const MembershipTable::Pulse& pulse) {
   has_joined_ = true;
   url_ = pulse.url;
   lease_until_ns_ = pulse.lease_until_ns;
-  lease_timer_.Start(absl::Nanoseconds(lease_until_ns_ - MonotonicNs()), [this] { Lapse(); });
+  lease_timer_.Start(UntilLapse(), [this] { Lapse(); });
   // Without it, news takes until the next beat.
   if (news_.emplace(loop_).Open(pulse.socket).ok()) {
     news_->Start(EPOLLIN, [this](uint32_t) { Beat(); }).IgnoreError();
@@ -89,6 +97,10 @@ void Membership::OnFailure(const absl::Status& error) {
   if (error.message() == last_error_) return;
   last_error_ = std::string(error.message());
   LogWarning("cannot use the database; trying again", {{"cause", last_error_}});
+}
+
+absl::Duration Membership::UntilLapse() const {
+  return absl::Nanoseconds(lease_until_ns_ - MonotonicNs()) + kRenewalGrace;
 }
 
 void Membership::Lapse() {

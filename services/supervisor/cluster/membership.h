@@ -29,14 +29,14 @@ class Membership {
     absl::AnyInvocable<void(const absl::Status&)> on_refused;
   };
 
-  Membership(Loop& loop, std::string url, Callbacks callbacks);
+  Membership(Loop& loop, std::string url, absl::Duration lease, Callbacks callbacks);
 
   // Publishes the report soon, if it has changed. The first one joins the cluster.
   void Report(internal::NodeReport report);
   // Takes the node off the list, if the database answers. Later calls do nothing.
   void Leave(Callback done);
 
-  // Whether the last renewal succeeded, and still holds.
+  // Whether the last renewal succeeded, and the node has not given up on the next.
   bool connected() const { return connected_; }
   // Whether, besides, the last view took the latest report into account.
   bool current() const { return connected_ && published_ == encoded_; }
@@ -52,9 +52,11 @@ class Membership {
   void Beat();
   void OnPulse(const MembershipTable::Pulse& pulse);
   void OnFailure(const absl::Status& error);
+  absl::Duration UntilLapse() const;
   void Lapse();
 
   Loop& loop_;
+  const absl::Duration beat_every_;
   Callbacks callbacks_;
   internal::NodeReport report_;
   // Encoded, for comparing: the latest report, the last that was published, and the last view.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "services/common/log.h"
+#include "services/common/node.h"
 #include "services/supervisor/slots/shutdown.h"
 
 namespace gyre {
@@ -41,7 +42,7 @@ Fleet::Fleet(Loop& loop, const SupervisorOptions& options, int store_lock, Rollo
 }
 
 void Fleet::JoinCluster(std::string address) {
-  node_.Join(loop_, options_.kernel.store(), std::move(address),
+  node_.Join(loop_, options_.kernel.store(), options_.lease, std::move(address),
              {.on_renewed = std::bind_front(&Fleet::OnRenewed, this),
               .on_lapsed = [this] { OnLapsed(); },
               .on_refused =
@@ -168,7 +169,7 @@ void Fleet::NoteRecoveries() {
 void Fleet::ShareLease() {
   for (auto& [id, kernel] : table_.kernels()) {
     // A kernel from before a lapse must stay silent until it is dead.
-    if (ClusterNode::IdOf(id) != node_.id()) continue;
+    if (NodeOf(id) != node_.id()) continue;
     kernel.process->SetLease(node_.membership()->lease_until_ns());
   }
 }

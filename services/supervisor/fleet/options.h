@@ -28,6 +28,8 @@ struct SupervisorOptions {
   uint32_t max_kernels = 1;
   absl::Duration kill_after;
   absl::Duration drain;
+  // Of a node in a cluster.
+  absl::Duration lease;
   // Only with a SQLite store.
   bool test_clock = false;
   // Empty for none.

@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/random/random.h"
 #include "kernel/future.h"
+#include "services/common/node.h"
 #include "services/protocol/times.h"
 #include "services/protocol/wire.h"
 #include "services/routing/requester.h"
@@ -99,7 +100,7 @@ Task<v1::ListWorkersResponse> ClusterSurvey::Workers() {
   list.set_incomplete(answers.size() < kernels.size() || kernels.empty() || node_.store_is_away());
   std::vector<v1::WorkerStatus> workers;
   for (auto& [member, answer] : answers) {
-    const std::string address = AddressOf(ClusterNode::IdOf(member));
+    const std::string address = AddressOf(NodeOf(member));
     for (v1::WorkerStatus& worker : *answer.mutable_list_workers()->mutable_workers()) {
       worker.set_node(address);
       workers.push_back(std::move(worker));

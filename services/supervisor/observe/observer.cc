@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "google/protobuf/util/time_util.h"
 #include "kernel/clock.h"
 #include "services/common/version.h"
@@ -67,6 +69,11 @@ HttpResponse ListResponse(const char* name, const std::vector<JsonObject>& items
   json.Objects(name, items);
   if (incomplete) json.Bool("incomplete", true);
   return JsonResponse(json);
+}
+
+bool QueryHas(const HttpRequest& request, std::string_view pair) {
+  return absl::StrContains(absl::StrCat("&", request.query, "&"),
+                           absl::StrCat("&", std::string(pair), "&"));
 }
 
 }  // namespace
@@ -166,14 +173,14 @@ HttpResponse Observer::Readiness(const HttpRequest& request) const {
 // These two ignore a query that they do not know, since released clients may send one.
 Task<HttpResponse> Observer::ShowStatus(const HttpRequest& request) {
   internal::AdminCall call = CallFor(request);
-  call.mutable_status()->set_cluster(request.query != "cluster=false");
+  call.mutable_status()->set_cluster(!QueryHas(request, "cluster=false"));
   const internal::AdminAnswer answer = co_await Answer(call);
   co_return JsonResponse(StatusAsJson(answer.status()));
 }
 
 Task<HttpResponse> Observer::ShowStalls(const HttpRequest& request) {
   internal::AdminCall call = CallFor(request);
-  call.mutable_list_stalls()->set_cluster(request.query == "cluster=true");
+  call.mutable_list_stalls()->set_cluster(QueryHas(request, "cluster=true"));
   const internal::AdminAnswer answer = co_await Answer(call);
   const v1::ListStallsResponse& list = answer.list_stalls();
   co_return ListResponse("stalls", EachAsJson(list.stalls(), StallAsJson), list.incomplete());

@@ -13,8 +13,10 @@ absl::Status In(const char* part, const absl::Status& fault) {
 }
 
 absl::StatusOr<bool> FlagIn(Call& call, const char* parameter) {
+  if (!call.parameters.contains(parameter)) return false;
+  // An empty one is refused, or a bare `?dry_run` would make the change.
   const std::string& text = call.parameters[parameter];
-  if (text.empty() || text == "true" || text == "false") return text == "true";
+  if (text == "true" || text == "false") return text == "true";
   return absl::InvalidArgumentError(
       absl::StrCat(parameter, ": ", Quoted(text), " is not true or false"));
 }

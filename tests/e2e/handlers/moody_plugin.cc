@@ -23,6 +23,7 @@ gyre::Task<gyre::Result> Handle(gyre::Job& job) {
 std::string Kind() {
   const char* const kind = std::getenv("MOODY_KIND");
   if (kind != nullptr && std::string_view(kind) == "throw") throw std::runtime_error("no mood");
+  if (kind != nullptr && std::string_view(kind) == "throw 7") throw 7;
   return kind != nullptr ? kind : "moody";
 }
 

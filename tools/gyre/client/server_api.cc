@@ -222,10 +222,10 @@ absl::StatusOr<v1::SetLimitResponse> ServerApi::SetLimit(const v1::Limit& limit)
   return Call(connection_, &v1::Flow::Stub::SetLimit, request);
 }
 
-absl::Status ServerApi::SetGroup(const v1::GroupSettings& settings) {
+absl::StatusOr<v1::SetGroupResponse> ServerApi::SetGroup(const v1::GroupSettings& settings) {
   v1::SetGroupRequest request;
   *request.mutable_settings() = settings;
-  return Call(connection_, &v1::Flow::Stub::SetGroup, request).status();
+  return Call(connection_, &v1::Flow::Stub::SetGroup, request);
 }
 
 absl::StatusOr<v1::SetKindResponse> ServerApi::SetKind(const v1::SetKindRequest& request) {
@@ -312,12 +312,11 @@ absl::Status ServerApi::DeleteSchedule(const std::string& name) {
       .status();
 }
 
-absl::Status ServerApi::RemoveLimit(const std::string& name) {
+absl::StatusOr<v1::RemoveLimitResponse> ServerApi::RemoveLimit(const std::string& name) {
   v1::RemoveLimitRequest request;
   request.set_name(name);
   return CallOnce(connection_, &v1::Flow::Stub::RemoveLimit, request,
-                  "`gyre limit list` shows whether the limit is still there")
-      .status();
+                  "`gyre limit list` shows whether the limit is still there");
 }
 
 absl::StatusOr<v1::WhyResponse> ServerApi::TryWhy(const std::string& id, absl::Duration timeout) {

@@ -55,7 +55,7 @@ class ServerApi {
   absl::StatusOr<v1::ListSchedulesResponse> ListSchedules(const std::string& page_token);
   absl::StatusOr<v1::WhyResponse> Why(const std::string& id);
   absl::StatusOr<v1::SetLimitResponse> SetLimit(const v1::Limit& limit);
-  absl::Status SetGroup(const v1::GroupSettings& settings);
+  absl::StatusOr<v1::SetGroupResponse> SetGroup(const v1::GroupSettings& settings);
   absl::StatusOr<v1::SetKindResponse> SetKind(const v1::SetKindRequest& request);
   absl::StatusOr<v1::PauseResponse> Pause(const v1::Selection& selection);
   absl::StatusOr<v1::ResumeResponse> Resume(const v1::Selection& selection);
@@ -71,7 +71,7 @@ class ServerApi {
   absl::StatusOr<Reports> RetryJobs(std::span<const std::string> ids);
   absl::StatusOr<v1::RewindResponse> Rewind(const v1::RewindRequest& request);
   absl::Status DeleteSchedule(const std::string& name);
-  absl::Status RemoveLimit(const std::string& name);
+  absl::StatusOr<v1::RemoveLimitResponse> RemoveLimit(const std::string& name);
   absl::StatusOr<v1::CreateTokenResponse> CreateToken(const v1::CreateTokenRequest& request);
   absl::StatusOr<v1::RevokeTokenResponse> RevokeToken(const std::string& name);
 

@@ -48,9 +48,10 @@ absl::Status SetLimitCommand(const ClientOptions& client, const LimitFlags& flag
 absl::Status RemoveLimitCommand(const ClientOptions& client, const std::string& name) {
   internal::FlowChange change;
   change.set_remove_limit(name);
-  absl::Status status = CheckFlowChange(change);
-  if (status.ok()) status = ServerApi(client.server).RemoveLimit(name);
-  if (!status.ok()) return status;
+  if (absl::Status checked = CheckFlowChange(change); !checked.ok()) return checked;
+  const auto response = ServerApi(client.server).RemoveLimit(name);
+  if (!response.ok()) return response.status();
+  PrintWarnings(response->warnings());
   return Print(client.json ? RemovedAsJson(name).Line()
                            : absl::StrCat("Removed the limit ", name, ".\n"));
 }
@@ -64,8 +65,10 @@ absl::Status SetGroupCommand(const ClientOptions& client, const std::string& gro
   reader.Read("--weight", weight, SetWeight);
   absl::Status status = reader.status();
   status.Update(CheckFlowChange(change));
-  if (status.ok()) status = ServerApi(client.server).SetGroup(settings);
   if (!status.ok()) return status;
+  const auto response = ServerApi(client.server).SetGroup(settings);
+  if (!response.ok()) return response.status();
+  PrintWarnings(response->warnings());
   return Print(client.json ? GroupAsJson(settings).Line() : GroupLine(settings));
 }
 

@@ -74,7 +74,7 @@ std::string ManualPage(const Outline& gyre) {
        std::ranges::find(gyre.commands, "status", &Outline::name)->parameters) {
     if (parameter.is_shared) AddParameter(parameter, page);
   }
-  return page + ".SH SEE ALSO\nThe manual is in /usr/share/doc/gyre. Start with concepts.md.\n";
+  return page + ".SH SEE ALSO\nThe manual is in /usr/share/doc/gyre. Start with README.md.\n";
 }
 
 }  // namespace gyre

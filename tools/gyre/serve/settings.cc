@@ -206,6 +206,9 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Text text, ServeSettings& to) {
        return ReadDuration(text, absl::ZeroDuration(), to.drain);
      }},
+    {"lease", "DURATION", "2500ms",
+     "In a cluster, take over from a node that is silent for this long",
+     [](Text text, ServeSettings& to) { return ReadDuration(text, absl::Seconds(1), to.lease); }},
     {"worker-timeout", "DURATION", "30s",
      "Take its jobs from a worker that is silent for this long",
      ReadKernelDuration<&Config::set_worker_timeout_ns, 100>},

@@ -74,18 +74,15 @@ export class FlowControl {
 
   /** Removes a limit, which releases the jobs that it held. */
   async removeLimit(name: string, options?: CallOptions): Promise<void> {
-    await this.#requests.remove(
-      Flow.method.removeLimit,
-      { name: checkText(name, "name") },
-      options,
-    );
+    const request = { name: checkText(name, "name") };
+    warn(await this.#requests.remove(Flow.method.removeLimit, request, options));
   }
 
   /** Sets a group's share of the slots, against the other groups'. The default weight is 1. */
   async setGroup(group: string, options: CallOptions & { weight: number }): Promise<void> {
     const weight = checkCount(options.weight, "weight");
     const settings = { group: checkText(group, "group"), weight };
-    await this.#requests.ask(Flow.method.setGroup, { settings }, options);
+    warn(await this.#requests.ask(Flow.method.setGroup, { settings }, options));
   }
 
   /** Changes those of a kind's defaults that are given, and returns all that are now set. */

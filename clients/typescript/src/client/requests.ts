@@ -1,4 +1,9 @@
-import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import {
+  create,
+  type DescMessage,
+  type MessageInitShape,
+  type MessageShape,
+} from "@bufbuild/protobuf";
 import { GyreError, NotFoundError } from "../errors.js";
 import type { Report } from "../gen/gyre/v1/jobs_pb.js";
 import { type CallOptions, callUnary, type Method } from "../transport/calls.js";
@@ -50,12 +55,13 @@ export class Requests {
     method: Method<I, O>,
     request: MessageInitShape<I>,
     options?: CallOptions,
-  ): Promise<void> {
+  ): Promise<MessageShape<O>> {
     return this.repeat(options, async (tries, inDoubt) => {
       try {
-        await callUnary(tries, method, request);
+        return await callUnary(tries, method, request);
       } catch (error) {
         if (!(inDoubt && error instanceof NotFoundError)) throw error;
+        return create(method.output);
       }
     });
   }

@@ -12,20 +12,29 @@ export function digestIn(entry: Entry): string {
 
 /** Entries of jobs that have no name, which are matched by kind, key and payload. */
 export class ByTarget {
-  // Each is in two: under its digest, and under none.
-  readonly #unused = new Map<string, Set<Entry>>();
+  // Each is in two queues: under its digest, and under none.
+  readonly #queues = new Map<string, { entries: Entry[]; next: number }>();
+  readonly #taken = new Set<Entry>();
 
   add(entry: Entry): void {
     for (const name of namesOf(entry)) {
-      this.#unused.set(name, (this.#unused.get(name) ?? new Set<Entry>()).add(entry));
+      const queue = this.#queues.get(name) ?? { entries: [], next: 0 };
+      queue.entries.push(entry);
+      this.#queues.set(name, queue);
     }
   }
 
   /** The first with that digest or, without one, the first of any. */
   take(job: JobSpec, digest = ""): Entry | undefined {
-    const [entry] = this.#unused.get(nameOf(job, digest)) ?? [];
-    if (entry) for (const name of namesOf(entry)) this.#unused.get(name)?.delete(entry);
-    return entry;
+    const queue = this.#queues.get(nameOf(job, digest));
+    while (queue && queue.next < queue.entries.length) {
+      const entry = queue.entries[queue.next++];
+      if (entry && !this.#taken.has(entry)) {
+        this.#taken.add(entry);
+        return entry;
+      }
+    }
+    return undefined;
   }
 }
 

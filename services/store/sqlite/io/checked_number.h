@@ -1,5 +1,5 @@
-// A number and its checksum, as a file's one line. The line has one length, so a disk writes it
-// whole or not at all.
+// A number and its checksum, as a file's one line. The line has one length, so it can be written in
+// place.
 #pragma once
 
 #include <cstdint>

@@ -28,7 +28,8 @@ void PositionFile::Write(uint64_t position) const { WriteCheckedNumber(file_, po
 
 bool PositionFile::Check(uint64_t reached) const {
   const std::optional<int64_t> stored = ReadCheckedNumber(file_);
-  if (!stored.has_value()) ThrowDamaged(file_.path(), "it does not match its checksum");
+  // A power cut has torn it, and so nothing is known.
+  if (!stored.has_value()) return false;
   const auto known = static_cast<uint64_t>(*stored);
   if (reached < known) {
     ThrowDamaged(database_, absl::StrFormat("it and its log, %s, end at commit %d of %d",

@@ -2,7 +2,7 @@
 //
 // SQLite takes any fault in its log for a write that a power cut tore, and drops the rest of the
 // log in silence. This file tells the two apart. It is written after each commit's flush and is not
-// flushed itself, so a power cut can leave it behind the database, but never ahead.
+// flushed itself, so a power cut can leave it torn or behind the database, but never ahead.
 #pragma once
 
 #include <cstdint>
