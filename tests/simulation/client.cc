@@ -31,6 +31,7 @@ void Client::Connect() {
   for (size_t sequence = 0; sequence < actor_.jobs.size(); ++sequence) {
     if (!actor_.jobs[sequence].outcome.has_value()) Follow(sequence);
   }
+  if (world_.OneIn(2)) Watch();
 }
 
 void Client::Ask(const internal::Request& request,
@@ -109,6 +110,16 @@ void Client::ReadState() {
   Ask(StateRequest(actor_.kind, actor_.key), [this, at_least](const internal::Reply& reply) {
     if (reply.actor().state().size() < at_least) Violation("a read went back in time");
     actor_.states_seen.insert(reply.actor().state());
+  });
+}
+
+void Client::Watch() {
+  internal::Request request;
+  request.mutable_watch()->set_kind(actor_.kind);
+  request.mutable_watch()->set_key(actor_.key);
+  Ask(request, [this](const internal::Reply& reply) {
+    actor_.states_seen.insert(reply.actor().state());
+    for (const std::string& event : reply.actor().events()) actor_.events_seen.push_back(event);
   });
 }
 

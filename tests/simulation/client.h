@@ -1,5 +1,5 @@
 // Submits an actor's jobs as gyre's own clients do, numbered and sent again after any break. It
-// also repeats idempotency keys, and reads the state.
+// also repeats idempotency keys, and reads and watches the state.
 #pragma once
 
 #include <optional>
@@ -25,6 +25,7 @@ class Client {
   Nature ChooseNature();
   void Repeat();
   void ReadState();
+  void Watch();
 
   Cluster& cluster_;
   World& world_;

@@ -1,5 +1,6 @@
 #include "tests/simulation/cluster.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -37,8 +38,10 @@ Kernel* Cluster::Any() const {
 void Cluster::Step() {
   world_.Advance(kMs / 2);
   if (world_.Fault(80) && !kernels_.empty()) Disturb();
+  if (has_leaps_ && world_.Fault(250)) Leap();
   Supervise();
   for (const auto& [id, kernel] : kernels_) {
+    latest_time_ = std::max(latest_time_, kernel->WallClock());
     turning_ = kernel.get();
     kernel->Turn();
     after_turn(*kernel);
@@ -67,7 +70,7 @@ void Cluster::Disturb() {
   const auto note = [&victim](const char* what) {
     Trace(absl::StrCat("kernel ", victim.id(), what));
   };
-  switch (world_.Below(10)) {
+  switch (world_.Below(12)) {
     case 0:
       note(" crashes");
       victim.failed = true;
@@ -80,21 +83,46 @@ void Cluster::Disturb() {
       return;
     case 3:
       note("'s clock steps");
-      victim.clock_offset = (world_.OneIn(8) ? kLongestClockStep : absl::Milliseconds(100)) *
-                            (world_.Below(201) - 100) / 100;
+      victim.clock_offset =
+          leapt_ + (world_.OneIn(8) ? kLongestClockStep : absl::Milliseconds(100)) *
+                       (world_.Below(201) - 100) / 100;
       return;
     case 4:
       wanted_ = 1 + world_.Below(3);
       return;
     case 5:
     case 6:
-      Trace("a partition is to move");
-      plan_.set_owners(static_cast<int>(world_.Below(kPartitionsInUse)), 0);
-      return Plan();
+      return Move(static_cast<int>(world_.Below(kPartitionsInUse)));
+    case 7:
+      note("'s disk stalls");
+      return victim.StallDisk(world_.Below(200 * kMs));
+    case 8:
+      note("'s supervisor is held up");
+      victim.unrenewed_until_ns = world_.now_ns() + world_.Below(2 * kLeaseNs);
+      return;
     default:
       note(" loses a link");
       return victim.CutLink();
   }
+}
+
+void Cluster::Move(int partition) {
+  Trace("a partition is to move");
+  if (world_.OneIn(3)) {
+    world_.After(world_.Below(10 * kMs), [this, partition, owner = plan_.owners(partition)] {
+      Trace("a partition is to move back");
+      plan_.set_owners(partition, owner);
+      Plan();
+    });
+  }
+  plan_.set_owners(partition, 0);
+  Plan();
+}
+
+void Cluster::Leap() {
+  Trace("the clocks leap");
+  leapt_ += absl::Minutes(1);
+  for (const auto& [id, kernel] : kernels_) kernel->clock_offset += absl::Minutes(1);
 }
 
 void Cluster::Supervise() {
@@ -109,14 +137,15 @@ void Cluster::Supervise() {
     const uint64_t id = next_id_++;
     Trace(absl::StrCat("kernel ", id, " starts"));
     kernels_[id] = std::make_unique<Kernel>(disk_, kernels_, id, handlers_, has_expiry());
-    if (world_.calm) kernels_[id]->clock_offset = 2 * kLongestClockStep;
+    kernels_[id]->clock_offset = world_.calm ? 2 * kLongestClockStep : leapt_;
     leases_[id] = now_ns + kLeaseNs;
     changed = true;
   }
   std::erase_if(leases_, [&](auto& entry) {
     const auto& [id, until_ns] = entry;
     // A supervisor reaps a dead kernel sooner than its lease would end.
-    if (now_ns < until_ns && (Find(id) != nullptr || !world_.OneIn(20))) return false;
+    if (now_ns < until_ns + lenience_ns_ && (Find(id) != nullptr || !world_.OneIn(20)))
+      return false;
     Trace(absl::StrCat("kernel ", id, " is taken for dead"));
     plan_.add_dead(id);
     dead_ns_[id] = now_ns;
@@ -124,7 +153,10 @@ void Cluster::Supervise() {
   });
   for (auto& [id, until_ns] : leases_) {
     Kernel* const kernel = Find(id);
-    if (kernel == nullptr || now_ns < kernel->paused_until_ns) continue;
+    if (kernel == nullptr ||
+        now_ns < std::max(kernel->paused_until_ns, kernel->unrenewed_until_ns)) {
+      continue;
+    }
     changed |= std::ranges::any_of(plan_.members(), [id = id](const internal::Member& member) {
       return member.incarnation() == id && member.blocked();
     });

@@ -44,6 +44,9 @@ class Cluster {
     return dead_ns_.contains(id) ? dead_ns_.at(id) : kNever;
   }
 
+  // The latest that any kernel's wall clock has shown.
+  absl::Time latest_time() const { return latest_time_; }
+
   // In some runs a paused kernel's clock stops too, so it wakes trusting its lease. Its commits
   // must still be refused, but it may answer from memory.
   bool clocks_may_stop() const { return clocks_may_stop_; }
@@ -63,6 +66,8 @@ class Cluster {
 
  private:
   void Disturb();
+  void Move(int partition);
+  void Leap();
   void Supervise();
   void Plan();
 
@@ -72,6 +77,12 @@ class Cluster {
   const bool clocks_may_stop_;
   const bool has_poison_;
   const bool has_flow_control_;
+  // In some runs all wall clocks leap a minute now and then, which makes schedules due.
+  const bool has_leaps_ = world_.OneIn(2);
+  // How long after its end a lease can still be renewed.
+  const int64_t lenience_ns_ = world_.Below(2) * 40 * kMs;
+  absl::Duration leapt_;
+  absl::Time latest_time_ = absl::InfinitePast();
   Kernels kernels_;
   Kernel* turning_ = nullptr;
   uint64_t next_id_ = 1;

@@ -20,7 +20,7 @@ class SharedBackend final : public Backend {
       absl::Status status = real_->Append(position, commit, checkpointed);
       if (!status.ok()) return status;
       disk_.inbox.OnCommit(incarnation_, position, commit);
-      disk_.on_commit(commit);
+      for (const auto& observer : disk_.observers) observer(commit);
       return status;
     });
   }

@@ -11,6 +11,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "services/store/backend.h"
 #include "tests/simulation/inbox_table.h"
@@ -29,7 +30,7 @@ struct Disk {
   std::array<uint64_t, kPartitionCount> owners{};
   InboxTable inbox;
   // Called for each commit that is made, even if its kernel never learns so.
-  std::function<void(std::string_view)> on_commit = [](std::string_view) {};
+  std::vector<std::function<void(std::string_view)>> observers;
 };
 
 }  // namespace gyre::simulation

@@ -29,10 +29,10 @@ FlowControl::FlowControl(Cluster& cluster, Disk& disk, RunUntil run_until, Histo
       probes_(cluster, ledger_, referee_, tenants_, client_, run_until_) {
   for (int i = 0; i < 2; ++i) workers_.emplace_back(cluster, tenants_);
   cluster.after_turn = [this](const Kernel& kernel) { referee_.AfterTurn(kernel); };
-  disk.on_commit = [this](std::string_view commit) {
+  disk.observers.emplace_back([this](std::string_view commit) {
     ledger_.Take(commit);
     tenants_.Watch();
-  };
+  });
 }
 
 void FlowControl::Step() {

@@ -45,7 +45,8 @@ void* operator new(size_t size) {
          std::exchange(stretch.used, stretch.used + (size_t{1} << power));
 }
 
-void operator delete(void* block) noexcept {
+// Inlined, it would look to the compiler like a mismatched free.
+[[gnu::noinline]] void operator delete(void* block) noexcept {
   const size_t power = (reinterpret_cast<uintptr_t>(block) - kBase) / kStretchBytes;
   if (power >= kSizes) return std::free(block);
   *static_cast<void**>(block) = std::exchange(stretches[power].freed, block);

@@ -96,6 +96,10 @@ void History::Check(const Ask& ask) const {
     for (const std::string& seen : actor.states_seen) {
       Require(state.starts_with(seen), 1, "a state was seen that did not last: " + seen);
     }
+    for (size_t place = 0; const std::string& event : actor.events_seen) {
+      place = state.find(event, place);
+      Require(place++ != std::string::npos, 3, event + " was an event twice, early or in error");
+    }
     const std::string log = ask(StateRequest("log", actor.log_key)).actor().state();
     Require(log == state, 3, absl::StrCat("the follow-ups of ", state, " arrived as ", log));
   }

@@ -58,6 +58,8 @@ struct SeenActor {
   // In the order sent.
   std::deque<SentJob> jobs;
   std::set<std::string> states_seen;
+  // Each job emits its payload.
+  std::vector<std::string> events_seen;
   // The longest state that an outcome has shown to be committed.
   size_t committed_bytes = 0;
   // When a worker will have ended the last attempt that overran.

@@ -55,6 +55,7 @@ void JobWorker::BeginForActor(const v1::Assignment& assignment, Attempt& attempt
   v1::Success& success = *attempt.outcome.mutable_success();
   success.set_state(assignment.state() + assignment.payload());
   success.set_result(absl::StrCat(assignment.lease().number(), ":", success.state()));
+  success.add_events(assignment.payload());
   v1::JobSpec& follow_up = *success.add_follow_ups();
   follow_up.set_kind("log");
   follow_up.set_key(actor.log_key);

@@ -116,9 +116,8 @@ Kernel::Kernel(Disk& disk, const Kernels& others, uint64_t id, std::vector<Handl
               WorkerTerms{
                   .incarnation = id, .timeout = absl::Milliseconds(100), .isolation = kIsolation}),
       engine_(host_, id,
-              Surroundings{
-                  *router_, *stats_, kinds_, SettingsForEngine(expiry),
-                  [this] { return kYear2100 + absl::Nanoseconds(world_.now_ns()) + clock_offset; }},
+              Surroundings{*router_, *stats_, kinds_, SettingsForEngine(expiry),
+                           [this] { return WallClock(); }},
               OpenStore(disk), std::move(handlers), [](uint64_t) {}) {
   anchor_.Start(absl::Hours(24), [] {});
 }
@@ -166,6 +165,10 @@ Settings Kernel::SettingsForEngine(bool expiry) {
 
 void Kernel::Post(World& world, Pipe& pipe, const std::shared_ptr<Inbox>& inbox, Callback work) {
   pipe.Send(world, [inbox, work = std::move(work)]() mutable { inbox->Post(std::move(work)); });
+}
+
+absl::Time Kernel::WallClock() const {
+  return kYear2100 + absl::Nanoseconds(world_.now_ns()) + clock_offset;
 }
 
 void Kernel::Turn() {

@@ -42,14 +42,19 @@ class Kernel final : private Transport {
   // How far its loop's clock is ahead of the world's, as if it were on a machine of its own.
   int64_t uptime_ns() const { return uptime_ns_; }
 
+  absl::Time WallClock() const;
+
   void Turn();
   void SendPlan(const internal::Plan& plan);
   // Breaks one of its links to other kernels, if it has any.
   void CutLink();
+  void StallDisk(int64_t time_ns) { threads_["gyre-commit"].HoldUntil(world_.now_ns() + time_ns); }
 
   // It is to be destroyed.
   bool failed = false;
   int64_t paused_until_ns = 0;
+  // Its supervisor renews no lease until then.
+  int64_t unrenewed_until_ns = 0;
   absl::Duration clock_offset;
   // By its loop's clock.
   Stat lease_until_ns;

@@ -1,19 +1,23 @@
 // simulate FIRST COUNT [--trace] [--no-fence] [--flow-control]: runs COUNT seeds, each in a process
 // of its own, and prints a digest of each one's history. It stops at the first that breaks a
-// guarantee.
+// guarantee. Otherwise it ends by saying how many seeds reached each of the rare paths.
 
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include <cstdio>
 #include <filesystem>
+#include <map>
 #include <set>
+#include <span>
 #include <string>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "services/common/log.h"
+#include "services/common/rare_path.h"
 #include "services/store/sqlite/maintenance.h"
 #include "tests/simulation/heap.h"
 #include "tests/simulation/scenario.h"
@@ -24,6 +28,32 @@ namespace {
 
 uint64_t digest = 0;
 bool tracing = false;
+
+// How many seeds have reached each rare path, in memory that their processes share.
+class PathCounts {
+ public:
+  PathCounts() {
+    for (const RarePath* path = RarePath::first; path != nullptr; path = path->next) {
+      paths_.emplace(path->name, path);
+    }
+    void* const memory = mmap(nullptr, paths_.size() * sizeof(uint64_t), PROT_READ | PROT_WRITE,
+                              MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    seeds_ = {static_cast<uint64_t*>(memory), paths_.size()};
+  }
+
+  void AddThisSeed() {
+    for (size_t i = 0; const auto& [name, path] : paths_) seeds_[i++] += path->reached ? 1 : 0;
+  }
+  void Print() const {
+    for (size_t i = 0; const auto& [name, path] : paths_) {
+      absl::PrintF("%d seeds reached: %s\n", seeds_[i++], name);
+    }
+  }
+
+ private:
+  std::map<std::string, const RarePath*> paths_;
+  std::span<uint64_t> seeds_;
+};
 
 }  // namespace
 
@@ -59,6 +89,7 @@ int main(int argc, char** argv) {
   const gyre::simulation::RunOptions options{.fenced = !flags.contains("--no-fence"),
                                              .flow_control = flags.contains("--flow-control")};
   setlinebuf(stdout);
+  gyre::PathCounts paths;
   for (uint64_t seed = first; seed < first + count; ++seed) {
     // In memory: what a flush does is the power-loss test's business.
     std::string folder = "/dev/shm/gyre-simulation-XXXXXX";
@@ -69,6 +100,7 @@ int main(int argc, char** argv) {
       if (!gyre::PrepareSqliteStore(folder).ok()) _exit(2);
       gyre::simulation::RunScenario(seed, folder, options);
       absl::PrintF("seed %d passed: %016x\n", seed, gyre::digest);
+      paths.AddThisSeed();
       _exit(0);
     }
     int status = -1;
@@ -79,4 +111,5 @@ int main(int argc, char** argv) {
       return 1;
     }
   }
+  paths.Print();
 }

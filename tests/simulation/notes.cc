@@ -54,8 +54,10 @@ std::deque<v1::Notes> PlanNotes(v1::Outcome& outcome) {
   for (uint64_t first = 0; first < kBatches * lines; first += lines) {
     v1::Notes& notes = batches.emplace_back();
     *notes.mutable_lease() = outcome.lease();
-    notes.set_first_line(first);
-    for (uint64_t i = first; i < first + lines; ++i) notes.add_lines(LineOf(lease, i));
+    // Some repeat the last line of the batch before.
+    const uint64_t from = first > 0 && lease % 2 == 0 ? first - 1 : first;
+    notes.set_first_line(from);
+    for (uint64_t i = from; i < first + lines; ++i) notes.add_lines(LineOf(lease, i));
   }
   *outcome.mutable_notes() = std::move(batches.back());
   batches.pop_back();

@@ -104,7 +104,7 @@ void Operator::ChangeAnything() {
   const std::string name = world_.OneOf(kLimitNames);
   v1::Selection selection;
   internal::FlowChange change;
-  switch (world_.Below(8)) {
+  switch (world_.Below(9)) {
     case 0:
     case 1:
       return SetLimit(name);
@@ -114,6 +114,13 @@ void Operator::ChangeAnything() {
       change.mutable_set_group()->set_group(cluster_.AnyGroup());
       change.mutable_set_group()->set_weight(1 + world_.Below(4));
       return Change(FlowKey(FlowRowType::kGroup, change.set_group().group()), change);
+    case 4: {
+      v1::KindSettings& settings = *change.mutable_set_kind()->mutable_settings();
+      settings.set_kind(world_.OneOf(kOtherKinds));
+      SetDuration(*settings.mutable_backoff(), absl::Milliseconds(1 + world_.Below(5)));
+      change.mutable_set_kind()->set_clear(world_.OneIn(2));
+      return Change(FlowKey(FlowRowType::kKind, settings.kind()), change);
+    }
     default:
       if (!world_.OneIn(3)) {
         selection.set_kind(world_.OneIn(2) ? world_.OneOf(kTenantKinds)

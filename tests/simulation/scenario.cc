@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernel/sleep.h"
-#include "services/engine/time/alarms.h"
+#include "services/engine/commit/context.h"
 #include "services/protocol/records.h"
 #include "tests/simulation/application.h"
 #include "tests/simulation/client.h"
@@ -14,8 +14,13 @@
 #include "tests/simulation/flow_control.h"
 #include "tests/simulation/job_worker.h"
 #include "tests/simulation/keys.h"
+#include "tests/simulation/mender.h"
 #include "tests/simulation/notes.h"
+#include "tests/simulation/reviver.h"
+#include "tests/simulation/rewinder.h"
 #include "tests/simulation/run_client.h"
+#include "tests/simulation/schedules.h"
+#include "tests/simulation/tokens.h"
 #include "tests/simulation/workflow_client.h"
 #include "tests/simulation/workflow_worker.h"
 
@@ -46,6 +51,7 @@ Task<Result> Relay(Job& job, Cluster& cluster, History& history) {
   const std::string& log_key = history.ActorOf("relay", std::string(job.key())).log_key;
   job.SetState(state);
   job.Send({.kind = "log", .key = log_key, .payload = job.payload()});
+  job.Emit(std::string(job.payload()));
   if (world.Fault(3)) co_await Sleep(absl::Milliseconds(world.Below(30)));
   if (world.Fault(8)) co_return absl::InternalError("not this time");
   co_return "0:" + state;
@@ -82,6 +88,7 @@ class Scenario {
     for (int i = 0; i < 2; ++i) workflow_workers_.emplace_back(cluster_, workflows_);
     if (has_flow_control_) {
       customers_.emplace(cluster_);
+      if (!cluster_.has_expiry()) workloads_.push_back(&mender_);
       flow_control_.emplace(
           cluster_, disk_, [this](const auto& condition) { return RunUntil(condition); },
           [this](const internal::Request& request) { return Ask(request); });
@@ -101,6 +108,9 @@ class Scenario {
     }
     if (!RunUntil([this] { return !customers_ || customers_->done(); }))
       Violation("a purge never ended");
+    if (!RunUntil([this] { return std::ranges::all_of(workloads_, &Workload::done); })) {
+      Violation("a request was never answered");
+    }
     if (has_flow_control_) flow_control_->Probe();
     if (world_.OneIn(4)) Overrun();
     cluster_.CrashAll();
@@ -114,6 +124,7 @@ class Scenario {
     CheckNotes(history_, ask);
     history_.CheckKeyless(ask, cluster_.has_expiry(), cluster_.Any()->StatsFor(kUnservedKind));
     for (const SeenWorkflow& workflow : workflows_) workflow.Check(ask, cluster_.has_expiry());
+    for (Workload* workload : workloads_) workload->Check(ask);
     if (has_flow_control_) flow_control_->Check();
     if (customers_.has_value()) customers_->Check(ask);
   }
@@ -122,6 +133,11 @@ class Scenario {
   std::vector<Handler> Handlers() {
     std::vector<Handler> handlers = {
         {"log", Log},
+        {kBrokenKind, [](Job&) -> Task<Result> { co_return Permanent("it is broken"); }},
+        {kLingeringKind, [this](Job& job) { return schedules_.Linger(job); }},
+        {kOffspringKind, [this](Job& job) { return reviver_.ServeChild(job); }},
+        {kParentKind, [this](Job& job) { return reviver_.ServeParent(job); }},
+        {kRewoundKind, [this](Job& job) { return rewinder_.Serve(job); }},
         {kTallyKind, [this](Job& job) { return Tally(job, world_); }},
         {kHandlersKind, [this](Job& job) { return Chore(job, world_, history_); }},
         {"relay", [this](Job& job) { return Relay(job, cluster_, history_); }}};
@@ -184,6 +200,8 @@ class Scenario {
       for (WorkflowWorker& worker : workflow_workers_) worker.Step();
       if (has_flow_control_) flow_control_->Step();
       if (customers_.has_value()) customers_->Step();
+      token_follower_.Step();
+      for (Workload* workload : workloads_) workload->Step();
     }
     return true;
   }
@@ -237,6 +255,13 @@ class Scenario {
   std::list<WorkflowWorker> workflow_workers_;
   std::optional<FlowControl> flow_control_;
   std::optional<Customers> customers_;
+  Schedules schedules_{cluster_, disk_};
+  Reviver reviver_{cluster_};
+  Rewinder rewinder_{cluster_};
+  Mender mender_{cluster_};
+  TokenFollower token_follower_{cluster_};
+  TokenKeeper token_keeper_{cluster_, token_follower_};
+  std::vector<Workload*> workloads_ = {&schedules_, &reviver_, &rewinder_, &token_keeper_};
 };
 
 }  // namespace

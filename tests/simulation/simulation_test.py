@@ -11,15 +11,45 @@ def simulate(*words, program="simulate"):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
 
 
-def test_200_seeds_keep_the_guarantees():
+# It takes more seeds to be sure of these. docs/testing.md says which no seed has reached.
+RARER = {
+    "a cancelled child is revived",
+    "a census comes after a later one",
+    "a change is answered unconfirmed",
+    "a child is begun afresh",
+    "a child is cancelled before it has an id",
+    "a job comes after its sender has had the answer",
+    "a rate is held by a slow flush",
+    "an idempotency key's job has expired",
+    "an outbox sends a message again",
+    "room is kept for a job under two limits",
+}
+
+# Each of these has failed on some build.
+ONCE_FAILED = [112, 3400]
+
+
+def digests(output):
+    return re.findall(r"^seed \d+ passed: (\w+)$", output, re.M)
+
+
+def test_200_seeds_keep_the_guarantees_and_reach_the_rare_paths():
     output = simulate(0, 200)
-    assert output.count(" passed: ") == 200, output[-2000:]
+    assert len(digests(output)) == 200, output[-2000:]
+    paths = {path: int(n) for n, path in re.findall(r"^(\d+) seeds reached: (.*)$", output, re.M)}
+    assert paths.keys() > RARER
+    assert {path for path, seeds in paths.items() if seeds == 0} <= RARER
+
+
+@pytest.mark.parametrize("seed", ONCE_FAILED)
+def test_a_seed_that_once_failed(seed):
+    assert digests(output := simulate(seed, 1)), output
 
 
 def test_a_seed_replays_exactly():
-    together = simulate(0, 10).splitlines()
-    assert [simulate(seed, 1, "--trace").splitlines()[-1] for seed in range(10)] == together
-    assert len({line.split()[-1] for line in together}) == 10
+    together = digests(simulate(0, 20))
+    assert [digests(simulate(seed, 1, "--trace"))[0] for seed in range(20)] == together
+    assert len(set(together)) == 20
 
 
 @pytest.mark.parametrize(
@@ -36,6 +66,7 @@ def test_a_seed_replays_exactly():
         ("without_inbox_mark", [], "the inbox never emptied"),
         ("without_line_check", [], "repeats itself"),
         ("without_group_check", ["--flow-control"], "a job of another group"),
+        ("with_silent_catch_up", [], "never (finished|answered|emptied|ended)"),
         ("with_leaked_permit", ["--flow-control"], "a permit was lost|never finished|was wasted"),
         ("with_double_grant", ["--flow-control"], "a concurrency was exceeded"),
     ],

@@ -12,7 +12,7 @@
 namespace gyre::simulation {
 namespace {
 
-constexpr uint64_t kSender = 2000;
+constexpr uint64_t kTenantsSender = 2000;
 // So that a kind's backlog is never full.
 constexpr size_t kMaxOpen = kMaxBacklog / 2;
 
@@ -112,7 +112,7 @@ void TenantClient::Send(TenantSubmission& submission) {
   internal::Request request;
   *request.mutable_submit()->mutable_job() = submission.spec;
   internal::Token& token = *request.mutable_submit()->mutable_token();
-  token.set_sender(kSender);
+  token.set_sender(kTenantsSender);
   token.set_sequence(SequenceOf(submission.spec));
   token.set_answered_below(SequenceOf((*std::ranges::find(open_, 0, &TenantSubmission::id))->spec));
   const auto take = [this, &submission](const internal::Reply& reply) {

@@ -62,6 +62,9 @@ class World {
 // Delivers in order, like a connection or a thread's queue: mostly soon, and now and then late.
 class Pipe {
  public:
+  // Nothing that is sent from now on arrives before then.
+  void HoldUntil(int64_t until_ns) { last_ns_ = std::max(last_ns_, until_ns); }
+
   void Send(World& world, Callback delivery) {
     const int64_t latency_ns = world.Below(world.Fault(60) ? 80 * kMs : kMs);
     last_ns_ = std::max(last_ns_, world.now_ns() + latency_ns);
