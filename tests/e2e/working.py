@@ -9,9 +9,9 @@ from harness import job_lines, wait_until
 
 
 @contextmanager
-def working(server, slots=1, **handlers):
+def working(server, slots=1, token=None, **handlers):
     """Serves each kind with its function."""
-    worker = Worker(server.address, concurrency=slots, drain=1)
+    worker = Worker(server.address, concurrency=slots, drain=1, token=token)
     for kind, handler in handlers.items():
         worker.handler(kind)(handler)
     thread = threading.Thread(target=worker.run, daemon=True)

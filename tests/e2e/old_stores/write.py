@@ -1,7 +1,7 @@
 """Fills a store of each sort with every kind of record, both in its tables and in its journals.
 
-A fold comes every two seconds, and nothing announces it, so this sleeps to be sure of one. It then
-checks that what it meant to leave is there.
+A checkpoint comes every two seconds, and nothing announces it, so this sleeps to be sure of one.
+It then checks that what it meant to leave is there.
 """
 
 import ctypes
@@ -17,6 +17,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import write_workflows
 from harness import Gyre, wait_until
 from postgres import Postgres
 from raw_worker import RawWorker, open_channel
@@ -40,7 +41,14 @@ xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
 xxh3.restype = ctypes.c_uint8  # The low byte, which is the partition.
 
 
-def wait_for_a_fold():
+def later(gyre):
+    library = gyre.folder / "later.so"
+    words = ["gcc", "-shared", "-fPIC", "-xc", "-o", library, "-"]
+    subprocess.run(words, input=LATER, text=True, check=True)
+    return {"LD_PRELOAD": str(library)}
+
+
+def wait_for_a_checkpoint():
     time.sleep(2.5)
 
 
@@ -144,7 +152,7 @@ def send_follow_ups(source, target, name):
     worker = source.worker(name)
     keys = []
     for _ in range(2):
-        wait_for_a_fold()
+        wait_for_a_checkpoint()
         source.submit(name, name)
         keys.append(target.key_for("counter"))
         follow_up = dict(kind="counter", key=keys[-1], payload=b"11")
@@ -155,8 +163,7 @@ def send_follow_ups(source, target, name):
 
 def fill(gyre, store, query):
     """Returns what the test cannot find out from the store."""
-    env = {"LD_PRELOAD": str(gyre.folder / "later.so")}
-    server = gyre.serve("--kernels", 2, "--worker-timeout", "2s", store=store, env=env)
+    server = gyre.serve("--kernels", 2, "--worker-timeout", "2s", store=store, env=later(gyre))
     first, second = find_kernels(server, query)
     write_plain_jobs(server)
     write_suspect(server)
@@ -183,62 +190,63 @@ def fill(gyre, store, query):
     }
 
 
-def check(query):
+def check(query, facts):
     def count(rows):
         return int(query(f"SELECT count(*) FROM {rows}")[0][0])
 
-    found = {rows: count(rows) for rows in ["outbox", "jobs WHERE status = 3", "marks", "receipts"]}
-    assert all(found.values()), found
-    assert (
-        found["outbox"] == found["jobs WHERE status = 3"] == 2
-    ), f"a fold came; try again: {found}"
+    assert count("marks") and count("receipts")
+    ids = [int(facts["leases"][name]["job"], 16) for name in ("leased", "leased last")]
+    found = [count("outbox"), *(count(f"jobs WHERE id = {each} AND status = 3") for each in ids)]
+    assert found == [2, 1, 0], f"a checkpoint came; try again: {found}"
 
 
-def write_sqlite(gyre, target):
-    store = gyre.folder / "store"
-
-    def query(sql, file="gyre.db"):
+def write_sqlite(gyre, store):
+    def query(sql, file="tables.db"):
         with closing(sqlite3.connect(f"file:{store / file}?mode=ro", uri=True)) as database:
             return database.execute(sql).fetchall()
 
     facts = fill(gyre, store, query)
-    check(query)
+    check(query, facts)
     for journal, folded in query("SELECT id, folded FROM incarnations"):
         assert query("SELECT max(position) FROM commits", f"journal-{journal:016x}.db") > [
             (folded,)
         ]
-    options = ["--exclude=*-shm", "--owner=0", "--group=0"]
-    subprocess.run(["tar", "-C", gyre.folder, *options, "-cJf", target, "store"], check=True)
     return facts
 
 
-def write_postgres(gyre, target):
-    with Postgres() as postgres:
+def write_postgres(gyre, postgres):
+    def query(sql):
+        rows = postgres.sql(sql.replace("FROM ", "FROM gyre."))
+        return [row.split("|") for row in rows.splitlines()]
 
-        def query(sql):
-            rows = postgres.sql(sql.replace("FROM ", "FROM gyre."))
-            return [row.split("|") for row in rows.splitlines()]
-
-        facts = fill(gyre, postgres.url, query)
-        check(query)
-        assert len(query("SELECT DISTINCT incarnation FROM commits")) == 2
-        # The dump must not hold a lease that is still running.
-        wait_until(lambda: not query("SELECT id FROM nodes WHERE expires > now()"))
-        dump = ["--schema=gyre", "--format=custom", "--file", target, postgres.database]
-        postgres.client("pg_dump", *dump)
+    facts = fill(gyre, postgres.url, query)
+    check(query, facts)
+    assert len(query("SELECT DISTINCT incarnation FROM commits")) == 2
     return facts
+
+
+def save(folder, fill_sqlite, fill_postgres):
+    folder.mkdir()
+    with tempfile.TemporaryDirectory() as scratch, closing(Gyre(Path(scratch))) as gyre:
+        facts = {"sqlite": fill_sqlite(gyre, gyre.folder / "store")}
+        options = ["--exclude=*-shm", "--owner=0", "--group=0", "-cJf", folder / "sqlite.tar.xz"]
+        subprocess.run(["tar", "-C", gyre.folder, *options, "store"], check=True)
+        with Postgres() as postgres:
+            facts["postgres"] = fill_postgres(gyre, postgres)
+            # The dump must not hold a lease that is still running.
+            wait_until(lambda: not postgres.sql("SELECT id FROM gyre.nodes WHERE expires > now()"))
+            options = ["--schema=gyre", "--format=custom", "--file", folder / "postgres.dump"]
+            postgres.client("pg_dump", *options, postgres.database)
+    (folder / "facts.json").write_text(json.dumps(facts, indent=2) + "\n")
 
 
 def main(folder):
-    folder.mkdir()
-    with tempfile.TemporaryDirectory() as scratch, closing(Gyre(Path(scratch))) as gyre:
-        compile_later = ["gcc", "-shared", "-fPIC", "-xc", "-o", gyre.folder / "later.so", "-"]
-        subprocess.run(compile_later, input=LATER, text=True, check=True)
-        facts = {
-            "sqlite": write_sqlite(gyre, folder / "sqlite.tar.xz"),
-            "postgres": write_postgres(gyre, folder / "postgres.dump"),
-        }
-    (folder / "facts.json").write_text(json.dumps(facts, indent=2) + "\n")
+    save(folder, write_sqlite, write_postgres)
+    save(
+        folder / "workflows",
+        lambda gyre, store: write_workflows.write_sqlite(gyre, store, later(gyre)),
+        lambda gyre, postgres: write_workflows.write_postgres(gyre, postgres, later(gyre)),
+    )
 
 
 if __name__ == "__main__":
