@@ -1,13 +1,17 @@
 """What tools/package builds, used where there is no checkout."""
 
+import os
 import re
 import shlex
 import shutil
+from pathlib import Path
 from string import Template
 
 import pytest
+import typescript
 from harness import wait_until
-from machine import Machine, package, sh, stop, wait_for_server
+from machine import Machine, new_folder, package, sh, stop, wait_for_server
+from manual import Shell
 
 pytestmark = pytest.mark.usefixtures("isolated")
 
@@ -60,6 +64,32 @@ def test_the_service_runs_a_job_and_its_store_outlives_a_purge(debian):
     debian.run("dpkg", "--install", "/gyre.deb")
     start_service(debian)
     assert submit(debian, "counter", 2, "--key", "k") == "7"
+
+
+def test_a_newcomer_follows_the_installed_manual(debian, gyre):
+    home, manual = new_folder(), debian.path("/usr/share/doc/gyre")
+    debian.mount(home, str(home))
+    debian.mount(os.environ["REPOSITORY"], "/srv/gyre.git", read_only=True)
+    typescript.install(gyre, home / "project")
+    for name, text in typescript.EXAMPLE.findall((manual / "typescript.md").read_text()):
+        (home / "project" / name).write_text(text)
+    node = Path(shutil.which("node")).resolve()
+    debian.mount(node.parent, "/opt/node", read_only=True)
+
+    with Shell(home, lambda keys: debian.spawn("bash", keys, env={"HOME": home})) as shell:
+        shell.type(f"cd {home} && python3 -m venv --system-site-packages --without-pip venv")
+        shell.type(". venv/bin/activate")
+        # With no network, it takes its libraries and its build tools from Debian.
+        url = "git+file:///srv/gyre.git#subdirectory=clients/python"
+        shell.type(f"python3 -m pip install --quiet --no-index --no-build-isolation '{url}'")
+        shell.type("gyre serve &")
+        shell.type("until gyre status; do sleep 0.1; done")
+        shell.follow((manual / "tutorial.md").read_text())
+        shell.type("kill $(jobs -p | tail -n +2); cd project")
+        shell.type('until gyre workers | grep -q "^No worker"; do sleep 0.1; done')
+        shell.type("/opt/node/node worker.mjs &")
+        shell.expect("/opt/node/node submit.mjs", "Hello, Ada! This is visit 1.\n")
+    assert (manual / "recipes/saga.md").exists()
 
 
 def test_it_has_a_manual_page_and_completion(debian):

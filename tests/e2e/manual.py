@@ -32,20 +32,16 @@ def matches(printed, shown):
 
 
 class Shell:
-    """One bash, in which `gyre` and `python3` are those under test.
+    """One bash, which `start` starts with the name of its script.
 
     With `again`, a command that only looks is repeated until it shows what the page does, as a
     reader would who had typed it too early.
     """
 
-    def __init__(self, server, again=True, **env):
-        self.folder, self.again = server.gyre.folder, again
-        (self.folder / "bin").mkdir()
-        (self.folder / "bin/gyre").symlink_to(BINARY)
-        (self.folder / "bin/python3").symlink_to(sys.executable)
-        env.update(GYRE_SERVER=server.address, PATH=f"{self.folder}/bin:{server.gyre.env['PATH']}")
+    def __init__(self, folder, start, again=True):
+        self.folder, self.again = folder, again
         os.mkfifo(keys := self.folder / "keys")
-        self.bash = server.gyre.spawn(keys, program="bash", env=env)
+        self.bash = start(keys)
         self.keys = open(keys, "w", buffering=1)
         self.printed = self.shown = ""
 
@@ -88,6 +84,16 @@ class Shell:
                     self.expect(*exchange.split("\n", 1))
 
 
+def shell_for(server, again=True, **env):
+    """In it, `gyre` and `python3` are those under test."""
+    gyre, programs = server.gyre, server.gyre.folder / "bin"
+    programs.mkdir()
+    (programs / "gyre").symlink_to(BINARY)
+    (programs / "python3").symlink_to(sys.executable)
+    env.update(GYRE_SERVER=server.address, PATH=f"{programs}:{gyre.env['PATH']}")
+    return Shell(gyre.folder, lambda keys: gyre.spawn(keys, program="bash", env=env), again)
+
+
 def follow(page, server, **options):
-    with Shell(server, **options) as shell:
+    with shell_for(server, **options) as shell:
         shell.follow(page)

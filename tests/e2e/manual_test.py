@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from cluster import start_nodes
-from manual import Shell, blocks_of, follow
+from manual import blocks_of, follow, shell_for
 
 
 def recipe(name):
@@ -70,7 +70,7 @@ def test_from_one_machine_to_a_cluster(gyre, postgres):
         r"Stop it with Ctrl-C|Then start a server", recipe("cluster")
     )
     server = gyre.new_server(store=gyre.folder / "gyre-data").start()
-    with Shell(server, DATABASE_URL=postgres.url) as shell:
+    with shell_for(server, DATABASE_URL=postgres.url) as shell:
         shell.follow(alone)
         server.stop()
         shell.follow(moving)

@@ -1,10 +1,16 @@
 """Runs the TypeScript package's programs, on the Node.js that NODE names or else on the PATH's."""
 
 import functools
+import json
 import os
+import re
 import shutil
 import subprocess
+import tarfile
 from pathlib import Path
+
+# A file that a page says to save, and its text.
+EXAMPLE = re.compile(r"`([\w.]+\.m[jt]s)`:\n\n```[jt]s\n(.*?)```", re.DOTALL)
 
 
 def environment():
@@ -32,3 +38,35 @@ def start(server, name, *args, env=None):
     """Starts test/programs/NAME.ts, for that server."""
     env = {"GYRE_SERVER": server.address, **(env or {})}
     return spawn(server.gyre, "node", package() / f"build/programs/{name}.js", *args, env=env)
+
+
+def archives_of_libraries(folder):
+    """Stand in for the registry. npm takes only those that the package declares."""
+    source = package()
+    archives = {}
+    for path, facts in json.loads((source / "package-lock.json").read_text())["packages"].items():
+        if path and not facts.get("dev"):
+            archive = folder / f"library{len(archives)}.tgz"
+            with tarfile.open(archive, "w:gz", compresslevel=1) as tar:
+                tar.add(source / path, "package")
+            archives[path.removeprefix("node_modules/")] = f"file:{archive}"
+    return archives
+
+
+def install(gyre, folder):
+    """Packs the package, and installs it in a new folder. Returns what starts programs there."""
+    scratch = gyre.folder
+    folder.mkdir()
+
+    def in_folder(*words, cwd=folder, **env):
+        npm = {"npm_config_cache": str(scratch / "cache"), "npm_config_offline": "true"}
+        env = {"HOME": str(scratch), "npm_config_update_notifier": "false", **npm, **env}
+        return spawn(gyre, *words, cwd=cwd, env=env)
+
+    # Bazel has already run the script that `npm pack` would.
+    pack = ["pack", "--ignore-scripts", "--pack-destination", scratch]
+    in_folder("npm", *pack, cwd=package()).finish()
+    (folder / "package.json").write_text(json.dumps({"overrides": archives_of_libraries(scratch)}))
+    (archive,) = scratch.glob("gyre-*.tgz")
+    in_folder("npm", "install", "--ignore-scripts", "--no-audit", archive).finish()
+    return in_folder

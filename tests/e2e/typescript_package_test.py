@@ -1,51 +1,21 @@
 """`npm pack`, installed into an empty folder, runs the examples of its README and its manual."""
 
 import json
-import re
 import signal
-import tarfile
 from pathlib import Path
 
 import pytest
 import typescript
 from harness import BINARY, wait_until
 
-EXAMPLE = re.compile(r"`([\w.]+\.m[jt]s)`:\n\n```[jt]s\n(.*?)```", re.DOTALL)
-
-
-def archives_of_libraries(folder):
-    """Stand in for the registry. npm takes only those that the package declares."""
-    source = typescript.package()
-    archives = {}
-    for path, facts in json.loads((source / "package-lock.json").read_text())["packages"].items():
-        if path and not facts.get("dev"):
-            archive = folder / f"library{len(archives)}.tgz"
-            with tarfile.open(archive, "w:gz", compresslevel=1) as tar:
-                tar.add(source / path, "package")
-            archives[path.removeprefix("node_modules/")] = f"file:{archive}"
-    return archives
-
 
 @pytest.fixture(scope="module")
 def project(shared_gyre):
     """Starts programs in a folder that has the package and the examples."""
-    scratch = shared_gyre.folder
-    folder = scratch / "project"
-    folder.mkdir()
-
-    def spawn(*words, cwd=folder, **env):
-        npm = {"npm_config_cache": str(scratch / "cache"), "npm_config_offline": "true"}
-        env = {"HOME": str(scratch), "npm_config_update_notifier": "false", **npm, **env}
-        return typescript.spawn(shared_gyre, *words, cwd=cwd, env=env)
-
-    # Bazel has already run the script that `npm pack` would.
-    pack = ["pack", "--ignore-scripts", "--pack-destination", scratch]
-    spawn("npm", *pack, cwd=typescript.package()).finish()
-    (folder / "package.json").write_text(json.dumps({"overrides": archives_of_libraries(scratch)}))
-    (archive,) = scratch.glob("gyre-*.tgz")
-    spawn("npm", "install", "--ignore-scripts", "--no-audit", archive).finish()
-    readme = dict(EXAMPLE.findall((folder / "node_modules/gyre/README.md").read_text()))
-    manual = dict(EXAMPLE.findall(Path("docs/typescript.md").read_text()))
+    folder = shared_gyre.folder / "project"
+    spawn = typescript.install(shared_gyre, folder)
+    readme = dict(typescript.EXAMPLE.findall((folder / "node_modules/gyre/README.md").read_text()))
+    manual = dict(typescript.EXAMPLE.findall(Path("docs/typescript.md").read_text()))
     assert readme.keys() == {"worker.mjs", "submit.mjs"} and readme.items() <= manual.items()
     for name, text in {**manual, **readme}.items():
         (folder / name).write_text(text)

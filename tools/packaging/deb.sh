@@ -31,6 +31,7 @@ put 644 lib/systemd/system deploy/systemd/gyre.service
 put 644 etc/gyre deploy/systemd/gyre.toml
 put 644 usr/share/gyre deploy/monitoring/*
 put 644 usr/share/doc/gyre docs/*.md
+put 644 usr/share/doc/gyre/recipes docs/recipes/*.md
 put 644 usr/share/doc/gyre/examples examples/bank/bank.cc
 install -m 644 LICENSE "$tree/usr/share/doc/gyre/copyright"
 bazel-bin/gyre help --man | gzip -9n | write usr/share/man/man1/gyre.1.gz
