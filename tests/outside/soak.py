@@ -1,0 +1,163 @@
+"""The body of tools/soak: load and faults on real processes, checked from outside."""
+
+import argparse
+import json
+import re
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from pathlib import Path
+
+import gyre
+import history
+from checker import BURST, CONCURRENCY, RATE, Checker, Violation
+from faults import Faults
+from harness import BINARY, PATIENCE, wait_until
+from machine import isolate
+from network import make_bridge
+from resources import Resources
+from testbed import Testbed
+
+SECONDS_BETWEEN_FAULTS = 0.4
+# Of the jobs a second without faults. The next fault waits while the run is below it.
+LEAST_LOAD = 0.35
+# A lease, and a start that has to wait for a connection to time out.
+SECONDS_TO_RECOVER = 15
+
+
+class Soak:
+    """Its methods raise Violation. The process must have a network of its own, with the bridge."""
+
+    def __init__(self, stack, folder, shared, binary=BINARY):
+        self.bed = Testbed(stack, folder, binary, shared)
+        self.history = history.Reader(folder)
+        self.checker = Checker()
+        self.resources = Resources(self.bed)
+        self.faults = Faults(self.bed)
+        stack.callback(self.faults.end_all)
+        for node in self.bed.nodes:
+            wait_until(lambda: self.set_limits(node), "a node to serve")
+        self.clients = [self.bed.start_client(number) for number in range(3)]
+        # A client that has never reached its server does not wait for it.
+        self.check_until(self.all_clients_answered, "the clients to start")
+
+    def all_clients_answered(self):
+        return len({key.partition("-")[0] for key in self.checker.tokens}) == len(self.clients)
+
+    @staticmethod
+    def set_limits(node):
+        with gyre.Client(f"{node.address}:7420") as client, suppress(gyre.Unavailable):
+            client.set_limit("narrow", "narrow", each_group=True, concurrency=CONCURRENCY)
+            client.set_limit("paced", "paced", each_group=True, rate=RATE, burst=BURST)
+            return True
+
+    def check_until(self, condition, what):
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            met = condition()
+            for line in self.history.new_lines():
+                self.checker.take(line)
+            if met:
+                return
+            if time.monotonic() > deadline:
+                raise Violation(f"gave up waiting for {what}")
+            time.sleep(0.1)
+
+    def check_for(self, seconds):
+        end = time.monotonic() + seconds
+        self.check_until(lambda: time.monotonic() > end, "time to pass")
+
+    def meter(self):
+        """Returns a function that gives the jobs a second from now on."""
+        jobs, start = self.checker.jobs, time.monotonic()
+        return lambda: (self.checker.jobs - jobs) / (time.monotonic() - start)
+
+    def disturb(self, count, least_rate):
+        """A leak needs time to show, so some processes are spared in the second half."""
+        rate, first_node = self.meter(), self.bed.nodes[0]
+        for done in range(count):
+            if done >= count / 2 and self.faults.spared_kernel not in first_node.pids():
+                self.faults.spared_kernel = next(iter(first_node.pids()[1:]), 0)
+            self.faults.begin_any()
+            self.check_for(SECONDS_BETWEEN_FAULTS)
+            self.check_until(lambda: rate() >= least_rate, "the load to recover")
+            self.resources.sample(4 * done // count)
+        return rate()
+
+    def finish(self):
+        self.faults.end_all()
+        for client in self.clients:
+            client.terminate()
+        self.check_until(lambda: all(c.poll() is not None for c in self.clients), "the last jobs")
+        if any(client.returncode for client in self.clients):
+            raise Violation("a client failed")
+        self.checker.finish()
+        for entry in self.logged():
+            if re.search("SIG(SEGV|ABRT|BUS|ILL|FPE)", entry["message"]):
+                raise Violation(f"a kernel crashed: {entry}")
+
+    def logged(self):
+        for node in self.bed.nodes:
+            for line in node.log_path.read_text(errors="replace").splitlines():
+                if line.startswith("{"):
+                    yield json.loads(line)
+
+    def takeovers(self):
+        """Counts them by whether a fault of that node or of the database accounts for them."""
+        counts = Counter()
+        for entry in self.logged():
+            if "is taken for dead" in entry["message"]:
+                at = datetime.fromisoformat(entry["time"]).timestamp()
+                [node] = [n for n in self.bed.nodes if entry["node"] == f"{n.address}:7420"]
+                during = [f for f in self.faults.begun if f.start < at < f.end + SECONDS_TO_RECOVER]
+                caused = any(fault.victim in (node, self.bed.database) for fault in during)
+                counts["caused" if caused else "false"] += 1
+        return counts
+
+
+def report(soak, peak, rate, minutes):
+    faults = soak.faults.begun
+    print(f"{soak.checker.jobs:,} jobs kept every guarantee, through {len(faults)} faults.")
+    print(f"{rate:,.0f} jobs a second for {minutes:.0f} minutes: {rate / peak:.0%} of {peak:,.0f}.")
+    print("Takeovers of nodes:", dict(soak.takeovers()))
+    for title, counts in [
+        ("Faults", Counter(fault.name for fault in faults)),
+        ("Lines of the history", soak.checker.lines),
+        ("The median in each quarter", soak.resources.medians()),
+    ]:
+        print(f"{title}:", *(f"  {name}: {n}" for name, n in sorted(counts.items())), sep="\n")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="tools/soak")
+    parser.add_argument("store", choices=["sqlite", "postgresql"])
+    parser.add_argument("faults", type=int, nargs="?", default=1000)
+    options = parser.parse_args()
+    isolate()
+    make_bridge()
+    folder = Path(tempfile.mkdtemp(prefix="gyre-soak-", dir="/var/tmp"))
+    print(f"The logs and the history are in {folder}, which stays if the run fails.", flush=True)
+    with ExitStack() as stack:
+        soak = Soak(stack, folder, shared=options.store == "postgresql")
+        soak.check_for(10)
+        rate = soak.meter()
+        soak.check_for(20)
+        peak, start = rate(), time.monotonic()
+        print(f"Without faults, {peak:,.0f} jobs a second.", flush=True)
+        rate = soak.disturb(options.faults, LEAST_LOAD * peak)
+        minutes = (time.monotonic() - start) / 60
+        soak.finish()
+    report(soak, peak, rate, minutes)
+    if soak.takeovers()["false"]:
+        sys.exit("FAILED: a healthy node was taken for dead")
+    if growing := soak.resources.growing():
+        sys.exit(f"FAILED: still growing: {'; '.join(growing)}")
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
