@@ -44,7 +44,9 @@ def test_a_node_that_is_cut_off_is_replaced_and_comes_back(nodes, postgres):
         with cut_off(lost, rest, postgres):
             load.flows(rest)
             wait_for_cluster(rest)
-            assert (lost.get("/readyz")[0], lost.get("/healthz")[0]) == (503, 200)
+            # It waits longer for the database's answer than the others do for its lease.
+            wait_until(lambda: lost.get("/readyz")[0] == 503, "the node to be unready")
+            assert lost.get("/healthz")[0] == 200
         load.flows(nodes)
         wait_for_cluster(nodes)
 
