@@ -19,6 +19,10 @@ from gyre._proto import pb
 FIELDS = set(range(1, 15))
 TAKEN_FROM_INBOX = 13
 
+# Tracebacks are stored, and would name the folder of whoever ran this.
+for handler in HANDLERS.values():
+    handler.__code__ = handler.__code__.replace(co_filename="old_workflow_stores.py")
+
 
 class Writer:
     def __init__(self, gyre, store, env):
