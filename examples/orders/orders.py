@@ -4,6 +4,7 @@ Run as many of these workers as you like, and kill them whenever you like.
 """
 
 import json
+from collections.abc import Callable
 from datetime import timedelta
 
 import gyre
@@ -25,21 +26,29 @@ def parse(payload: bytes) -> tuple[str, list[str]]:
         raise gyre.Permanent('an order is like {"card": "ada", "items": ["tea"]}') from None
 
 
+def undo(job: gyre.Job, name: str, function: Callable[[], None]) -> None:
+    try:
+        job.step(name, function)
+    except gyre.Cancelled:  # A cancellation is raised once, and must not stop the undoing.
+        job.step(name, function)
+
+
 @worker.handler("order")
 def order(job: gyre.Job) -> list[str]:
     card, items = parse(job.payload)
-    # A crash can repeat the one step that is in progress. Its id makes that harmless.
-    total = job.step("reserve", lambda: shop.reserve(job.step_id, items))
+    # A step can take effect and not be recorded. These keys make it safe to repeat or undo.
+    stock, payment = f"{job.id}/stock", f"{job.id}/payment"
     try:
-        job.step("charge", lambda: shop.charge(job.step_id, card, total), max_attempts=5)
+        total = job.step("reserve", lambda: shop.reserve(stock, items))
         try:
+            job.step("charge", lambda: shop.charge(payment, card, total), max_attempts=5)
             if total > NEEDS_APPROVAL_ABOVE and job.receive("approval", APPROVAL_TIME) != b"yes":
                 raise gyre.Permanent("the order was not approved")
         except CALLED_OFF:
-            job.step("refund", lambda: shop.refund(job.step_id, card, total))
+            undo(job, "refund", lambda: shop.refund(payment))
             raise
     except CALLED_OFF:
-        job.step("release", lambda: shop.release(job.step_id, items))
+        undo(job, "release", lambda: shop.release(stock))
         raise
     # From here on there is no way back. If a parcel fails, `gyre retry` sends that one again.
     parcels = [job.spawn("ship", item) for item in items]

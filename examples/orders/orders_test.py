@@ -73,10 +73,36 @@ def test_a_cancelled_order_is_refunded(server):
     assert shop.balances() == {}
 
 
-def test_a_declined_card_releases_the_stock_and_gets_no_refund(server):
+@pytest.mark.parametrize(
+    "step, takes_effect",
+    [("charge", True), ("refund", False), ("refund", True), ("release", False)],
+)
+def test_a_cancellation_between_a_steps_tries_leaves_nothing_owed(
+    server, monkeypatch, step, takes_effect
+):
+    real = getattr(shop, step)
+
+    def interrupted(key, *arguments):
+        monkeypatch.setattr(shop, step, real)
+        if takes_effect:
+            real(key, *arguments)
+        server.client.cancel(key.partition("/")[0])
+        raise ConnectionError("no answer")
+
+    monkeypatch.setattr(shop, step, interrupted)
+    job = place(server, "samovar")
+    if step != "charge":
+        server.client.signal(job, "approval", "no")
+    server.advance(timedelta(minutes=1))
+    assert shop.balances() == {}
+    # An order that was already being undone fails, for the reason that it had.
+    assert outcome(server, job).status == ("cancelled" if step == "charge" else "failed")
+
+
+def test_a_declined_card_releases_the_stock_and_gets_no_money(server):
     job = place(server, "tea", card="expired")
     assert job.error == 'step "charge" failed: the card was declined'
-    assert names(server, job) == ["reserve", "charge", "release"]
+    assert names(server, job) == ["reserve", "charge", "refund", "release"]
     assert shop.balances() == {}
 
 

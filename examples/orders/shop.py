@@ -1,6 +1,7 @@
 """Stands in for a warehouse, a payment provider and a courier, with one ledger in SQLite.
 
 Like the real ones, each takes an idempotency key, and does nothing for a key that it has seen.
+A release or a refund takes the key of what it undoes, and does nothing if there is no such thing.
 """
 
 import contextlib
@@ -29,6 +30,11 @@ def _move(key: str, amounts: dict[str, int]) -> None:
         ledger.executemany("INSERT OR IGNORE INTO moves VALUES (?, ?, ?)", moves)
 
 
+def _take_back(key: str) -> None:
+    with _ledger() as ledger:
+        ledger.execute("DELETE FROM moves WHERE key = ?", [key])
+
+
 def balances() -> dict[str, int]:
     """Of the accounts that are not at 0."""
     with _ledger() as ledger:
@@ -44,8 +50,8 @@ def reserve(key: str, items: list[str]) -> int:
     return sum(PRICES[item] for item in items)
 
 
-def release(key: str, items: list[str]) -> None:
-    _move(key, {f"reserved {item}": -items.count(item) for item in items})
+def release(key: str) -> None:
+    _take_back(key)
 
 
 def charge(key: str, card: str, amount: int) -> None:
@@ -54,8 +60,8 @@ def charge(key: str, card: str, amount: int) -> None:
     _move(key, {f"paid by {card}": amount})
 
 
-def refund(key: str, card: str, amount: int) -> None:
-    _move(key, {f"paid by {card}": -amount})
+def refund(key: str) -> None:
+    _take_back(key)
 
 
 def ship(key: str, item: str) -> str:
