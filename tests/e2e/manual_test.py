@@ -32,6 +32,31 @@ def test_a_recipe(server, name):
     follow(recipe(name), server)
 
 
+def test_a_saga_that_is_cancelled_while_undoing_undoes_the_rest(server):
+    [(name, _, program)] = [block for block in blocks_of(recipe("saga")) if block[0]]
+    (server.gyre.folder / name).write_text(program)
+    cancelling = """
+import gyre, trip
+def release(reference, what, release=trip.release):
+    if what == "hotel":
+        with gyre.Client() as client:
+            client.cancel(reference.partition("/")[0])
+    return release(reference, what)
+trip.release = release
+trip.worker.run()
+"""
+    env = {"GYRE_SERVER": server.address}
+    server.gyre.spawn("-c", cancelling, program=sys.executable, env=env)
+    job = server.submit("trip", "Venice")
+    server.run("wait", job, status=1)
+    history = server.run("history", job).text
+    assert re.findall(r"\tcancel\t|released the \w+", history) == [
+        "released the hotel",
+        "\tcancel\t",
+        "released the flight",
+    ]
+
+
 def test_testing_a_workflow(server):
     [(name, _, program)] = [block for block in blocks_of(recipe("approval")) if block[0]]
     (server.gyre.folder / name).write_text(program)

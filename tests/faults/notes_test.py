@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 from gyre import LogHandler, NotFound, Permanent
 from harness import PATIENCE, wait_until
+from ledger import KERNELS, connections
 from python_support import client_of, failure_of
 from raw_worker import RawWorker
 from working import working
@@ -48,6 +49,35 @@ def test_they_are_there_after_a_crash_and_after_a_retry(server):
         assert [len(client.logs(job)) for job in jobs] == [4, 1000]
         for job in jobs:
             assert 'raise Permanent("broken")' in client.get(job).errors[0].traceback
+
+
+def test_a_read_that_waits_while_its_partition_moves_misses_no_line(postgres, gyre):
+    def handle(job):
+        job.log("in the tables")
+        assert locked.wait(PATIENCE)
+        job.log("in the journal")
+
+    locked = threading.Event()
+    server = gyre.serve("--kernels", 1, store=postgres.url)
+    with client_of(server) as client, working(server, mail=handle):
+        job = client.submit("mail", key="a")
+        wait_until(lambda: client.logs(job))
+        server.run("reload")  # The new kernel has to read the first line from the tables.
+        owner = f"SELECT owner FROM gyre.partitions WHERE id = {int(job.id, 16) % 256}"
+        first_owner = postgres.sql(owner)
+        # This holds up both the read and the checkpoint of the second line.
+        with postgres.transaction("LOCK gyre.histories"):
+            locked.set()
+            client.wait(job, PATIENCE)
+            reader = server.spawn("logs", job.id, "--json")
+            reading = f"{KERNELS} AND wait_event_type = 'Lock' AND query LIKE '%AS page%'"
+            wait_until(lambda: connections(postgres, reading), "the read to wait")
+            scaling = server.spawn("scale", 2)
+            wait_until(lambda: server.status()["kernels"][0]["partitions"] == 128, "half to go")
+        scaling.finish()
+    assert postgres.sql(owner) != first_owner, "choose a key whose partition moves"
+    texts = [line["text"] for line in reader.finish().json_lines]
+    assert texts == ["in the tables", "in the journal"]
 
 
 def test_notes_count_once_and_only_while_their_lease_is_in_force(server):

@@ -94,3 +94,22 @@ def test_a_silent_first_host_is_tried_once_by_each_node(postgres, gyre, ledger):
             silent.accept()[0].close()
         with pytest.raises(BlockingIOError):
             silent.accept()
+
+
+def test_a_number_of_kernels_that_is_set_during_the_start_is_kept(postgres, gyre):
+    def samples():
+        return node.get("/dashboard/history?0")[1].count('"time"')
+
+    node = gyre.serve("--kernels", "2..3", store=postgres.url)
+    node.stop()
+    # The kernels take requests, but the start is not over until they have their partitions.
+    with postgres.transaction("SELECT FROM gyre.partitions FOR UPDATE"):
+        scaling = node.launch(same_port=True).spawn("scale", 1)
+        wait_to_say([node], "scaling")
+        assert not node.output.read_text()
+    scaling.finish()
+    node.serving()
+    # The autoscaler would look at the load as often as these are taken, and on the same loop.
+    enough = samples() + 2
+    wait_until(lambda: samples() >= enough, "two more samples")
+    assert len(node.status()["kernels"]) == 1
