@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gyre import JobSpec
+from gyre import JobSpec, Worker
 from harness import PATIENCE
-from python_support import client_of, failure_of, result_of, start_python
+from python_support import client_of, failure_of, result_of, start_python, working
 
 PACKAGE = Path("clients/python").absolute()
 ROOMS = Path("examples/rooms").absolute()
@@ -104,6 +104,50 @@ in_child()
 """
     lines = start_python(shared_server, "-c", program).finish().text.splitlines()
     assert lines[:2] == ["1", "2"] and "forked" in lines[2]
+
+
+def test_a_process_can_fork_just_after_it_closes_its_only_client(shared_server):
+    """A fork that meets the end of gRPC's EventEngine is fatal but rare, so look at the threads."""
+    program = """
+import os, time, gyre
+def ask():
+    with gyre.Client() as client:
+        client.state("counter", "forks")
+ask()
+time.sleep(0.5)
+assert len(os.listdir("/proc/self/task")) > 1, "gRPC has shut down"
+for _ in range(25):
+    ask()
+    if not (pid := os.fork()):
+        os._exit(0)
+    assert os.waitpid(pid, 0)[1] == 0
+"""
+    assert start_python(shared_server, "-c", program).finish().stderr == ""
+
+
+def test_a_forked_child_that_exits_normally_leaves_its_parents_connection_alone(shared_server):
+    program = """
+import os, signal, sys, gyre
+def sockets():
+    paths = [f"/proc/self/fd/{fd}" for fd in os.listdir("/proc/self/fd")]
+    return {name for name in map(os.path.realpath, paths) if "socket:" in name}
+client = gyre.Client()
+watch = client.watch("herald", "forks")
+next(watch)
+before = sockets()
+for _ in range(5):
+    if not (pid := os.fork()):
+        signal.alarm(20)
+        sys.exit(7)
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 7
+    client.submit("herald", key="forks")
+    assert next(watch).events == (b"news",)
+assert sockets() == before
+"""
+    worker = Worker(server=shared_server.address)
+    worker.handler("herald")(lambda job: job.emit("news"))
+    with working(worker):
+        assert start_python(shared_server, "-c", program).finish().stderr == ""
 
 
 def join(server, room, name):

@@ -27,6 +27,7 @@ from ._control_values import (
     why_of,
 )
 from ._errors import Error, Unavailable, error_of_call
+from ._process import forked
 from ._proto import Message, pb
 from ._requests import (
     ClientBase,
@@ -219,7 +220,8 @@ class AsyncClient(ClientBase):
                     ):
                         yield news
                 finally:
-                    call.cancel()
+                    if not forked():  # The stream is the parent's.
+                        call.cancel()
                 await asyncio.sleep(await loop.run_in_executor(reader, tries.pause_or_raise, news))
         finally:
             reader.shutdown(wait=False)

@@ -26,6 +26,7 @@ from ._control_values import (
     why_of,
 )
 from ._errors import Error
+from ._process import forked
 from ._proto import Message, pb
 from ._requests import (
     ClientBase,
@@ -222,7 +223,8 @@ class Client(ClientBase):
                 while isinstance(news := next_update(call, tries), Update):
                     yield news
             finally:
-                call.cancel()
+                if not forked():  # The stream is the parent's.
+                    call.cancel()
             time.sleep(tries.pause_or_raise(news))
 
     def set_schedule(

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ._errors import Error, Refused, Unavailable
-from ._process import forked, prepare_process, without_grpcs_fork_handlers
+from ._process import forked, keep_from_children, open_channel, prepare_process
 from ._proto import Message, pb
 from ._security import Credentials
 
@@ -77,8 +77,8 @@ class Connection:
             if self._channel is None:
                 direct = self.address.startswith(_THIS_MACHINE)
                 options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not direct))]
-                with without_grpcs_fork_handlers():
-                    self._channel = self.credentials.channel(f"dns:///{self.address}", options)
+                target = f"dns:///{self.address}"
+                self._channel = open_channel(lambda: self.credentials.channel(target, options))
             return self._channel
 
     def discard(self, channel: Any) -> None:
@@ -114,7 +114,8 @@ class Tries:
         return self._begin("unary_unary", method).future(request, timeout, metadata=self._metadata)
 
     def watch(self, request: Message) -> Any:
-        return self._begin("unary_stream", "Actors/Watch")(request, metadata=self._metadata)
+        call = self._begin("unary_stream", "Actors/Watch")(request, metadata=self._metadata)
+        return keep_from_children(call)
 
     def converse(self, method: str, requests: Iterator[Message]) -> Any:
         return self._begin("stream_stream", method)(requests, metadata=self._metadata)

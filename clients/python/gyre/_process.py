@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import grpc.experimental.gevent  # type: ignore[import]
 
@@ -14,6 +17,8 @@ _FORK_SUPPORT = "GRPC_ENABLE_FORK_SUPPORT"
 
 _grpc_pid: int | None = None
 _grpc_started = False
+_parents_own: weakref.WeakSet[Any] = weakref.WeakSet()
+_idle_channel: Any = None
 
 
 def forked() -> bool:
@@ -52,8 +57,44 @@ def end_if_forked(ending: BaseException | None = None) -> None:
         os._exit(status)
 
 
+def open_channel(make: Callable[[], Any]) -> Any:
+    """Returns a channel from `make`, and prepares for the process to fork.
+
+    gRPC destroys its EventEngine in the background once the last channel has gone. In grpcio 1.51
+    a fork at that moment aborts the parent, or hangs its later requests. So the first call makes
+    one more channel, which is never used, and so never connects, but keeps the engine alive.
+    """
+    global _idle_channel
+    if os.environ.get(_FORK_SUPPORT, "0").lower() not in ("0", "false", "no"):
+        return make()  # gRPC is to shut down in each child, which a kept channel would prevent.
+    with _without_grpcs_fork_handlers():
+        if _idle_channel is None:
+            _idle_channel = make()
+            keep_from_children(_idle_channel)
+        return keep_from_children(make())
+
+
+def keep_from_children(channel_or_call: Any) -> Any:
+    """Returns its argument, which no forked child will finalize, even as its interpreter exits.
+
+    That would write to the parent's connection, or wait for threads that the child does not have.
+    """
+    if _idle_channel is not None:  # Otherwise gRPC's own handlers see to the child.
+        _parents_own.add(channel_or_call)
+    return channel_or_call
+
+
+def _leak_parents_own() -> None:
+    for channel_or_call in _parents_own:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(channel_or_call))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leak_parents_own)
+
+
 @contextlib.contextmanager
-def without_grpcs_fork_handlers() -> Iterator[None]:
+def _without_grpcs_fork_handlers() -> Iterator[None]:
     """For making a channel. gRPC reads the variable once, as the process's first channel is made.
 
     Those handlers can hang the parent inside fork(): they bar gRPC's threads from starting work,
