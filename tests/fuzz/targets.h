@@ -13,6 +13,8 @@ struct FuzzTarget {
   std::string example;
 };
 
-const std::map<std::string, FuzzTarget>& FuzzTargets();
+using FuzzTargetsByName = std::map<std::string, FuzzTarget>;
+
+const FuzzTargetsByName& FuzzTargets();
 
 }  // namespace gyre

@@ -14,12 +14,16 @@ TEST(FuzzTargets, AcceptTheirExamples) {
   for (const auto& [name, target] : FuzzTargets()) EXPECT_TRUE(target.run(target.example)) << name;
 }
 
+TEST(FuzzTargets, AllowABatchToBeRefusedForATagOfMoreThan32Bits) {
+  EXPECT_FALSE(FuzzTargets().at("submitted-batch").run("\xf8\x80\x80\x80\x10\x01"));
+}
+
 TEST(FuzzTargets, SurviveDamagedExamples) {
   std::mt19937 random(1);
   for (const auto& [name, target] : FuzzTargets()) {
     for (int round = 0; round < 1000; ++round) {
       std::string input = target.example;
-      for (int edits = round % 4; edits > 0; --edits) {
+      for (int edits = 1 + round % 3; edits > 0; --edits) {
         const size_t place = random() % (input.size() + 1);
         const size_t removed = random() % 3;
         const size_t added = random() % 3;
