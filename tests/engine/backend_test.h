@@ -39,6 +39,10 @@ class BackendTest : public testing::Test {
     return commit.SerializeAsString();
   }
 
+  static int64_t Queued(const PartitionImage& image) {
+    return image.tallies.empty() ? 0 : image.tallies.at(0).jobs;
+  }
+
   static Found Find(Backend& backend, const Lookup& lookup) {
     return backend.Find({&lookup, 1}, 0).value().at(0);
   }

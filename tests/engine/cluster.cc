@@ -195,6 +195,19 @@ v1::Job Cluster::Submit(const v1::JobSpec& job) {
   return report.job();
 }
 
+void Cluster::SubmitCopies(const v1::JobSpec& job, size_t copies) {
+  Client client(router());
+  client.Submit(job, copies);
+  RunUntil([&] { return client.idle(); });
+}
+
+std::vector<Leased> Cluster::Pull(const internal::Request& pull) {
+  Client client(router());
+  client.SendTo(kernels_.begin()->first, pull);
+  RunUntil([&] { return client.idle(); });
+  return client.leased;
+}
+
 v1::Job Cluster::Get(const std::string& id) {
   internal::Request request;
   request.set_get(ParseJobId(id).value());
@@ -248,6 +261,14 @@ internal::Request Submission(const v1::JobSpec& job, bool wait) {
   internal::Request request;
   *request.mutable_submit()->mutable_job() = job;
   request.mutable_submit()->set_wait(wait);
+  return request;
+}
+
+internal::Request PullOf(const std::string& kind, uint32_t slots, uint64_t ticket) {
+  internal::Request request;
+  request.mutable_pull()->set_kind(kind);
+  request.mutable_pull()->set_slots(slots);
+  request.mutable_pull()->set_ticket(ticket);
   return request;
 }
 

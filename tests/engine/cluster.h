@@ -60,6 +60,7 @@ class Client {
   Requester requester_;
 };
 
+// Its destructor turns the loop, so whatever its handlers use must outlive it.
 class Cluster {
  public:
   Cluster();
@@ -95,6 +96,9 @@ class Cluster {
   // The last reply.
   internal::Reply Ask(const internal::Request& request);
   v1::Job Submit(const v1::JobSpec& job);
+  void SubmitCopies(const v1::JobSpec& job, size_t copies);
+  // From the first kernel.
+  std::vector<Leased> Pull(const internal::Request& pull);
   v1::Job Get(const std::string& id);
   v1::Job Wait(const std::string& id);
   v1::Report Cancel(const std::string& id);
@@ -115,5 +119,7 @@ class Cluster {
 v1::JobSpec JobFor(const std::string& kind, const std::string& key = "",
                    const std::string& payload = "");
 internal::Request Submission(const v1::JobSpec& job, bool wait = false);
+// With a ticket, it waits until there is a job.
+internal::Request PullOf(const std::string& kind, uint32_t slots = 1, uint64_t ticket = 0);
 
 }  // namespace gyre

@@ -66,20 +66,8 @@ class FlowTest : public testing::Test {
     *change.mutable_set_limit() = limit;
     Change(change);
   }
-  void Submit(const v1::JobSpec& job, size_t copies) {
-    Client client(cluster_.router());
-    client.Submit(job, copies);
-    cluster_.RunUntil([&] { return client.idle(); });
-  }
   std::vector<Leased> Pull(const std::string& kind, uint32_t slots) {
-    Client client(cluster_.router());
-    internal::Request request;
-    request.mutable_pull()->set_kind(kind);
-    request.mutable_pull()->set_slots(slots);
-    request.mutable_pull()->set_ticket(1);
-    client.SendTo(cluster_.incarnations().front(), request);
-    cluster_.RunUntil([&] { return client.idle(); });
-    return client.leased;
+    return cluster_.Pull(PullOf(kind, slots, /*ticket=*/1));
   }
   v1::WhyResponse Why(const std::string& id) {
     internal::Request request;
@@ -89,6 +77,7 @@ class FlowTest : public testing::Test {
 
   std::map<std::string, int> running_;
   std::map<std::string, int> done_;
+  std::map<std::string, int> started_;  // By group.
   int most_ab_ = 0;
   int most_bc_ = 0;
   Cluster cluster_;
@@ -129,8 +118,8 @@ TEST_F(FlowTest, AnUrgentGroupOnDiskGoesBeforeALessUrgentJob) {
 
 TEST_F(FlowTest, AGroupCannotTakeAllOfTheSlotsThatComeFreeAtOnce) {
   cluster_.Start();
-  Submit(InGroup("mail", "first"), 500);
-  Submit(InGroup("mail", "second"), 500);
+  cluster_.SubmitCopies(InGroup("mail", "first"), 500);
+  cluster_.SubmitCopies(InGroup("mail", "second"), 500);
   std::map<std::string, int> slots;
   for (const Leased& each : Pull("mail", 100)) ++slots[std::string(each.spec.group())];
   EXPECT_EQ(slots, (std::map<std::string, int>{{"first", 50}, {"second", 50}}));
@@ -139,13 +128,13 @@ TEST_F(FlowTest, AGroupCannotTakeAllOfTheSlotsThatComeFreeAtOnce) {
 TEST_F(FlowTest, AJobDeepInABacklogOnDiskExpiresAndFreesItsKey) {
   cluster_.settings.cache_bytes = 0;
   cluster_.Start();
-  Submit(JobFor("mail"), 2000);
+  cluster_.SubmitCopies(JobFor("mail"), 2000);
   v1::JobSpec job = JobFor("mail", "k");
   SetDuration(*job.mutable_expire_after(), absl::Hours(1));
   const std::string expiring = cluster_.Submit(job).id();
   const std::string behind = cluster_.Submit(JobFor("mail", "k")).id();
   job.clear_key();
-  Submit(job, 300);
+  cluster_.SubmitCopies(job, 300);
   cluster_.Restart();
   EXPECT_EQ(cluster_.Get(behind).status(), v1::JOB_STATUS_BLOCKED);
 
@@ -188,9 +177,9 @@ TEST_F(FlowTest, AKindUnderTwoBusyLimitsGetsItsTurns) {
     Set(limit);
   }
   // These two outlast the test.
-  Submit(JobFor("a"), 100'000);
-  Submit(JobFor("c"), 100'000);
-  Submit(JobFor("b"), 4);
+  cluster_.SubmitCopies(JobFor("a"), 100'000);
+  cluster_.SubmitCopies(JobFor("c"), 100'000);
+  cluster_.SubmitCopies(JobFor("b"), 4);
   cluster_.RunUntil([&] { return done_["b"] == 4; });
   EXPECT_EQ(most_ab_, 1);
   EXPECT_EQ(most_bc_, 1);
@@ -198,9 +187,8 @@ TEST_F(FlowTest, AKindUnderTwoBusyLimitsGetsItsTurns) {
 }
 
 TEST_F(FlowTest, AGroupWithAConcurrencyOfItsOwnGetsItsShareOfARate) {
-  std::map<std::string, int> started;
-  cluster_.handlers.push_back({"a", [&started](Job& job) -> Task<Result> {
-                                 ++started[std::string(job.group())];
+  cluster_.handlers.push_back({"a", [this](Job& job) -> Task<Result> {
+                                 ++started_[std::string(job.group())];
                                  if (job.group() == "slow") co_await Sleep(absl::Hours(1));
                                  co_return "";
                                }});
@@ -212,12 +200,12 @@ TEST_F(FlowTest, AGroupWithAConcurrencyOfItsOwnGetsItsShareOfARate) {
   own.set_group("slow");
   own.set_concurrency(10);
   Set(own);
-  Submit(InGroup("a", "quick"), 100'000);
-  Submit(InGroup("a", "slow"), 20);
-  cluster_.RunUntil([&] { return started["slow"] == 10; });
-  const int before = started["quick"];
-  cluster_.RunUntil([&] { return started["quick"] > before + 20; });
-  EXPECT_EQ(started["slow"], 10);
+  cluster_.SubmitCopies(InGroup("a", "quick"), 100'000);
+  cluster_.SubmitCopies(InGroup("a", "slow"), 20);
+  cluster_.RunUntil([&] { return started_["slow"] == 10; });
+  const int before = started_["quick"];
+  cluster_.RunUntil([&] { return started_["quick"] > before + 20; });
+  EXPECT_EQ(started_["slow"], 10);
 }
 
 TEST_F(FlowTest, FarMoreLimitedGroupsThanSlotsAllGetThroughTheirBursts) {
@@ -244,7 +232,7 @@ TEST_F(FlowTest, FarMoreLimitedGroupsThanSlotsAllGetThroughTheirBursts) {
 
 TEST_F(FlowTest, NewGroupsWithoutEndDoNotShutOutAnOldOne) {
   cluster_.Start();
-  Submit(InGroup("mail", "old"), 10);
+  cluster_.SubmitCopies(InGroup("mail", "old"), 10);
   EXPECT_EQ(Pull("mail", 1).at(0).spec.group(), "old");
   for (int index = 0; index < 40; ++index) {
     cluster_.Submit(InGroup("mail", absl::StrCat("alone", index)));
@@ -266,7 +254,7 @@ TEST_F(FlowTest, WhatASlowRateHasUsedOutlivesItsCoordinator) {
   SetRate(limit, 1, absl::Hours(24));
   limit.set_burst(3);
   Set(limit);
-  Submit(InGroup("a", "used"), 3);
+  cluster_.SubmitCopies(InGroup("a", "used"), 3);
   cluster_.RunUntil([&] { return done_["a"] == 3; });
 
   cluster_.Restart();
@@ -279,7 +267,9 @@ TEST_F(FlowTest, WhatASlowRateHasUsedOutlivesItsCoordinator) {
   // To set it again, as each deployment might, gives nothing back; to loosen it does.
   limit.add_kinds("b");
   Set(limit);
+  cluster_.Wait(cluster_.Submit(InGroup("a", "other")).id());
   cluster_.RunUntil([&] { return Why(held).has_until(); });
+  EXPECT_EQ(done_["a"], 5);
   SetRate(limit, 100, absl::Seconds(1));
   Set(limit);
   EXPECT_EQ(cluster_.Wait(held).status(), v1::JOB_STATUS_SUCCEEDED);
@@ -307,9 +297,9 @@ TEST_F(FlowTest, AThousandLimitsAndTenThousandPausesReachAKernelThatJoins) {
     for (const auto& replies : client.replies) ASSERT_TRUE(replies.back().has_flow_changed());
   }
   cluster_.Start();
-  Submit(InGroup("a", group(10'999)), 10);
-  Submit(InGroup("a", group(999)), 10);
-  Submit(InGroup("a", "free"), 10);
+  cluster_.SubmitCopies(InGroup("a", group(10'999)), 10);
+  cluster_.SubmitCopies(InGroup("a", group(999)), 10);
+  cluster_.SubmitCopies(InGroup("a", "free"), 10);
   cluster_.RunUntil([&] { return done_["a"] >= 11; });
   EXPECT_EQ(cluster_.Sum("a", &KindStats::queued), 19);
 

@@ -115,7 +115,10 @@ TEST_F(MigrationTest, SurvivesEachFlushFailingAndThenAPowerCut) {
     Platter disk(folder_);
     disk.failing_flush = failing;
     PrepareSqliteStore(folder_).IgnoreError();
-    if (failing >= disk.flushes) return;
+    if (failing >= disk.flushes) {
+      EXPECT_GT(failing, 1);
+      return;
+    }
     ASSERT_EQ(PrepareSqliteStore(folder_), absl::OkStatus());
     disk.CutPower();
     ExpectSameAsUndisturbed(disk);

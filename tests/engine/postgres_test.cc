@@ -1,5 +1,7 @@
 // The suite on PostgreSQL, and what only a shared store must do. tests/e2e/postgres.py runs it.
 
+#include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <future>
 
@@ -40,12 +42,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-class PostgresTest : public BackendTest {
- protected:
-  static int64_t Queued(const PartitionImage& image) {
-    return image.tallies.empty() ? 0 : image.tallies.at(0).jobs;
-  }
-};
+using PostgresTest = BackendTest;
 
 TEST_F(PostgresTest, KernelsThatStartTogetherCreateTheSchemaOnce) {
   std::vector<std::future<absl::Status>> opened;
@@ -77,16 +74,18 @@ TEST_F(PostgresTest, ATakeoverThatRacesWithCommitsHasExactlyThoseThatSucceeded) 
     const auto owner = Open(2 * round + 1);
     const int64_t before = Queued(Claim(*owner, true).value().at(0));
     const auto taker = Open(2 * round + 2);
-    auto commits = std::async(std::launch::async, [&owner, round] {
-      int64_t done = 0;
-      const auto next = [&] {
-        return Accepted((round << 20) + done + 1, 1, v1::JOB_STATUS_QUEUED);
-      };
+    std::atomic<uint64_t> done = 0;
+    const auto next = [&] { return Accepted((round << 20) + done + 1, 1, v1::JOB_STATUS_QUEUED); };
+    auto commits = std::async(std::launch::async, [&] {
       while (owner->Append(done + 1, next(), 0).ok()) ++done;
-      return done;
     });
+    // Or the takeover might win every round before the first commit.
+    while (done < round) {
+      ASSERT_EQ(commits.wait_for(std::chrono::microseconds(100)), std::future_status::timeout);
+    }
     const int64_t after = Queued(Claim(*taker, true).value().at(0));
-    EXPECT_EQ(after - before, commits.get());
+    commits.get();
+    EXPECT_EQ(after - before, static_cast<int64_t>(done));
   }
 }
 

@@ -2,6 +2,7 @@
 // turn.
 
 #include <filesystem>
+#include <vector>
 
 #include "services/store/sqlite/maintenance.h"
 #include "tests/engine/backend_test.h"
@@ -13,10 +14,6 @@ namespace {
 class PowerLossTest : public BackendTest {
  protected:
   static constexpr int64_t kBatch = 3;
-
-  static int64_t Queued(const PartitionImage& image) {
-    return image.tallies.empty() ? 0 : image.tallies.at(0).jobs;
-  }
 
   // An incarnation commits and checkpoints. It stops at the first error, as a kernel does.
   bool Live(Platter& disk, uint64_t incarnation, bool close) {
@@ -73,7 +70,7 @@ TEST_F(PowerLossTest, SmallCommitsTakeOneFlushEachAndWriteOverTheLog) {
   const auto backend = Open(1);
   const std::filesystem::path log = folder_ / "journal-0000000000000001.db-wal";
   Platter disk(folder_);
-  int extensions = 0;
+  std::vector<uint64_t> extensions;
   for (uint64_t position = 1; position <= 60; ++position) {
     const uintmax_t before = std::filesystem::file_size(log);
     // Round the commit that extends the log.
@@ -81,10 +78,10 @@ TEST_F(PowerLossTest, SmallCommitsTakeOneFlushEachAndWriteOverTheLog) {
     const std::string commit = Accepted(disk.acknowledged + 1, kBatch, v1::JOB_STATUS_QUEUED);
     ASSERT_EQ(backend->Append(position, commit, 0), absl::OkStatus());
     disk.acknowledged += kBatch;
-    if (position > 32 && std::filesystem::file_size(log) != before) ++extensions;
+    if (position >= 32 && std::filesystem::file_size(log) != before) extensions.push_back(position);
   }
   EXPECT_EQ(disk.flushes, 60);
-  EXPECT_EQ(extensions, 0);
+  EXPECT_EQ(extensions, std::vector<uint64_t>{32});
   disk.CutPower();
   disk.StopWatching();
   for (const Wreck& wreck : disk.wrecks) ExpectRecovery(wreck);
@@ -98,7 +95,10 @@ TEST_F(PowerLossTest, NothingIsAcknowledgedOnTheStrengthOfAFlushThatFailed) {
     Platter disk(folder_);
     disk.failing_flush = failing;
     if (Live(disk, 1, /*close=*/false)) Live(disk, 2, /*close=*/true);
-    if (failing >= disk.flushes) return;
+    if (failing >= disk.flushes) {
+      EXPECT_GT(failing, 10);
+      return;
+    }
     disk.CutPower();
     ASSERT_TRUE(Live(disk, 3, /*close=*/false));
     disk.CutPower();

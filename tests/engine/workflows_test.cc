@@ -19,24 +19,16 @@ class WorkflowsTest : public testing::Test {
  protected:
   WorkflowsTest() { cluster_.settings.lease_grace = absl::Hours(1); }
 
-  std::vector<Leased> Pull(const std::string& kind, bool workflows, bool wait) {
-    Client client(cluster_.router());
-    internal::Request request;
-    request.mutable_pull()->set_kind(kind);
-    request.mutable_pull()->set_slots(1);
-    request.mutable_pull()->set_workflows(workflows);
-    request.mutable_pull()->set_ticket(wait ? 1 : 0);
-    client.SendTo(cluster_.incarnations().front(), request);
-    cluster_.RunUntil([&] { return client.idle(); });
-    return client.leased;
+  Leased Lease(const std::string& kind = "flow") {
+    internal::Request pull = PullOf(kind, /*slots=*/1, /*ticket=*/1);
+    pull.mutable_pull()->set_workflows(true);
+    return cluster_.Pull(pull).at(0);
   }
-  Leased Lease(const std::string& kind = "flow") { return Pull(kind, true, true).at(0); }
 
-  std::string Begin() {
+  void Begin() {
     cluster_.Start();
     id_ = cluster_.Submit(JobFor("flow", "k", "first")).id();
     lease_ = Lease().lease;
-    return id_;
   }
 
   void End(const v1::Outcome& outcome, const LeaseKey& lease) {
@@ -146,12 +138,12 @@ class WorkflowsTest : public testing::Test {
     return *rows;
   }
 
-  Cluster cluster_;
   std::string id_;
   LeaseKey lease_;
   uint32_t operations_ = 0;
   std::vector<std::string> called_;
   bool fails_ = false;
+  Cluster cluster_;
 };
 
 TEST_F(WorkflowsTest, EachStepTakesOneCommitAndAShortHistoryLeavesNoRow) {
@@ -234,7 +226,8 @@ TEST_F(WorkflowsTest, AWaitingJobKeepsItsKeyAndIsFoundByIt) {
 
   EXPECT_EQ(Signal("other", "x").job().status(), v1::JOB_STATUS_SCHEDULED);
   EXPECT_EQ(Signal("go", "y").job().status(), v1::JOB_STATUS_QUEUED);
-  EXPECT_TRUE(Pull("flow", /*workflows=*/false, /*wait=*/false).empty());
+  // A worker that knows nothing of workflows does not get it.
+  EXPECT_TRUE(cluster_.Pull(PullOf("flow")).empty());
   const Leased again = Lease();
   EXPECT_EQ(again.attempt, 1);
   Succeed(again.lease);
@@ -343,6 +336,7 @@ TEST_F(WorkflowsTest, ACalledJobThatIsRetriedByHandAnswersTheNextAttempt) {
   cluster_.Wait(callee);
   NextAttempt();
   EXPECT_EQ(Call("a").job().result(), "a");
+  EXPECT_THAT(called_, ElementsAre("a", "a"));
 }
 
 TEST_F(WorkflowsTest, ALargeCallWaitsWithoutItsPayload) {
