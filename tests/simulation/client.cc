@@ -1,15 +1,14 @@
 #include "tests/simulation/client.h"
 
 #include <array>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 
 namespace gyre::simulation {
 
 void Client::Step() {
-  if (!stream_.has_value() || !stream_->kernel_lives() || aborted_ || world_.Fault(400)) Connect();
-  if (!stream_.has_value() || world_.calm || world_.lull) return;
+  if (connection_.Renew()) Resume();
+  if (!connection_.open() || world_.calm || world_.lull) return;
   // Its kind's backlog must never be full.
   const auto unfinished =
       std::ranges::count_if(actor_.jobs, [](const SentJob& job) { return !job.outcome; });
@@ -20,25 +19,11 @@ void Client::Step() {
   if (world_.OneIn(100)) ReadState();
 }
 
-void Client::Connect() {
-  stream_.reset();
-  aborted_ = false;
-  Kernel* const kernel = cluster_.Any();
-  if (kernel == nullptr) return;
-  stream_.emplace(cluster_, *kernel, [this](Kernel& host, const SendBack& back) {
-    return std::make_shared<ClientGuest>(host.router(), back, aborted_);
-  });
+void Client::Resume() {
   for (size_t sequence = 0; sequence < actor_.jobs.size(); ++sequence) {
     if (!actor_.jobs[sequence].outcome.has_value()) Follow(sequence);
   }
   if (world_.OneIn(2)) Watch();
-}
-
-void Client::Ask(const internal::Request& request,
-                 std::function<void(const internal::Reply&)> then) {
-  if (!stream_.has_value()) return;
-  stream_->Send(
-      [request, then = std::move(then)](ClientGuest& guest) { guest.Ask(request, then); });
 }
 
 void Client::Follow(size_t sequence) {
@@ -55,7 +40,7 @@ void Client::Follow(size_t sequence) {
   } else {
     request.set_wait(ParseJobId(job.id).value_or(0));
   }
-  Ask(request, [this, &job](const internal::Reply& reply) {
+  connection_.Follow(request, [this, &job](const internal::Reply& reply) {
     if (reply.report().code() != 0) {
       Violation("guarantee 1: " + job.spec.payload() + " got: " + reply.report().message());
     }
@@ -71,7 +56,7 @@ Nature Client::ChooseNature() {
                                    Nature::kCrashesKernel,
                                    Nature::kGetsKernelKilled,
                                    Nature::kKillsNode};
-  return kNatures[world_.Below(kNatures.size())];
+  return world_.OneOf(kNatures);
 }
 
 void Client::Submit(Nature nature) {
@@ -96,7 +81,7 @@ void Client::Repeat() {
   *request.mutable_submit()->mutable_job() = job.spec;
   const bool altered = world_.OneIn(3);
   if (altered) request.mutable_submit()->mutable_job()->set_payload("[altered]");
-  Ask(request, [this, &job, altered](const internal::Reply& reply) {
+  connection_.Follow(request, [this, &job, altered](const internal::Reply& reply) {
     const auto wanted = altered ? absl::StatusCode::kAlreadyExists : absl::StatusCode::kOk;
     if (reply.report().code() != static_cast<int>(wanted)) {
       Violation("guarantee 4: a repeat of " + job.spec.payload() + " got " + reply.DebugString());
@@ -107,7 +92,8 @@ void Client::Repeat() {
 
 void Client::ReadState() {
   const size_t at_least = cluster_.clocks_may_stop() ? 0 : actor_.committed_bytes;
-  Ask(StateRequest(actor_.kind, actor_.key), [this, at_least](const internal::Reply& reply) {
+  const internal::Request request = StateRequest(actor_.kind, actor_.key);
+  connection_.Follow(request, [this, at_least](const internal::Reply& reply) {
     if (reply.actor().state().size() < at_least) Violation("a read went back in time");
     actor_.states_seen.insert(reply.actor().state());
   });
@@ -117,7 +103,7 @@ void Client::Watch() {
   internal::Request request;
   request.mutable_watch()->set_kind(actor_.kind);
   request.mutable_watch()->set_key(actor_.key);
-  Ask(request, [this](const internal::Reply& reply) {
+  connection_.Follow(request, [this](const internal::Reply& reply) {
     actor_.states_seen.insert(reply.actor().state());
     for (const std::string& event : reply.actor().events()) actor_.events_seen.push_back(event);
   });

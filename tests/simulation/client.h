@@ -2,11 +2,8 @@
 // also repeats idempotency keys, and reads and watches the state.
 #pragma once
 
-#include <optional>
-
-#include "tests/simulation/guests.h"
+#include "tests/simulation/connection.h"
 #include "tests/simulation/history.h"
-#include "tests/simulation/stream.h"
 
 namespace gyre::simulation {
 
@@ -19,8 +16,7 @@ class Client {
   void Submit(Nature nature);
 
  private:
-  void Connect();
-  void Ask(const internal::Request& request, std::function<void(const internal::Reply&)> then);
+  void Resume();
   void Follow(size_t sequence);
   Nature ChooseNature();
   void Repeat();
@@ -31,8 +27,7 @@ class Client {
   World& world_;
   SeenActor& actor_;
   const uint64_t sender_;
-  bool aborted_ = false;
-  std::optional<Stream<ClientGuest>> stream_;
+  ClientConnection connection_{cluster_};
 };
 
 }  // namespace gyre::simulation

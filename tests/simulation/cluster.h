@@ -1,6 +1,7 @@
 // Plays the supervisors and fate: it starts kernels, plans who owns what, and brings on the faults.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <map>
@@ -42,6 +43,12 @@ class Cluster {
   // kNever if it has not been.
   int64_t TakenForDeadNs(uint64_t id) const {
     return dead_ns_.contains(id) ? dead_ns_.at(id) : kNever;
+  }
+
+  // Whether a kernel that has been taken for dead is still running.
+  bool has_strays() const {
+    return std::ranges::any_of(kernels_,
+                               [this](const auto& each) { return dead_ns_.contains(each.first); });
   }
 
   // The latest that any kernel's wall clock has shown.

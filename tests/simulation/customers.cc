@@ -1,7 +1,6 @@
 #include "tests/simulation/customers.h"
 
 #include <memory>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -24,12 +23,6 @@ SharedCaller TokenFor(const std::string& group) {
 
 std::string KeyOf(const std::string& group, int64_t number) {
   return absl::StrCat(group, "/", number);
-}
-
-internal::Request Get(JobId id) {
-  internal::Request get;
-  get.set_get(id);
-  return get;
 }
 
 }  // namespace
@@ -59,13 +52,14 @@ Customers::Customers(Cluster& cluster)
     : cluster_(cluster),
       world_(cluster.world()),
       leaver_(cluster, kLeaver),
-      stayer_(cluster, kStayer) {}
+      stayer_(cluster, kStayer),
+      connection_(cluster, TokenFor(kLeaver), /*break_odds=*/800) {}
 
 void Customers::Step() {
   leaver_.Step();
   stayer_.Step();
-  if (!stream_.has_value() || !stream_->kernel_lives() || aborted_ || world_.Fault(800)) Connect();
-  if (!stream_.has_value()) return;
+  if (connection_.Renew() && page_token_.has_value()) PurgeFrom(std::string(*page_token_));
+  if (!connection_.open()) return;
   if (world_.calm) calm_since_ns_ = std::min(calm_since_ns_, world_.now_ns());
   if (world_.Fault(40)) Submit();
   if (page_token_.has_value() || purged_when_calm_) return;
@@ -73,26 +67,6 @@ void Customers::Step() {
   if (!is_last_purge_ && !world_.Fault(400)) return;
   accepted_before_ = accepted_.size();
   PurgeFrom("");
-}
-
-void Customers::Connect() {
-  stream_.reset();
-  aborted_ = false;
-  Kernel* const kernel = cluster_.Any();
-  if (kernel == nullptr) return;
-  stream_.emplace(cluster_, *kernel, [this](Kernel& host, const SendBack& back) {
-    return std::make_shared<ClientGuest>(host.router(), back, aborted_, TokenFor(kLeaver));
-  });
-  if (page_token_.has_value()) PurgeFrom(std::string(*page_token_));
-}
-
-void Customers::Ask(const internal::Request& request, ClientGuest::Then then) {
-  if (!stream_.has_value()) return;
-  stream_->Send([request, then = std::move(then)](ClientGuest& guest) {
-    guest.Ask(request, [then](const internal::Reply& reply) {
-      if (!reply.more()) then(reply);
-    });
-  });
 }
 
 // It is the gateway that keeps a submission within its scope, so this stream can submit for both.
@@ -104,7 +78,7 @@ void Customers::Submit() {
   job.set_group(leaves ? kLeaver : kStayer);
   if (!world_.OneIn(3)) job.set_key(KeyOf(job.group(), world_.Below(kKeys)));
   job.set_payload(absl::StrCat(world_.Below(3)));
-  Ask(request, [this, leaves](const internal::Reply& reply) {
+  connection_.Ask(request, [this, leaves](const internal::Reply& reply) {
     const std::optional<JobId> id = ParseJobId(reply.report().job().id());
     if (!id.has_value()) return;
     accepted_.push_back({*id, leaves});
@@ -114,7 +88,7 @@ void Customers::Submit() {
 
 // As far as the leaver's token can tell.
 void Customers::CheckGone(JobId id) {
-  Ask(Get(id), [id](const internal::Reply& reply) {
+  connection_.Ask(GetRequest(id), [id](const internal::Reply& reply) {
     if (reply.report().has_job()) Violation("a token could read " + FormatJobId(id));
   });
 }
@@ -124,7 +98,7 @@ void Customers::PurgeFrom(const std::string& page_token) {
   internal::Request request;
   request.mutable_purge()->set_group(kLeaver);
   request.mutable_purge()->set_page_token(page_token);
-  Ask(request, [this](const internal::Reply& reply) {
+  connection_.Ask(request, [this](const internal::Reply& reply) {
     page_token_.reset();
     if (!reply.has_purged()) return;
     erased_ += reply.purged().jobs();
@@ -139,7 +113,7 @@ void Customers::PurgeFrom(const std::string& page_token) {
 
 void Customers::Check(const History::Ask& ask) const {
   for (const auto& [id, leaves] : accepted_) {
-    if (ask(Get(id)).report().has_job() == !leaves) continue;
+    if (ask(GetRequest(id)).report().has_job() == !leaves) continue;
     Violation(FormatJobId(id) + (leaves ? " outlived its purge" : " was lost to another's purge"));
   }
   for (int key = 0; key < kKeys; ++key) {
@@ -148,7 +122,9 @@ void Customers::Check(const History::Ask& ask) const {
   }
   internal::Request request;
   request.mutable_list()->mutable_filter()->set_group(kLeaver);
-  if (!ask(request).jobs().jobs().empty()) Violation("a follow-up outlived its purge");
+  const internal::Reply left = ask(request);
+  if (!left.has_jobs()) Violation("a search got: " + left.report().message());
+  if (!left.jobs().jobs().empty()) Violation("a follow-up outlived its purge");
   request.mutable_list_audit();
   if (erased_ > 0 && ask(request).audit_log().entries().empty()) {
     Violation("a purge is missing from the audit log");

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "tests/simulation/connection.h"
 #include "tests/simulation/history.h"
 #include "tests/simulation/worker.h"
 
@@ -38,13 +39,11 @@ class Customers {
     bool leaves;
   };
 
-  void Connect();
-  void Ask(const internal::Request& request, ClientGuest::Then then);
   void Submit();
   void PurgeFrom(const std::string& page_token);
   void CheckGone(JobId id);
 
-  Cluster& cluster_;
+  const Cluster& cluster_;
   World& world_;
   OwnWorker leaver_;
   OwnWorker stayer_;
@@ -56,8 +55,7 @@ class Customers {
   bool is_last_purge_ = false;
   bool purged_when_calm_ = false;
   uint64_t erased_ = 0;
-  bool aborted_ = false;
-  std::optional<Stream<ClientGuest>> stream_;
+  ClientConnection connection_;
 };
 
 }  // namespace gyre::simulation

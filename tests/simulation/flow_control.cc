@@ -73,6 +73,7 @@ void FlowControl::EndPauses() {
   AwaitOperator();
   // For the last late copy of a change.
   run_until_([this, end_ns = world_.now_ns() + 300 * kMs] { return world_.now_ns() >= end_ns; });
+  if (!has_held_jobs_) Violation("the hold on a group was never confirmed");
   operator_.Resume();
   AwaitOperator();
 }

@@ -9,18 +9,15 @@
 
 #include "services/gateway/workers/worker.h"
 #include "services/protocol/wire.h"
-#include "tests/simulation/world.h"
+#include "tests/simulation/stream.h"
 
 namespace gyre::simulation {
-
-// Runs work in the outside process.
-using SendBack = std::function<void(Callback)>;
 
 class ClientGuest {
  public:
   using Then = std::function<void(const internal::Reply&)>;
 
-  ClientGuest(Router& router, SendBack back, bool& aborted, SharedCaller caller = nullptr)
+  ClientGuest(Router& router, SendBack back, bool& aborted, SharedCaller caller)
       : requester_(router, router, [this, back = std::move(back), &aborted](const Answer& answer) {
           if (answer.aborted) return back([&aborted] { aborted = true; });
           back([then = thens_[answer.tag], head = answer.head()] { then(head); });
@@ -42,8 +39,7 @@ class WorkerGuest final : private Runnable {
  public:
   using Take = std::function<void(const v1::WorkResponse&)>;
 
-  WorkerGuest(Broker& broker, SendBack back, Take take, bool& ended,
-              const SharedCaller& caller = nullptr)
+  WorkerGuest(Broker& broker, SendBack back, Take take, bool& ended, const SharedCaller& caller)
       : back_(std::move(back)),
         take_(std::move(take)),
         ended_(ended),

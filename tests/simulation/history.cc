@@ -18,6 +18,12 @@ void Require(bool holds, int guarantee, const std::string& what) {
 
 }  // namespace
 
+internal::Request GetRequest(JobId id) {
+  internal::Request request;
+  request.set_get(id);
+  return request;
+}
+
 internal::Request StateRequest(const std::string& kind, const std::string& key) {
   internal::Request request;
   request.mutable_state()->set_kind(kind);
@@ -72,9 +78,7 @@ void History::Check(const Ask& ask) const {
     std::string state;
     for (const SentJob& job : actor.jobs) {
       const std::string& name = job.spec.payload();
-      internal::Request get;
-      get.set_get(ParseJobId(job.id).value_or(0));
-      const v1::Job stored = ask(get).report().job();
+      const v1::Job stored = ask(GetRequest(ParseJobId(job.id).value_or(0))).report().job();
       const v1::Job seen = job.outcome.value_or(v1::Job());
       ids.insert(job.id);
       Require(stored.payload() == name, 1, name + " was acknowledged and is gone");
@@ -110,13 +114,14 @@ void History::Check(const Ask& ask) const {
 
 void History::CheckKeyless(const Ask& ask, bool expiry, const KindStats& unserved) const {
   for (const KeylessJob& job : keyless) {
-    if (job.refused) continue;
     const std::string& name = job.spec.payload();
+    if (job.refused) {
+      Require(!ran_as.contains(name), 4, name + " was refused, and ran");
+      continue;
+    }
     const std::string id = FormatJobId(job.id);
     Require(!ran_as.contains(name) || ran_as.at(name) == id, 4, name + " ran as another job");
-    internal::Request get;
-    get.set_get(job.id);
-    const v1::Job stored = ask(get).report().job();
+    const v1::Job stored = ask(GetRequest(job.id)).report().job();
     if (job.status == v1::JOB_STATUS_CANCELLED) {
       Require(job.cancelling, 3, name + " was cancelled by nobody");
       if (expiry) {

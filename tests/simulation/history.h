@@ -108,6 +108,7 @@ struct History {
   std::map<std::string, uint64_t> last_lease;
 };
 
+internal::Request GetRequest(JobId id);
 internal::Request StateRequest(const std::string& kind, const std::string& key);
 
 }  // namespace gyre::simulation

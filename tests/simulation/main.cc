@@ -7,6 +7,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <filesystem>
 #include <map>
@@ -80,14 +81,15 @@ void FlushLog() {}
 int main(int argc, char** argv) {
   uint64_t first = 0;
   uint64_t count = 0;
-  if (argc < 3 || !absl::SimpleAtoi(argv[1], &first) || !absl::SimpleAtoi(argv[2], &count)) {
+  std::set<std::string> flags(argv + std::min(argc, 3), argv + argc);
+  gyre::tracing = flags.erase("--trace") > 0;
+  const gyre::simulation::RunOptions options{.fenced = flags.erase("--no-fence") == 0,
+                                             .flow_control = flags.erase("--flow-control") > 0};
+  if (argc < 3 || !absl::SimpleAtoi(argv[1], &first) || !absl::SimpleAtoi(argv[2], &count) ||
+      !flags.empty()) {
     std::fputs("usage: simulate FIRST COUNT [--trace] [--no-fence] [--flow-control]\n", stderr);
     return 2;
   }
-  const std::set<std::string> flags(argv + 3, argv + argc);
-  gyre::tracing = flags.contains("--trace");
-  const gyre::simulation::RunOptions options{.fenced = !flags.contains("--no-fence"),
-                                             .flow_control = flags.contains("--flow-control")};
   setlinebuf(stdout);
   gyre::PathCounts paths;
   for (uint64_t seed = first; seed < first + count; ++seed) {
@@ -107,7 +109,10 @@ int main(int argc, char** argv) {
     waitpid(child, &status, 0);
     std::filesystem::remove_all(folder);
     if (status != 0) {
-      absl::PrintF("seed %d failed; replay it with: simulate %d 1 --trace\n", seed, seed);
+      if (WIFSIGNALED(status)) absl::PrintF("it was killed by signal %d\n", WTERMSIG(status));
+      absl::PrintF("seed %d failed; replay it with: simulate %d 1 --trace%s%s\n", seed, seed,
+                   options.fenced ? "" : " --no-fence",
+                   options.flow_control ? " --flow-control" : "");
       return 1;
     }
   }

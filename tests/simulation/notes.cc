@@ -69,12 +69,9 @@ void CheckNotes(const History& history, const History::Ask& ask) {
     if (actor.kind != "work") continue;
     for (const SentJob& job : actor.jobs) {
       const internal::Reply log = ask(LogOf(job.id, 0).value_or(internal::Request()));
-      // It has expired.
-      if (!log.has_log()) continue;
+      if (!log.has_log()) Violation("a read of a log got: " + log.report().message());
       if (log.log().job().status() == v1::JOB_STATUS_SUCCEEDED) CheckLog(job, log.log());
-      internal::Request get;
-      get.set_get(ParseJobId(job.id).value_or(0));
-      const internal::Reply details = ask(get);
+      const internal::Reply details = ask(GetRequest(ParseJobId(job.id).value_or(0)));
       for (const v1::AttemptError& error : details.report().job().errors()) {
         const bool from_worker = error.error().find("said lease") != std::string::npos;
         if (error.traceback() == (from_worker ? TracebackOf(error.error()) : "")) continue;

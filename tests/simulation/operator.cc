@@ -1,7 +1,9 @@
 #include "tests/simulation/operator.h"
 
+#include <algorithm>
 #include <array>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "services/protocol/flow_keys.h"
 #include "services/protocol/flow_requests.h"
@@ -52,6 +54,12 @@ v1::Limit AnyLimit(World& world) {
   return limit;
 }
 
+bool SaysUnconfirmed(const internal::FlowChanged& changed) {
+  return std::ranges::any_of(changed.warnings(), [](const std::string& warning) {
+    return absl::StrContains(warning, "has not confirmed");
+  });
+}
+
 std::string KeyOf(const v1::Selection& selection) {
   return selection.has_group() ? FlowKey(FlowRowType::kPause, selection.kind(), selection.group())
                                : FlowKey(FlowRowType::kPause, selection.kind());
@@ -85,17 +93,10 @@ bool Operator::holds() const {
 }
 
 void Operator::Step() {
-  if (!stream_.has_value() || !stream_->kernel_lives() || aborted_ || world_.Fault(400)) {
-    stream_.reset();
-    aborted_ = false;
-    Kernel* const kernel = cluster_.Any();
-    if (kernel == nullptr) return;
-    stream_.emplace(cluster_, *kernel, [this](Kernel& host, const SendBack& back) {
-      return std::make_shared<ClientGuest>(host.router(), back, aborted_);
-    });
+  if (connection_.Renew()) {
     for (const auto& [key, pending] : pending_) Send(key);
   }
-  if (world_.calm) return;
+  if (!connection_.open() || world_.calm) return;
   if (world_.OneIn(world_.lull ? 1000 : 200)) ChangeAnything();
   if (world_.OneIn(300)) Resume();
 }
@@ -166,17 +167,13 @@ void Operator::Change(const std::string& key, const internal::FlowChange& change
 }
 
 void Operator::Send(const std::string& key) {
-  if (!stream_.has_value()) return;
+  if (!connection_.open()) return;
   Pending& pending = pending_.at(key);
   Trace("the operator asks: " + pending.change.ShortDebugString());
   pending.sent_ns = world_.now_ns();
   pending.versions = referee_.VersionsOf(key);
-  const auto take = [this, key](const internal::Reply& reply) {
-    if (!reply.more()) Take(key, reply);
-  };
-  stream_->Send([request = RequestFor(pending.change).value(), take](ClientGuest& guest) {
-    guest.Ask(request, take);
-  });
+  connection_.Ask(RequestFor(pending.change).value(),
+                  [this, key](const internal::Reply& reply) { Take(key, reply); });
 }
 
 void Operator::Take(const std::string& key, const internal::Reply& reply) {
@@ -197,8 +194,8 @@ void Operator::Take(const std::string& key, const internal::Reply& reply) {
        current->limit.SerializeAsString() != reply.flow_changed().limit().SerializeAsString())) {
     return;
   }
-  if (world_.now_ns() - pending.sent_ns < kConfirmWithinNs) return referee_.Confirm(key);
-  Change(key, change);
+  const bool is_late = world_.now_ns() - pending.sent_ns >= kConfirmWithinNs;
+  is_late&& SaysUnconfirmed(reply.flow_changed()) ? Change(key, change) : referee_.Confirm(key);
 }
 
 }  // namespace gyre::simulation

@@ -3,12 +3,10 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 
-#include "tests/simulation/guests.h"
+#include "tests/simulation/connection.h"
 #include "tests/simulation/referee.h"
-#include "tests/simulation/stream.h"
 
 namespace gyre::simulation {
 
@@ -47,8 +45,7 @@ class Operator {
   Referee& referee_;
   std::string hold_key_;
   std::map<std::string, Pending> pending_;  // By the key of its row.
-  bool aborted_ = false;
-  std::optional<Stream<ClientGuest>> stream_;
+  ClientConnection connection_{cluster_};
 };
 
 }  // namespace gyre::simulation

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "services/protocol/reports.h"
+#include "services/protocol/times.h"
 #include "services/routing/locator.h"
 #include "tests/simulation/keys.h"
 
@@ -20,8 +21,9 @@ bool IsAnswered(const KeylessJob& job) { return job.refused || job.id != 0; }
 // Does what the gateway does for a stream.
 class RunClient::Call {
  public:
-  Call(Router& router, Stream<Call>::Reply reply, RunClient& client)
-      : reply_(std::move(reply)),
+  Call(Router& router, SendBack back, bool& aborted, RunClient& client)
+      : back_(std::move(back)),
+        aborted_(aborted),
         client_(client),
         requester(router, router, [this](const Answer& answer) { OnAnswer(answer); }),
         locator(
@@ -46,13 +48,14 @@ class RunClient::Call {
     }
   }
   void Report(uint64_t tag, const v1::Report& report) {
-    reply_([&client = client_, tag, report] { client.Take(tag, report); });
+    back_([&client = client_, tag, report] { client.Take(tag, report); });
   }
   void Abort() {
-    reply_([&client = client_] { client.aborted_ = true; });
+    back_([&aborted = aborted_] { aborted = true; });
   }
 
-  const Stream<Call>::Reply reply_;
+  const SendBack back_;
+  bool& aborted_;
   RunClient& client_;
 
  public:
@@ -60,27 +63,33 @@ class RunClient::Call {
   Locator locator;
 };
 
+RunClient::RunClient(Cluster& cluster, History& history)
+    : cluster_(cluster),
+      world_(cluster.world()),
+      jobs_(history.keyless),
+      connection_(
+          cluster,
+          [this](Kernel& host, const SendBack& back, bool& aborted) {
+            return std::make_shared<Call>(host.router(), back, aborted, *this);
+          },
+          /*break_odds=*/200) {}
+
 void RunClient::Step() {
-  if (!stream_.has_value() || !stream_->kernel_lives() || aborted_ || world_.Fault(200)) Connect();
-  if (!stream_.has_value()) return;
+  if (connection_.Renew()) Resume();
+  if (!connection_.open()) return;
   if (world_.Fault(250)) AddRun();
   if (!jobs_.empty() && world_.Fault(40)) Cancel(world_.Below(std::ssize(jobs_)));
   if (!jobs_.empty() && world_.Fault(40)) Await(world_.Below(std::ssize(jobs_)));
-  for (size_t sequence = 0; world_.calm && sequence < jobs_.size(); ++sequence) {
+  if (!world_.calm) return;
+  while (finished_below_ < jobs_.size() && jobs_[finished_below_].finished()) ++finished_below_;
+  for (size_t sequence = finished_below_; sequence < jobs_.size(); ++sequence) {
     const KeylessJob& job = jobs_[sequence];
     if (job.spec.kind() == kUnservedKind && !job.cancelling) Cancel(sequence);
     Await(sequence);
   }
 }
 
-void RunClient::Connect() {
-  stream_.reset();
-  aborted_ = false;
-  Kernel* const kernel = cluster_.Any();
-  if (kernel == nullptr) return;
-  stream_.emplace(cluster_, *kernel, [this](Kernel& host, const Stream<Call>::Reply& reply) {
-    return std::make_shared<Call>(host.router(), reply, *this);
-  });
+void RunClient::Resume() {
   ++streams_;
   sent_below_ = jobs_.size();
   Send(0, jobs_.size());
@@ -97,13 +106,13 @@ void RunClient::Await(size_t sequence) {
   if (job.id == 0 || job.finished() || std::exchange(job.awaited, true)) return;
   internal::Request wait;
   wait.set_wait(job.id);
-  stream_->Send([sequence, wait](Call& call) { call.requester.Send(sequence, wait); });
+  connection_.Send([sequence, wait](Call& call) { call.requester.Send(sequence, wait); });
 }
 
 void RunClient::AddRun() {
   constexpr std::array kKinds = {kWorkersKind, kHandlersKind, kUnservedKind};
   v1::JobSpec spec;
-  spec.set_kind(kKinds[world_.Below(kKinds.size())]);
+  spec.set_kind(world_.OneOf(kKinds));
   spec.set_group(cluster_.AnyGroup());
   const size_t first = jobs_.size();
   const bool awaited = world_.OneIn(2);
@@ -113,7 +122,9 @@ void RunClient::AddRun() {
     spec.set_payload(absl::StrCat("<", jobs_.size(), ".>"));
     if (scattered) GiveIdempotencyKey(spec, world_.Below(kPartitionsInUse));
     spec.clear_delay();
-    if (world_.OneIn(10)) spec.mutable_delay()->set_nanos(static_cast<int>(world_.Below(50 * kMs)));
+    // In whole microseconds, since the server takes less than one for no delay.
+    if (world_.OneIn(10))
+      SetDuration(*spec.mutable_delay(), absl::Microseconds(world_.Below(50'000)));
     jobs_.push_back({.spec = spec, .awaited = awaited});
   }
   Send(first, jobs_.size());
@@ -131,7 +142,8 @@ void RunClient::Send(size_t from, size_t to) {
           {.tag = sequence, .sequence = sequence, .spec = Spec(job.spec), .wait = job.awaited});
     }
     if (batch.jobs.empty() || (sequence + 1 < to && !world_.OneIn(20))) continue;
-    stream_->Send([batch, below = sent_below_](Call& call) { call.locator.Submit(batch, below); });
+    connection_.Send(
+        [batch, below = sent_below_](Call& call) { call.locator.Submit(batch, below); });
     batch.jobs.clear();
   }
 }
@@ -142,7 +154,7 @@ void RunClient::Cancel(size_t sequence) {
   job.cancelling = true;
   internal::Request cancel;
   cancel.set_cancel(job.id);
-  stream_->Send([sequence, cancel](Call& call) { call.requester.Send(sequence, cancel); });
+  connection_.Send([sequence, cancel](Call& call) { call.requester.Send(sequence, cancel); });
 }
 
 void RunClient::Take(size_t sequence, const v1::Report& report) {

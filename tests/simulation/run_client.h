@@ -4,24 +4,23 @@
 // idempotency keys, so that one submission has jobs for many partitions.
 #pragma once
 
-#include <optional>
+#include <deque>
 
+#include "tests/simulation/connection.h"
 #include "tests/simulation/history.h"
-#include "tests/simulation/stream.h"
 
 namespace gyre::simulation {
 
 class RunClient {
  public:
-  RunClient(Cluster& cluster, History& history)
-      : cluster_(cluster), world_(cluster.world()), jobs_(history.keyless) {}
+  RunClient(Cluster& cluster, History& history);
 
   void Step();
 
  private:
   class Call;
 
-  void Connect();
+  void Resume();
   void AddRun();
   // Sends those in the range that have had no answer, in batches that are cut at random.
   void Send(size_t from, size_t to);
@@ -34,8 +33,8 @@ class RunClient {
   std::deque<KeylessJob>& jobs_;
   uint32_t streams_ = 0;
   size_t sent_below_ = 0;
-  bool aborted_ = false;
-  std::optional<Stream<Call>> stream_;
+  size_t finished_below_ = 0;
+  Connection<Call> connection_;
 };
 
 }  // namespace gyre::simulation

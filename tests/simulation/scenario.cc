@@ -1,7 +1,9 @@
 #include "tests/simulation/scenario.h"
 
 #include <list>
+#include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -111,7 +113,11 @@ class Scenario {
     if (!RunUntil([this] { return std::ranges::all_of(workloads_, &Workload::done); })) {
       Violation("a request was never answered");
     }
-    if (has_flow_control_) flow_control_->Probe();
+    if (has_flow_control_) {
+      // The probes measure time, which a client or a worker loses when its kernel goes.
+      RunUntil([this] { return !cluster_.has_strays(); });
+      flow_control_->Probe();
+    }
     if (world_.OneIn(4)) Overrun();
     cluster_.CrashAll();
     RunUntil([this] { return cluster_.Any() != nullptr; });
@@ -157,10 +163,23 @@ class Scenario {
     constexpr int kBouts = 4;
     for (int bout = 0; bout < kBouts; ++bout) {
       world_.lull = true;
+      if (world_.OneIn(10)) StallForLong();
       RunFor(world_.Below(1500 * kMs));
       world_.lull = false;
       RunFor(world_.Below(2 * faults_last_ns / kBouts));
     }
+  }
+
+  // It outlasts the coordinator's wait for a change to be confirmed. Only in a lull does a
+  // coordinator live so long, and the stall ends there, since the checks expect none past the
+  // faults.
+  void StallForLong() {
+    constexpr int64_t kStallNs = 1500 * kMs;
+    Kernel* const owner = cluster_.Find(cluster_.OwnerOf(world_.Below(kPartitionsInUse)));
+    if (owner == nullptr) return;
+    Trace(absl::StrCat("kernel ", owner->id(), "'s disk stalls for long"));
+    owner->StallDisk(kStallNs);
+    RunFor(kStallNs);
   }
 
   void AddActor(const std::string& kind) {
@@ -180,9 +199,7 @@ class Scenario {
   void AwaitExpiry() {
     for (const KeylessJob& job : history_.keyless) {
       if (job.refused || job.status != v1::JOB_STATUS_CANCELLED) continue;
-      internal::Request get;
-      get.set_get(job.id);
-      if (Ask(get).report().has_job())
+      if (Ask(GetRequest(job.id)).report().has_job())
         return RunFor(absl::ToInt64Nanoseconds(kCheckWallClockEvery));
     }
   }
@@ -221,7 +238,7 @@ class Scenario {
   std::string Why(JobId job) {
     internal::Request why;
     why.set_why(job);
-    return Ask(why).ShortDebugString();
+    return TryAsk(why).value_or(internal::Reply()).ShortDebugString();
   }
 
   void RunFor(int64_t time_ns) {
@@ -229,15 +246,29 @@ class Scenario {
   }
 
   internal::Reply Ask(const internal::Request& request) {
+    std::optional<internal::Reply> answer = TryAsk(request);
+    if (!answer.has_value()) Violation("a read was never answered");
+    return *std::move(answer);
+  }
+
+  // Gives nothing if that takes too long, or the kernel dies, as it may while poison is left.
+  std::optional<internal::Reply> TryAsk(const internal::Request& request) {
     std::optional<internal::Reply> answer;
-    Router& router = cluster_.Any()->router();
-    Requester requester(router, router, [&](const Answer& given) {
+    Kernel* const kernel = cluster_.Any();
+    if (kernel == nullptr) return answer;
+    Router& router = kernel->router();
+    auto requester = std::make_shared<Requester>(router, router, [&answer](const Answer& given) {
       if (given.aborted) Violation(given.head().report().message());
-      if (!given.head().more() || request.has_wait()) answer = given.head();
+      if (!given.head().more()) answer = given.head();
     });
-    requester.Send(0, request);
-    if (!RunUntil([&] { return answer.has_value(); })) Violation("a read was never answered");
-    return answer.value_or(internal::Reply());
+    requester->Send(0, request);
+    // The kernel keeps it, since it must not outlive the router.
+    const void* const key = requester.get();
+    kernel->guests()[key] = std::move(requester);
+    const auto lives = [this, id = kernel->id()] { return cluster_.Find(id) != nullptr; };
+    RunUntil([&] { return answer.has_value() || !lives(); });
+    if (lives()) kernel->guests().erase(key);
+    return answer;
   }
 
   World world_;
@@ -250,8 +281,7 @@ class Scenario {
   RunClient run_client_{cluster_, history_};
   Application application_{cluster_, disk_.inbox};
   std::list<JobWorker> workers_;
-  WorkflowClient workflow_client_{cluster_, workflows_,
-                                  [this](const char* kind) { return KeyInUse(world_, kind); }};
+  WorkflowClient workflow_client_{cluster_, workflows_};
   std::list<WorkflowWorker> workflow_workers_;
   std::optional<FlowControl> flow_control_;
   std::optional<Customers> customers_;

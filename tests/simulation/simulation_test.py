@@ -11,11 +11,10 @@ def simulate(*words, program="simulate"):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
 
 
-# It takes more seeds to be sure of these. docs/testing.md says which no seed has reached.
+# It takes more seeds to be sure of these.
 RARER = {
     "a cancelled child is revived",
     "a census comes after a later one",
-    "a change is answered unconfirmed",
     "a child is begun afresh",
     "a child is cancelled before it has an id",
     "a job comes after its sender has had the answer",
@@ -74,5 +73,5 @@ def test_a_seed_replays_exactly():
 def test_a_safeguard_that_is_taken_out_is_missed(program, flags, verdict):
     *_, violation, advice = simulate(0, 1000, *flags, program=program).splitlines()
     assert re.search(verdict, violation)
-    seed = re.match(r"seed (\d+) failed", advice)[1]
-    assert simulate(seed, 1, *flags, program=program).splitlines() == [violation, advice]
+    words = re.search(r"replay it with: simulate (.*)", advice)[1].split()
+    assert simulate(*words, program=program).splitlines()[-2:] == [violation, advice]

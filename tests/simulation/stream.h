@@ -9,25 +9,25 @@
 
 namespace gyre::simulation {
 
+// Runs work in the outside process.
+using SendBack = std::function<void(Callback)>;
+
 // `Guest` is the stream's end in the kernel, and lives there. Destroying this breaks the stream:
 // what is on its way to the kernel still arrives, and what is on its way back does not.
 template <typename Guest>
 class Stream {
  public:
-  // Runs work in the outside process.
-  using Reply = std::function<void(Callback)>;
-
   // `make` is called on the kernel's loop.
   Stream(Cluster& cluster, Kernel& kernel,
-         std::function<std::shared_ptr<Guest>(Kernel&, const Reply&)> make)
+         std::function<std::shared_ptr<Guest>(Kernel&, const SendBack&)> make)
       : cluster_(cluster), id_(kernel.id()), kernel_(kernel), inbox_(kernel.inbox()) {
-    const Reply reply = [&world = cluster.world(), state = state_](Callback work) {
+    const SendBack back = [&world = cluster.world(), state = state_](Callback work) {
       state->back.Send(world, [state, work = std::move(work)]() mutable {
         if (state->open) work();
       });
     };
-    Post([make = std::move(make), reply](Kernel& host, const void* key) {
-      host.guests()[key] = make(host, reply);
+    Post([make = std::move(make), back](Kernel& host, const void* key) {
+      host.guests()[key] = make(host, back);
     });
   }
   Stream(const Stream&) = delete;

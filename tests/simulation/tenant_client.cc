@@ -55,7 +55,11 @@ v1::JobSpec TenantClient::Debounced(const std::string& kind, const std::string& 
 }
 
 void TenantClient::Step() {
-  if (!stream_.has_value() || !stream_->kernel_lives() || aborted_ || world_.Fault(400)) Connect();
+  if (connection_.Renew()) {
+    for (TenantSubmission* submission : open_) {
+      if (submission->id == 0) Send(*submission);
+    }
+  }
   std::erase_if(open_, [this](const TenantSubmission* each) {
     return each->id != 0 && ledger_.job(each->id).finished();
   });
@@ -94,28 +98,14 @@ const TenantSubmission& TenantClient::Submit(v1::JobSpec spec, Conduct conduct,
   return *open_.back();
 }
 
-void TenantClient::Connect() {
-  stream_.reset();
-  aborted_ = false;
-  Kernel* const kernel = cluster_.Any();
-  if (kernel == nullptr) return;
-  stream_.emplace(cluster_, *kernel, [this](Kernel& host, const SendBack& back) {
-    return std::make_shared<ClientGuest>(host.router(), back, aborted_);
-  });
-  for (TenantSubmission* submission : open_) {
-    if (submission->id == 0) Send(*submission);
-  }
-}
-
 void TenantClient::Send(TenantSubmission& submission) {
-  if (!stream_.has_value()) return;
   internal::Request request;
   *request.mutable_submit()->mutable_job() = submission.spec;
   internal::Token& token = *request.mutable_submit()->mutable_token();
   token.set_sender(kTenantsSender);
   token.set_sequence(SequenceOf(submission.spec));
   token.set_answered_below(SequenceOf((*std::ranges::find(open_, 0, &TenantSubmission::id))->spec));
-  const auto take = [this, &submission](const internal::Reply& reply) {
+  connection_.Ask(request, [this, &submission](const internal::Reply& reply) {
     const std::string name = "submission " + submission.spec.payload();
     Trace(name + " is job " + reply.report().job().id());
     // By the time of a resend, its job may have expired and been deleted.
@@ -123,8 +113,7 @@ void TenantClient::Send(TenantSubmission& submission) {
                         ? tenants_.FailedJobOf(submission)
                         : ParseJobId(reply.report().job().id()).value_or(0);
     if (submission.id == 0) Violation(name + " got: " + reply.report().message());
-  };
-  stream_->Send([request, take](ClientGuest& guest) { guest.Ask(request, take); });
+  });
 }
 
 }  // namespace gyre::simulation

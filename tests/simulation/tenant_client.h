@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/simulation/guests.h"
-#include "tests/simulation/stream.h"
+#include "tests/simulation/connection.h"
 #include "tests/simulation/tenants.h"
 
 namespace gyre::simulation {
@@ -27,7 +26,6 @@ class TenantClient {
   const std::vector<TenantSubmission*>& open() const { return open_; }
 
  private:
-  void Connect();
   void Send(TenantSubmission& submission);
   v1::JobSpec AnyJob();
 
@@ -39,8 +37,7 @@ class TenantClient {
   std::vector<v1::JobSpec> keyed_;
   std::vector<v1::JobSpec> debounced_;
   std::vector<TenantSubmission*> open_;
-  bool aborted_ = false;
-  std::optional<Stream<ClientGuest>> stream_;
+  ClientConnection connection_{cluster_};
 };
 
 v1::JobSpec JobOf(const std::string& kind, const std::string& group);

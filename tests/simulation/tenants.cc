@@ -64,6 +64,8 @@ TenantAttempt Tenants::Begin(const std::string& id, std::string_view payload) {
 JobId Tenants::FailedJobOf(const TenantSubmission& submission) const {
   const v1::JobSpec& spec = submission.spec;
   for (const auto& [id, job] : ledger_.jobs() | std::views::reverse) {
+    // Jobs of other kinds have numbers for payloads too.
+    if (job.spec.kind() != spec.kind()) continue;
     if (job.spec.payload() == spec.payload() ||
         (MayMerge(job.spec, spec) && SequenceOf(job.spec) < SequenceOf(spec))) {
       return job.progress.status() == v1::JOB_STATUS_FAILED ? id : 0;

@@ -1,7 +1,5 @@
 #include "tests/simulation/worker.h"
 
-#include <utility>
-
 #include "absl/strings/str_cat.h"
 
 namespace gyre::simulation {
@@ -16,7 +14,7 @@ void WorkerProcess::Step() {
   const int64_t now_ns = world_.now_ns();
   if (world_.Fault(1500)) silent_until_ns_ = now_ns + world_.Below(400 * kMs);
   if (now_ns < silent_until_ns_) return;
-  if (!stream_.has_value() || !stream_->kernel_lives() || ended_ || world_.Fault(400)) Connect();
+  if (connection_.Renew()) Greet();
   v1::WorkRequest batch;
   for (auto& [lease, attempt] : attempts_) {
     if (!attempt.notes.empty()) {
@@ -30,39 +28,24 @@ void WorkerProcess::Step() {
     attempt.sent = true;
     *batch.add_outcomes() = attempt.outcome;
   }
-  if (batch.outcomes_size() + batch.notes_size() > 0 || now_ns >= heartbeat_ns_) Send(batch);
+  connection_.Send(batch);
 }
 
 void WorkerProcess::Die() {
   Trace("a worker is killed by its job");
-  stream_.reset();
+  connection_.Close();
   attempts_.clear();
   silent_until_ns_ = world_.now_ns() + world_.Below(20 * kMs);
 }
 
-void WorkerProcess::Connect() {
-  stream_.reset();
-  ended_ = false;
-  Kernel* const kernel = cluster_.Any();
-  if (kernel == nullptr) return;
-  stream_.emplace(cluster_, *kernel, [this](Kernel& host, const SendBack& back) {
-    return std::make_shared<WorkerGuest>(
-        host.broker(), back, [this](const v1::WorkResponse& batch) { Take(batch); }, ended_,
-        caller_);
-  });
+void WorkerProcess::Greet() {
   v1::WorkRequest first;
   Introduce(first);
   for (auto& [lease, attempt] : attempts_) {
     *first.mutable_hello()->add_held() = attempt.outcome.lease();
     attempt.sent = false;
   }
-  Send(first);
-}
-
-void WorkerProcess::Send(const v1::WorkRequest& batch) {
-  heartbeat_ns_ = world_.now_ns() + 30 * kMs;
-  if (stream_.has_value())
-    stream_->Send([batch](WorkerGuest& guest) { guest.worker().Take(batch); });
+  connection_.Send(first);
 }
 
 void WorkerProcess::Take(const v1::WorkResponse& batch) {

@@ -3,11 +3,11 @@
 
 #include <deque>
 #include <map>
-#include <optional>
+#include <string>
+#include <utility>
 
 #include "gyre/v1/workers.pb.h"
-#include "tests/simulation/guests.h"
-#include "tests/simulation/stream.h"
+#include "tests/simulation/connection.h"
 
 namespace gyre::simulation {
 
@@ -17,7 +17,10 @@ void CheckDelayed(const v1::Assignment& assignment, const v1::JobSpec& submitted
 class WorkerProcess {
  public:
   explicit WorkerProcess(Cluster& cluster, SharedCaller caller = nullptr)
-      : cluster_(cluster), world_(cluster.world()), caller_(std::move(caller)) {}
+      : cluster_(cluster),
+        world_(cluster.world()),
+        connection_(
+            cluster, [this](const v1::WorkResponse& batch) { Take(batch); }, std::move(caller)) {}
   virtual ~WorkerProcess() = default;
 
   void Step();
@@ -45,17 +48,13 @@ class WorkerProcess {
 
  private:
   void Die();
-  void Connect();
-  void Send(const v1::WorkRequest& batch);
+  void Greet();
   void Take(const v1::WorkResponse& batch);
 
-  const SharedCaller caller_;
-  bool ended_ = false;
   int64_t silent_until_ns_ = 0;
-  int64_t heartbeat_ns_ = 0;
   // By job and lease, until each has its receipt.
   std::map<std::pair<std::string, uint64_t>, Attempt> attempts_;
-  std::optional<Stream<WorkerGuest>> stream_;
+  WorkerConnection connection_;
 };
 
 }  // namespace gyre::simulation

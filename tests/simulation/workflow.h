@@ -40,6 +40,7 @@ struct SeenWorkflow {
   void Saw(uint32_t generation, const v1::Entry& entry);
   void Check(const History::Ask& ask, bool expiry) const;
 
+  uint64_t sequence = 0;
   std::string name;
   std::string key;
   std::string group;
@@ -50,6 +51,7 @@ struct SeenWorkflow {
 
   std::string id;
   v1::JobStatus status = v1::JOB_STATUS_UNSPECIFIED;
+  int64_t cancel_after_ns = 0;
   bool cancelling = false;
   // Sent one after the other, and acknowledged.
   size_t signals = 0;

@@ -1,14 +1,17 @@
 #include "tests/simulation/workflow_client.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "services/protocol/reports.h"
+#include "tests/simulation/keys.h"
 
 namespace gyre::simulation {
 namespace {
 
 constexpr size_t kMaxWorkflows = 6;
+constexpr uint64_t kWorkflowsSender = 3000;
 
 size_t SignalsWanted(const SeenWorkflow& workflow) {
   return std::ranges::count_if(workflow.script, [](Move move) {
@@ -19,18 +22,14 @@ size_t SignalsWanted(const SeenWorkflow& workflow) {
 }  // namespace
 
 void WorkflowClient::Step() {
-  if (!stream_.has_value() || !stream_->kernel_lives() || aborted_ || world_.Fault(400)) {
-    stream_.reset();
-    aborted_ = false;
-    busy_.clear();
-    Kernel* const kernel = cluster_.Any();
-    if (kernel == nullptr) return;
-    stream_.emplace(cluster_, *kernel, [this](Kernel& host, const SendBack& back) {
-      return std::make_shared<ClientGuest>(host.router(), back, aborted_);
-    });
-  }
+  if (connection_.Renew()) busy_.clear();
+  if (!connection_.open()) return;
   if (workflows_.size() < kMaxWorkflows && world_.Fault(150)) AddWorkflow();
   for (SeenWorkflow& workflow : workflows_) {
+    // A late copy of its retry would undo a cancellation.
+    if (workflow.status == v1::JOB_STATUS_FAILED) {
+      workflow.cancel_after_ns = world_.now_ns() + kCopiesArriveNs;
+    }
     if (workflow.over() || busy_.contains(workflow.name) || !world_.OneIn(20)) continue;
     const JobId id = ParseJobId(workflow.id).value_or(0);
     internal::Request request;
@@ -39,7 +38,7 @@ void WorkflowClient::Step() {
     } else if (workflow.status == v1::JOB_STATUS_FAILED) {
       request.set_retry(id);
       Look(workflow, request);
-    } else if (world_.Fault(100)) {
+    } else if (world_.now_ns() > workflow.cancel_after_ns && world_.Fault(100)) {
       workflow.cancelling = true;
       request.set_cancel(id);
       request.set_force(world_.OneIn(3));
@@ -55,10 +54,11 @@ void WorkflowClient::Step() {
 
 void WorkflowClient::AddWorkflow() {
   SeenWorkflow& workflow = workflows_.emplace_back();
+  workflow.sequence = workflows_.size() - 1;
   workflow.name = absl::StrCat("workflow", workflows_.size());
-  workflow.key = new_key_(kWorkflowKind);
+  workflow.key = KeyInUse(world_, kWorkflowKind);
   workflow.group = cluster_.AnyGroup();
-  workflow.tally_key = new_key_(kTallyKind);
+  workflow.tally_key = KeyInUse(world_, kTallyKind);
   workflow.restarts = world_.OneIn(4);
   for (int64_t count = 2 + world_.Below(8); count > 0; --count) {
     const auto move = static_cast<Move>(world_.Below(static_cast<int>(Move::kSignalItself) + 1));
@@ -70,14 +70,11 @@ void WorkflowClient::AddWorkflow() {
 
 void WorkflowClient::Ask(SeenWorkflow& workflow, const internal::Request& request,
                          ClientGuest::Then then) {
-  if (!stream_.has_value()) return;
   busy_.insert(workflow.name);
-  const auto take = [this, &workflow, then = std::move(then)](const internal::Reply& reply) {
-    if (reply.more()) return;
+  connection_.Ask(request, [this, &workflow, then = std::move(then)](const internal::Reply& reply) {
     busy_.erase(workflow.name);
     then(reply);
-  };
-  stream_->Send([request, take](ClientGuest& guest) { guest.Ask(request, take); });
+  });
 }
 
 void WorkflowClient::Submit(SeenWorkflow& workflow) {
@@ -88,6 +85,11 @@ void WorkflowClient::Submit(SeenWorkflow& workflow) {
   job.set_group(workflow.group);
   job.set_payload(workflow.name);
   job.set_idempotency_key(workflow.name);
+  // That key expires with a cancelled job, and a late copy would then start the workflow again.
+  if (cluster_.has_expiry()) {
+    request.mutable_submit()->mutable_token()->set_sender(kWorkflowsSender);
+    request.mutable_submit()->mutable_token()->set_sequence(workflow.sequence);
+  }
   Ask(workflow, request, [&workflow](const internal::Reply& reply) {
     if (!reply.report().has_job()) Violation(workflow.name + " got: " + reply.report().message());
     workflow.id = reply.report().job().id();

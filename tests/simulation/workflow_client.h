@@ -1,25 +1,19 @@
 // Submits workflows, and signals, cancels and retries them.
 #pragma once
 
-#include <functional>
-#include <optional>
+#include <cstdint>
 #include <set>
+#include <string>
 
-#include "tests/simulation/guests.h"
-#include "tests/simulation/stream.h"
+#include "tests/simulation/connection.h"
 #include "tests/simulation/workflow.h"
 
 namespace gyre::simulation {
 
 class WorkflowClient {
  public:
-  // `new_key` gives a key of a kind that is in a partition which is in use.
-  WorkflowClient(Cluster& cluster, SeenWorkflows& workflows,
-                 std::function<std::string(const char*)> new_key)
-      : cluster_(cluster),
-        world_(cluster.world()),
-        workflows_(workflows),
-        new_key_(std::move(new_key)) {}
+  WorkflowClient(Cluster& cluster, SeenWorkflows& workflows)
+      : cluster_(cluster), world_(cluster.world()), workflows_(workflows) {}
 
   void Step();
 
@@ -34,10 +28,8 @@ class WorkflowClient {
   Cluster& cluster_;
   World& world_;
   SeenWorkflows& workflows_;
-  const std::function<std::string(const char*)> new_key_;
-  bool aborted_ = false;
   std::set<std::string> busy_;
-  std::optional<Stream<ClientGuest>> stream_;
+  ClientConnection connection_{cluster_};
 };
 
 }  // namespace gyre::simulation

@@ -12,28 +12,20 @@ void WorkflowWorker::Step() {
   if (now_ns < silent_until_ns_) return;
   if (world_.Fault(1000)) {
     Trace("a worker of workflows dies");
-    stream_.reset();
+    connection_.Close();
     held_.clear();
   }
-  if (!stream_.has_value() || !stream_->kernel_lives() || ended_ || world_.Fault(400)) Connect();
+  if (connection_.Renew()) Greet();
   v1::WorkRequest batch;
   for (auto& [lease, held] : held_) {
     if (held.send_ns > now_ns || (held.sent && !world_.Fault(40))) continue;
     held.sent = true;
     batch.MergeFrom(held.attempt.request());
   }
-  if (batch.ByteSizeLong() > 0 || now_ns >= heartbeat_ns_) Send(batch);
+  connection_.Send(batch);
 }
 
-void WorkflowWorker::Connect() {
-  stream_.reset();
-  ended_ = false;
-  Kernel* const kernel = cluster_.Any();
-  if (kernel == nullptr) return;
-  stream_.emplace(cluster_, *kernel, [this](Kernel& host, const SendBack& back) {
-    return std::make_shared<WorkerGuest>(
-        host.broker(), back, [this](const v1::WorkResponse& batch) { Take(batch); }, ended_);
-  });
+void WorkflowWorker::Greet() {
   v1::WorkRequest first;
   first.set_slots(1 + world_.Below(4));
   first.mutable_hello()->add_kinds(kWorkflowKind);
@@ -44,13 +36,7 @@ void WorkflowWorker::Connect() {
     named.set_number(lease.second);
     held.sent = false;
   }
-  Send(first);
-}
-
-void WorkflowWorker::Send(const v1::WorkRequest& batch) {
-  heartbeat_ns_ = world_.now_ns() + 30 * kMs;
-  if (stream_.has_value())
-    stream_->Send([batch](WorkerGuest& guest) { guest.worker().Take(batch); });
+  connection_.Send(first);
 }
 
 void WorkflowWorker::Pass(const v1::Lease& lease, absl::FunctionRef<bool(WorkflowAttempt&)> take) {

@@ -2,12 +2,10 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 #include <utility>
 
-#include "tests/simulation/guests.h"
-#include "tests/simulation/stream.h"
+#include "tests/simulation/connection.h"
 #include "tests/simulation/workflow_attempt.h"
 
 namespace gyre::simulation {
@@ -15,7 +13,9 @@ namespace gyre::simulation {
 class WorkflowWorker {
  public:
   WorkflowWorker(Cluster& cluster, SeenWorkflows& workflows)
-      : cluster_(cluster), world_(cluster.world()), workflows_(workflows) {}
+      : world_(cluster.world()),
+        workflows_(workflows),
+        connection_(cluster, [this](const v1::WorkResponse& batch) { Take(batch); }) {}
 
   void Step();
 
@@ -26,21 +26,17 @@ class WorkflowWorker {
     bool sent = false;
   };
 
-  void Connect();
-  void Send(const v1::WorkRequest& batch);
+  void Greet();
   void Take(const v1::WorkResponse& batch);
   // `take` returns whether the attempt has a new request.
   void Pass(const v1::Lease& lease, absl::FunctionRef<bool(WorkflowAttempt&)> take);
 
-  Cluster& cluster_;
   World& world_;
   SeenWorkflows& workflows_;
-  bool ended_ = false;
   int64_t silent_until_ns_ = 0;
-  int64_t heartbeat_ns_ = 0;
   // By job and lease, until each has its receipt.
   std::map<std::pair<std::string, uint64_t>, Held> held_;
-  std::optional<Stream<WorkerGuest>> stream_;
+  WorkerConnection connection_;
 };
 
 }  // namespace gyre::simulation

@@ -1,18 +1,13 @@
 // A client that has one request under way at a time, and sends it again after any break.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <utility>
 
-#include "tests/simulation/guests.h"
+#include "tests/simulation/connection.h"
 #include "tests/simulation/history.h"
-#include "tests/simulation/stream.h"
 
 namespace gyre::simulation {
-
-// By when every copy of a request that has been answered has arrived.
-inline constexpr int64_t kCopiesArriveNs = 500 * kMs;
 
 class Workload {
  public:
@@ -20,9 +15,7 @@ class Workload {
   virtual ~Workload() = default;
 
   void Step() {
-    if (!stream_.has_value() || !stream_->kernel_lives() || aborted_ || world_.Fault(400)) {
-      Connect();
-    }
+    if (connection_.Renew()) Send();
     if (idle()) Act();
   }
   // Once the world is calm: whether it has nothing more to ask.
@@ -47,31 +40,17 @@ class Workload {
   // It may ask something.
   virtual void Act() = 0;
 
-  void Connect() {
-    stream_.reset();
-    aborted_ = false;
-    Kernel* const kernel = cluster_.Any();
-    if (kernel == nullptr) return;
-    stream_.emplace(cluster_, *kernel, [this](Kernel& host, const SendBack& back) {
-      return std::make_shared<ClientGuest>(host.router(), back, aborted_);
-    });
-    Send();
-  }
-
   void Send() {
-    if (!stream_.has_value() || !request_.has_value()) return;
-    const auto take = [this](const internal::Reply& reply) {
-      if (reply.more()) return;
+    if (idle()) return;
+    connection_.Ask(*request_, [this](const internal::Reply& reply) {
       request_.reset();
       std::exchange(then_, nullptr)(reply);
-    };
-    stream_->Send([request = *request_, take](ClientGuest& guest) { guest.Ask(request, take); });
+    });
   }
 
   std::optional<internal::Request> request_;
   ClientGuest::Then then_;
-  bool aborted_ = false;
-  std::optional<Stream<ClientGuest>> stream_;
+  ClientConnection connection_{cluster_};
 };
 
 inline void RequireOk(const internal::Reply& reply, const char* asked) {
