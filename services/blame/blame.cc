@@ -21,8 +21,9 @@ void Narrow(const Evidence& evidence, internal::Blame& blame) {
 
 }  // namespace
 
-bool Judge(const Evidence& evidence, internal::Progress& progress) {
-  if (evidence.bystander) return false;
+absl::Duration Judge(const Evidence& evidence, absl::Duration first, internal::Progress& progress) {
+  if (evidence.bystander) return absl::ZeroDuration();
+  const absl::Duration pause = first / 5;
   const bool repeated = progress.has_blame();
   progress.clear_suspicion();
   internal::Blame& blame = *progress.mutable_blame();
@@ -33,14 +34,15 @@ bool Judge(const Evidence& evidence, internal::Progress& progress) {
     blame.set_width(1);
     // One that can be caught in the act need not hold up the others to be caught again.
     if (!evidence.guilty) blame.set_isolated(true);
-    return true;
+    return pause;
   }
   if (blame.isolated()) {
     blame.set_inconclusive(blame.inconclusive() + 1);
-    return true;
+    // If nothing can ever be proved, the deaths at least grow rare.
+    return std::min(pause * TwoToThe(blame.inconclusive()), kLongestPause);
   }
   if (repeated) Narrow(evidence, blame);
-  return false;
+  return absl::ZeroDuration();
 }
 
 uint32_t ShareOf(const internal::Progress& progress) {
@@ -53,11 +55,6 @@ uint32_t ShareOf(const internal::Progress& progress) {
 absl::Duration IsolationFor(const internal::Blame& blame, absl::Duration first) {
   // It may be slow to kill, and so have had company again by then.
   return first * TwoToThe(2 * blame.inconclusive());
-}
-
-absl::Duration PauseFor(const internal::Blame& blame, absl::Duration first) {
-  // If nothing can ever be proved, the deaths at least grow rare.
-  return std::min(first / 5 * TwoToThe(blame.inconclusive()), kLongestPause);
 }
 
 }  // namespace gyre

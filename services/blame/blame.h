@@ -37,8 +37,9 @@ struct Evidence {
   uint32_t suspects = 0;
 };
 
-// Adds the death to the job's blame. Returns whether the job should let others go first.
-bool Judge(const Evidence& evidence, internal::Progress& progress);
+// Adds the death to the job's blame. Returns for how long the job should let others go first, which
+// may be 0. `first` is normally kFirstIsolation.
+absl::Duration Judge(const Evidence& evidence, absl::Duration first, internal::Progress& progress);
 
 // The job has ended an attempt without killing anything, or is given a fresh start.
 inline void Acquit(internal::Progress& progress) {
@@ -53,9 +54,7 @@ inline bool IsConvicted(const internal::Progress& progress, uint32_t max_strikes
 // What the job takes of its process's room for suspects; see occupancy.h. 0 unless it is one.
 uint32_t ShareOf(const internal::Progress& progress);
 
-// For how long an isolated job has its process to itself, and how long it waits after a death.
-// `first` is normally kFirstIsolation.
+// For how long an isolated job has its process to itself.
 absl::Duration IsolationFor(const internal::Blame& blame, absl::Duration first);
-absl::Duration PauseFor(const internal::Blame& blame, absl::Duration first);
 
 }  // namespace gyre

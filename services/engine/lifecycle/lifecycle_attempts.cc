@@ -20,6 +20,12 @@ constexpr absl::Duration kMaxRetryAfter = absl::Hours(24 * 366 * 1000);
 constexpr absl::Duration kMaxMismatchWait = absl::Minutes(1);
 constexpr absl::Duration kKeepSignalKeys = absl::Hours(24);
 
+// For an attempt that ends otherwise. The next mismatch then keeps the last error, and waits
+// briefly.
+void EndMismatches(LiveJob& job) {
+  if (job.progress().has_workflow()) job.progress().mutable_workflow()->clear_mismatches();
+}
+
 }  // namespace
 
 void Lifecycle::EndRun(LiveJob& job, const absl::Status& reason) {
@@ -77,7 +83,7 @@ void Lifecycle::Conclude(LiveJob& job, Outcome outcome, const v1::Scope* scope) 
     return ConcludeOther(job, whole, scope);
   }
   EndRun(job, absl::OkStatus());
-  if (job.progress().has_workflow()) job.progress().mutable_workflow()->clear_mismatches();
+  EndMismatches(job);
   RecordSuccess(job, std::move(outcome.result), std::move(outcome.state));
   Finish(job, v1::JOB_STATUS_SUCCEEDED);
 }
@@ -88,7 +94,7 @@ void Lifecycle::ConcludeOther(LiveJob& job, const v1::Outcome& outcome, const v1
   const v1::Failure& failure = outcome.failure();
   if (outcome.has_hand_back()) return Requeue(job);
   if (failure.mismatch()) return Mismatch(job, failure.error(), std::move(attempt));
-  if (job.progress().has_workflow()) job.progress().mutable_workflow()->clear_mismatches();
+  EndMismatches(job);
   if (failure.snooze() != v1::SNOOZE_SCOPE_UNSPECIFIED) return PutOff(job, failure, scope);
   const bool was_told = !job.progress().workflow().cancelled_at().empty();
   if (outcome.has_cancellation() || (was_told && outcome.has_success())) {
@@ -220,7 +226,7 @@ void Lifecycle::Suspend(LiveJob& job, internal::Wakeup wakeup, uint64_t due_us) 
   EndRun(job, absl::OkStatus());
   Acquit(job.progress());
   internal::Workflow& workflow = *job.progress().mutable_workflow();
-  workflow.clear_mismatches();
+  EndMismatches(job);
   if (due_us == 0) return jobs_.Move(job, v1::JOB_STATUS_QUEUED, context_.NextTick());
   wakeup.set_since_us(context_.NowUs());
   *workflow.mutable_wakeup() = std::move(wakeup);
@@ -248,8 +254,7 @@ void Lifecycle::TimeOut(const LiveJob& job) {
     Reached<"an attempt times out">();
     v1::AttemptError attempt = DescribeRun(late);
     EndRun(late, absl::AbortedError(failure.error()));
-    // Or the next mismatch would take this error for its own forerunner's, and replace it.
-    if (late.progress().has_workflow()) late.progress().mutable_workflow()->clear_mismatches();
+    EndMismatches(late);
     FailAttempt(late, failure, std::move(attempt));
     CountWhenDurable(late.kind->stats->attempts_timed_out);
   });
@@ -291,7 +296,7 @@ uint64_t Lifecycle::BackoffUs(const LiveJob& job) {
 
 void Lifecycle::Lose(LiveJob& job, Evidence evidence) {
   evidence.reason = ErrorText(evidence.reason);
-  const bool pauses = Judge(evidence, job.progress());
+  absl::Duration pause = Judge(evidence, context_.settings.isolation, job.progress());
   const internal::Blame& blame = job.progress().blame();
   EndRun(job, absl::AbortedError(evidence.reason));
   if (job.status != v1::JOB_STATUS_QUEUED && job.status != v1::JOB_STATUS_RUNNING) {
@@ -302,10 +307,9 @@ void Lifecycle::Lose(LiveJob& job, Evidence evidence) {
     Reached<"a job is convicted">();
     // It fails when it falls due, by when it can finish.
     jobs_.Move(job, v1::JOB_STATUS_RETRYING, context_.NowUs());
-  } else if (pauses) {
+  } else if (pause > absl::ZeroDuration()) {
     // The jitter parts jobs that have died together.
-    const absl::Duration pause = PauseFor(blame, context_.settings.isolation) *
-                                 std::uniform_real_distribution(1.0, 1.25)(random_);
+    pause *= std::uniform_real_distribution(1.0, 1.25)(random_);
     jobs_.Move(job, v1::JOB_STATUS_RETRYING, context_.NowUs() + Micros(pause));
   } else if (blame.width() != 0) {
     Reached<"a suspect is queued again">();
