@@ -1,8 +1,10 @@
+#include <exception>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "services/common/log.h"
 #include "services/http/connection.h"
 
 namespace gyre {
@@ -30,6 +32,18 @@ std::string Head(const HttpResponse& response, std::optional<size_t> body_bytes,
   return head + "\r\n";
 }
 
+// One route's fault must not end the process that holds every port.
+Task<HttpResponse> AnswerOrFail(const HttpHandler& handler, const HttpRequest& request,
+                                EventStream& events) {
+  try {
+    Task<HttpResponse> answer = handler(request, events);
+    co_return co_await std::move(answer);
+  } catch (const std::exception& error) {
+    LogError("an HTTP route threw an exception", {{"path", request.path}, {"cause", error.what()}});
+  }
+  co_return HttpError(absl::InternalError("the request failed; see the server's log"));
+}
+
 }  // namespace
 
 void HttpConnection::Dispatch() {
@@ -37,7 +51,7 @@ void HttpConnection::Dispatch() {
   if (const auto* refusal = std::get_if<HttpResponse>(&handler_or_refusal_))
     return Finish(*refusal);
   read_ended_ ? EndAfter(kTransferTime) : deadline_.Stop();
-  answer_ = (*std::get<const HttpHandler*>(handler_or_refusal_))(request_, *this);
+  answer_ = AnswerOrFail(*std::get<const HttpHandler*>(handler_or_refusal_), request_, *this);
   owner_.OnChange();
   answer_.Start(stream_->loop(), [this] { Finish(answer_.TakeResult()); });
 }

@@ -10,8 +10,8 @@
 
 #include "absl/status/statusor.h"
 #include "kernel/task.h"
-#include "services/gateway/budget/output_budget.h"
 #include "services/json/json_writer.h"
+#include "services/runtime/output_budget.h"
 #include "services/security/access.h"
 
 namespace gyre {

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <stdexcept>
 
 #include "absl/strings/match.h"
 #include "gmock/gmock.h"
@@ -91,6 +92,12 @@ TEST_F(HttpServerTest, KeepsAConnectionWhoseRequestsComeAByteAtATime) {
     EXPECT_THAT(Receive(client, ">"),
                 AllOf(StartsWith("HTTP/1.1 200 OK\r\n"), EndsWith("\r\n\r\n<" + query + ">")));
   }
+}
+
+TEST_F(HttpServerTest, ARouteThatThrowsFailsOnlyItsOwnRequest) {
+  server_.Show("/throw", [](const HttpRequest&) -> HttpResponse { throw std::out_of_range("x"); });
+  EXPECT_THAT(Ask("GET /throw HTTP/1.1\r\n\r\nGET /echo?2 HTTP/1.0\r\n\r\n"),
+              AllOf(StartsWith("HTTP/1.1 500 "), EndsWith("<2>")));
 }
 
 TEST_F(HttpServerTest, AnswersPipelinedRequestsInOrder) {

@@ -10,9 +10,6 @@
 namespace gyre {
 namespace {
 
-// For follow-ups, and for events.
-constexpr int kMaxEffects = 10'000;
-
 // Far enough for any use, and near enough that a due time stays a valid Timestamp.
 constexpr int64_t kMaxDurationSeconds = int64_t{1000} * 366 * 24 * 3600;
 
@@ -106,7 +103,6 @@ absl::Status CheckEffects(const v1::Success& success, const Limits& limits) {
 }  // namespace
 
 std::string ErrorText(const std::string& error) {
-  constexpr size_t kMaxErrorBytes = 2048;
   if (IsUtf8(error)) return FrontAsUtf8(error, kMaxErrorBytes);
   return FrontAsUtf8(Printable(error.substr(0, kMaxErrorBytes)), kMaxErrorBytes);
 }

@@ -41,7 +41,12 @@ inline constexpr char kCallKeyPrefix[] = "gyre.call/";
 // The jobs of a schedule that skips overlaps have this and its name as their idempotency key.
 inline constexpr char kScheduleKeyPrefix[] = "gyre.call/schedule/";
 
-// An error as it is stored: at most 2 KiB, and UTF-8, since it goes out as a Protobuf string.
+// For one attempt's follow-ups, and for its events.
+inline constexpr int kMaxEffects = 10'000;
+
+inline constexpr size_t kMaxErrorBytes = 2048;
+
+// An error as it is stored: its start, and UTF-8, since it goes out as a Protobuf string.
 std::string ErrorText(const std::string& error);
 
 inline bool IsReservedKind(std::string_view kind) { return kind.starts_with("gyre."); }

@@ -4,7 +4,9 @@
 #include <span>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "services/protocol/limits.h"
 #include "services/protocol/notes.h"
 #include "services/protocol/submit_stream.h"
 #include "services/protocol/times.h"
@@ -123,6 +125,42 @@ size_t CountFields(std::string_view encoded) {
   return count;
 }
 
+bool HasSurplusEffects(std::string_view outcome) {
+  size_t count = 0;
+  for (Fields fields(outcome); fields.Next();) {
+    if (fields.field() == v1::Outcome::kSuccessFieldNumber) count += CountFields(fields.bytes());
+  }
+  return count > 3 * size_t{kMaxEffects};
+}
+
+// Copies a message, but for the fields that `replace` returns true for. It may append others.
+std::string Rewrite(std::string_view message,
+                    absl::FunctionRef<bool(const Fields&, std::string&)> replace) {
+  std::string copy;
+  Fields fields(message);
+  while (fields.Next()) {
+    if (fields.has_bytes() && replace(fields, copy)) continue;
+    copy.append(message.substr(fields.start(), fields.end() - fields.start()));
+  }
+  // What is malformed stays so.
+  return copy.append(message.substr(fields.start()));
+}
+
+// One follow-up or event too many fails the job, and a million would take a second to decode.
+std::string WithoutSurplusEffects(std::string_view outcome) {
+  int follow_ups = 0;
+  int events = 0;
+  const auto is_surplus = [&](const Fields& effect, std::string&) {
+    return (effect.field() == v1::Success::kFollowUpsFieldNumber && follow_ups++ > kMaxEffects) ||
+           (effect.field() == v1::Success::kEventsFieldNumber && events++ > kMaxEffects);
+  };
+  return Rewrite(outcome, [&](const Fields& part, std::string& copy) {
+    if (part.field() != v1::Outcome::kSuccessFieldNumber) return false;
+    AppendField(copy, part.field(), Rewrite(part.bytes(), is_surplus));
+    return true;
+  });
+}
+
 // Without its lease. It may empty `sent`.
 Outcome OutcomeOf(v1::Outcome& sent) {
   Outcome outcome;
@@ -151,16 +189,25 @@ absl::StatusOr<v1::WorkRequest> ReadWorkRequest(std::string_view encoded) {
   // An outcome in a table of its own is four fields.
   constexpr size_t kMaxFields = 8 * kMaxWorkItems;
   size_t count = 0;
+  bool has_surplus = false;
   for (Fields fields(encoded); fields.Next() && count <= kMaxFields; ++count) {
     if (fields.field() == v1::WorkRequest::kHelloFieldNumber ||
         fields.field() == v1::WorkRequest::kSuccessesFieldNumber ||
         fields.field() == v1::WorkRequest::kStallsFieldNumber) {
       count += CountFields(fields.bytes());
+    } else if (fields.field() == v1::WorkRequest::kOutcomesFieldNumber) {
+      has_surplus = has_surplus || HasSurplusEffects(fields.bytes());
     }
   }
   if (count > kMaxFields) return TooManyWorkItems();
+  const auto trim = [](const Fields& outcome, std::string& copy) {
+    if (outcome.field() != v1::WorkRequest::kOutcomesFieldNumber) return false;
+    AppendField(copy, outcome.field(), WithoutSurplusEffects(outcome.bytes()));
+    return true;
+  };
+  const std::string trimmed = has_surplus ? Rewrite(encoded, trim) : "";
   v1::WorkRequest request;
-  if (!Decode(encoded, request)) return MalformedBatch();
+  if (!Decode(has_surplus ? trimmed : encoded, request)) return MalformedBatch();
   return request;
 }
 

@@ -9,9 +9,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "gyre/internal/peer.pb.h"
-#include "services/gateway/budget/output_budget.h"
 #include "services/protocol/shared_reply.h"
 #include "services/routing/requester.h"
+#include "services/runtime/output_budget.h"
 
 namespace gyre {
 

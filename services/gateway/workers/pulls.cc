@@ -90,9 +90,8 @@ void Pulls::Wake(ServedKind& kind) {
 
 void Pulls::Leave(Registration& worker) {
   Recall(worker, AnyPull);
-  for (const auto& [ticket, pull] : pulls_) {
-    if (pull->worker == &worker) pull->worker = nullptr;
-  }
+  for (Pull* pull : worker.pulls) pull->worker = nullptr;
+  for (Pull* pull : worker.overdue_pulls) pull->worker = nullptr;
 }
 
 bool Pulls::idle() const {
@@ -310,6 +309,7 @@ void Pulls::StartDeadline(Pull& pull) {
                       [this, &pull] {
                         GiveSlotsBack(pull);
                         pull.overdue = true;
+                        if (pull.worker != nullptr) pull.worker->overdue_pulls.push_back(&pull);
                         ++overdue_[pull.member];
                       });
 }
@@ -317,6 +317,7 @@ void Pulls::StartDeadline(Pull& pull) {
 void Pulls::GiveSlotsBack(Pull& pull) {
   if (pull.worker == nullptr) return;
   Wake(*pull.worker);
+  std::erase(pull.worker->overdue_pulls, &pull);
   if (std::erase(pull.worker->pulls, &pull) > 0) pull.worker->promised_slots -= pull.slots;
 }
 

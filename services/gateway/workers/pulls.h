@@ -48,6 +48,7 @@ struct Registration : internal::Link {
   std::weak_ptr<Source> last_source;  // Of its last job. That job's key may have another.
   // Those that are in flight and not overdue.
   std::vector<Pull*> pulls;
+  std::vector<Pull*> overdue_pulls;
   int promised_slots = 0;
 };
 

@@ -12,13 +12,10 @@
 #include "kernel/io/process.h"
 #include "kernel/io/stream.h"
 #include "kernel/timer.h"
+#include "services/protocol/limits.h"
 #include "tools/gyre/work/group_killer.h"
 
 namespace gyre {
-
-// The server keeps this much of the start of an error, and of a command's it is the end that
-// matters.
-inline constexpr size_t kKeptErrorBytes = 2048;
 
 // Destroying it kills whatever is left of the group.
 class Child {
@@ -48,7 +45,7 @@ class Child {
   bool wrote_too_much() const { return output_.size() > max_output_bytes_; }
   std::string TakeOutput() { return std::move(output_); }
   // The end of its stderr, and how it ended if that says too little.
-  std::string Error(size_t max_stderr_bytes = kKeptErrorBytes) const;
+  std::string Error(size_t max_stderr_bytes = kMaxErrorBytes) const;
   // As much of the end of its stderr as a traceback may hold.
   std::string Traceback() const;
 

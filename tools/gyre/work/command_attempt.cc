@@ -26,7 +26,8 @@ constexpr size_t kSpareBytes = (size_t{16} << 20) - 1024;
 
 std::string Fitted(std::string error) {
   if (!IsUtf8(error)) error = Printable(error);
-  if (error.size() > kKeptErrorBytes) error.erase(0, error.size() - kKeptErrorBytes);
+  // The server keeps the start of an error, and of a command's it is the end that matters.
+  if (error.size() > kMaxErrorBytes) error.erase(0, error.size() - kMaxErrorBytes);
   while (!IsUtf8(error)) error.erase(0, 1);
   return error;
 }

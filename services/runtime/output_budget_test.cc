@@ -1,4 +1,4 @@
-#include "services/gateway/budget/output_budget.h"
+#include "services/runtime/output_budget.h"
 
 #include <list>
 #include <string>
