@@ -6,10 +6,11 @@
 namespace gyre {
 namespace {
 
-// A takeover has to checkpoint what is left, which takes about a fifth as long as it took to
-// gather.
+// A takeover has to checkpoint what is left, so a busy kernel leaves little.
 constexpr size_t kBusyBytes = size_t{1} << 20;
 constexpr absl::Duration kWaitWhenBusy = absl::Milliseconds(100);
+// But each checkpoint writes every busy actor again, so slow ones come less often.
+constexpr int kRestPerWork = 4;
 
 }  // namespace
 
@@ -39,24 +40,26 @@ void Checkpointer::ConsiderCheckpoint() {
   const StoreOptions& options = access_.options;
   const size_t bytes = durable_.bytes - checkpointed_.bytes;
   if (!syncs_.empty() || bytes >= options.checkpoint_bytes) return Checkpoint();
-  const absl::Duration wait = bytes >= kBusyBytes
-                                  ? std::min(kWaitWhenBusy, options.checkpoint_every)
-                                  : options.checkpoint_every;
+  absl::Duration wait = options.checkpoint_every;
+  if (bytes >= kBusyBytes)
+    wait = std::min(wait, std::max(kWaitWhenBusy, kRestPerWork * last_took_));
   if (!timer_.active() || timer_.remaining() > wait) timer_.Start(wait, [this] { Checkpoint(); });
 }
 
 void Checkpointer::Checkpoint() {
   timer_.Stop();
   checkpointing_ = true;
-  thread_.Run([this, position = durable_] { return access_.backend->Checkpoint(position.commits); },
-              [this, position = durable_, syncs = std::exchange(syncs_, {})](
-                  const absl::StatusOr<BlockRange>& blocks) mutable {
-                if (!access_.Wrote(blocks.status())) return;
-                checkpointing_ = false;
-                on_checkpointed_(checkpointed_ = position, *blocks);
-                ConsiderCheckpoint();
-                for (Callback& done : syncs) done();
-              });
+  thread_.Run(
+      [this, position = durable_] { return access_.backend->Checkpoint(position.commits); },
+      [this, position = durable_, began_ns = loop().NowNs(),
+       syncs = std::exchange(syncs_, {})](const absl::StatusOr<BlockRange>& blocks) mutable {
+        if (!access_.Wrote(blocks.status())) return;
+        checkpointing_ = false;
+        last_took_ = absl::Nanoseconds(loop().NowNs() - began_ns);
+        on_checkpointed_(checkpointed_ = position, *blocks);
+        ConsiderCheckpoint();
+        for (Callback& done : syncs) done();
+      });
 }
 
 void Checkpointer::Claim(ClaimRequest request, OnClaimed done) {

@@ -34,6 +34,7 @@ class Checkpointer final : public Service {
   JournalPosition durable_;
   JournalPosition checkpointed_;
   bool checkpointing_ = false;
+  absl::Duration last_took_;
   std::vector<Callback> syncs_;
   Timer timer_;
   SerialThread thread_;

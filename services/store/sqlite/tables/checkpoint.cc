@@ -47,10 +47,16 @@ void WriteRow(Database& database, const JobRow& row) {
   database.Run("UPDATE jobs SET expires = ? WHERE id = ?", *row.expires_us, row.jobs.first());
 }
 
+// If a statement could abort halfway, SQLite copies each page that it changes to a temporary file.
+// OR FAIL spares that, unless the statement calls a function. Any error undoes the whole
+// checkpoint.
 void WriteBlock(Database& database, const BlockRow& row) {
-  database.Run("UPDATE totals SET last_pack = last_pack + 1, succeeded = succeeded + ?", row.jobs);
-  database.Run("INSERT INTO packs SELECT last_pack, ?, ?, ?, ?, nullif(?, x''), ? FROM totals",
-               row.first_job, row.last_job, row.finished_us, row.jobs, row.fingerprints, row.block);
+  database.Run("UPDATE OR FAIL totals SET last_pack = last_pack + 1, succeeded = succeeded + ?",
+               row.jobs);
+  database.Run(
+      "INSERT OR FAIL INTO packs SELECT last_pack, ?1, ?2, ?3, ?4, "
+      "CASE WHEN ?5 != x'' THEN ?5 END, ?6 FROM totals",
+      row.first_job, row.last_job, row.finished_us, row.jobs, row.fingerprints, row.block);
   for (const JobId job : row.histories) {
     database.Run("INSERT INTO archived_histories VALUES(?, ?)", row.first_job, job);
   }
@@ -215,7 +221,7 @@ void ExpireBlocks(Database& database, const Retention& retention, PostdatedBlock
   for (int i = 0; i < kMaxBlocksToExpire && HasExpiredBlock(database, retention, postdated, now);
        ++i) {
     database.Run(
-        "UPDATE totals SET last_expired_pack = last_expired_pack + 1, "
+        "UPDATE OR FAIL totals SET last_expired_pack = last_expired_pack + 1, "
         "succeeded = succeeded - (SELECT jobs FROM packs WHERE id = last_expired_pack + 1)");
     const JobId block =
         database.Integer("SELECT first_job FROM packs, totals WHERE id = last_expired_pack");

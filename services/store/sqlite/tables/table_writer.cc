@@ -7,6 +7,8 @@ TableWriter::TableWriter(const fs::path& folder, const WriteLock&)
       position_(database_.path()) {
   if (!position_.Check(PositionOfTables(database_))) RewriteLog(database_.path());
   database_.UseWriteAheadLog();
+  // In KiB. A checkpoint that outgrows it writes pages to the log twice.
+  database_.Script("PRAGMA cache_size = -8192");
 }
 
 void TableWriter::Write(const WriteLock&, absl::FunctionRef<void()> write) {
