@@ -24,6 +24,12 @@ void Prefetch(const T* object) {
   Prefetch(object, sizeof(T));
 }
 
+// For one of Abseil's hash tables. Unless it is inlined, g++ 12 drops its own method as above.
+[[gnu::flatten]] void PrefetchKey(const auto& table, const auto& key) {
+  asm volatile("");
+  table.prefetch(key);
+}
+
 // The processor fetches the rest of a long one by itself.
 inline void PrefetchStart(std::string_view bytes) {
   Prefetch(bytes.data(), std::min<size_t>(bytes.size(), 256));

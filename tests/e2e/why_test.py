@@ -2,6 +2,7 @@
 
 import pytest
 from flowing import named, why
+from harness import wait_until
 from puppet import Puppet, waiting_job
 from raw_worker import RawWorker
 from working import reach, seconds_between
@@ -23,6 +24,15 @@ def test_running_and_finished_jobs_wait_for_nothing(server):
     assert named(why(server, job, "running")) == {}
     server.run("cancel", job)
     assert why(server, job, "finished")["job"]["status"] == "cancelled"
+
+
+def test_a_worker_that_may_yet_come_back(gyre):
+    server = gyre.serve("--kernels", 1, "--worker-timeout", "10m")
+    job = server.submit("left")
+    with RawWorker(server, "left") as worker:
+        worker.next("assignments")
+        assert why(server, job, "running")["explanation"] == "it is running"
+    wait_until(lambda: "disconnected" in why(server, job, "running")["explanation"], "the news")
 
 
 def test_an_unknown_job(server):

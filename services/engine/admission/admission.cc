@@ -7,11 +7,15 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "services/common/prefetch.h"
 #include "services/common/rare_path.h"
 #include "services/common/text.h"
 
 namespace gyre {
 namespace {
+
+// How many jobs ahead of its turn a job's memory is fetched.
+constexpr size_t kAhead = 3;
 
 template <typename... Parts>
 absl::Status Full(const Parts&... parts) {
@@ -64,12 +68,23 @@ void Admission::Take(const Submission& submission, std::span<const Candidate> ca
     const auto rest = std::span(submission.jobs).subspan(asker.index);
     const size_t count = takes_ranges ? CountRange(owned.number, rest, token, candidate.kind) : 0;
     if (count < 2) {
+      if (rest.size() > kAhead) PrefetchPlace(rest[kAhead], candidates[asker.index + kAhead]);
       Take(job, token, candidate, asker);
       continue;
     }
     TakeRange(owned, rest.first(count), token, *candidate.kind, asker);
     asker.index += count - 1;
   }
+}
+
+void Admission::PrefetchPlace(const SubmittedJob& job, const Candidate& candidate) const {
+  // Right unless a job in between is refused, which costs only the miss.
+  const JobId id = MakeJobId(context_.committer.last_tick() + 1 + kAhead, candidate.owned->number);
+  PrefetchKey(candidate.owned->jobs, id);
+  if (job.wait) subscribers_.Prefetch(id);
+  if (candidate.fingerprint != 0) PrefetchKey(candidate.owned->fingerprints, candidate.fingerprint);
+  Prefetch(candidate.actor);
+  PrefetchStart(job.spec.encoded());
 }
 
 size_t Admission::CountRange(Partition partition, std::span<const SubmittedJob> jobs,

@@ -55,6 +55,7 @@ class Admission {
   void TakeChild(const SubmittedJob& job, const Token& token, const Candidate& candidate,
                  const Asker& asker);
   // How many of these, from the first on, can be accepted as one range. The token is the first's.
+  void PrefetchPlace(const SubmittedJob& job, const Candidate& candidate) const;
   size_t CountRange(Partition partition, std::span<const SubmittedJob> jobs, const Token& token,
                     const Kind* kind) const;
   void TakeRange(OwnedPartition& owned, std::span<const SubmittedJob> jobs, const Token& token,

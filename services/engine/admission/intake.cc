@@ -3,6 +3,7 @@
 #include <ranges>
 #include <utility>
 
+#include "services/common/prefetch.h"
 #include "services/common/rare_path.h"
 
 namespace gyre {
@@ -111,8 +112,18 @@ bool Intake::FindPartitions(const Pending& pending) {
   return true;
 }
 
+// A pass of its own, so that the cache misses of all its jobs overlap.
+void Intake::PrefetchFingerprints(const Submission& submission) {
+  for (size_t index = 0; index < candidates_.size(); ++index) {
+    const Spec& spec = submission.jobs[index].spec;
+    if (spec.idempotency_key().empty()) continue;
+    PrefetchKey(candidates_[index].owned->fingerprints, Fingerprint(spec));
+  }
+}
+
 bool Intake::Prepare(const std::shared_ptr<Pending>& pending) {
   const Submission& submission = pending->submission();
+  PrefetchFingerprints(submission);
   bool ready = true;
   Kind* kind = nullptr;
   for (size_t index = 0; index < candidates_.size(); ++index) {

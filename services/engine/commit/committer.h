@@ -66,6 +66,7 @@ class Committer {
   // A time in microseconds that is later than any given before, whatever the clock does. It holds
   // across kernels and restarts once the change that uses it is durable.
   uint64_t NextTick(uint64_t now_us) { return tick_ = std::max(tick_ + 1, TickAt(now_us)); }
+  uint64_t last_tick() const { return tick_; }
   // The first of this many that are consecutive.
   uint64_t NextTicks(uint64_t now_us, size_t count) {
     const uint64_t first = NextTick(now_us);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "services/common/prefetch.h"
 #include "services/common/rare_path.h"
 #include "services/engine/lifecycle/job_notes.h"
 #include "services/protocol/records.h"
@@ -87,6 +88,11 @@ LiveJob& Lifecycle::AcceptRange(OwnedPartition& owned, Kind& kind, std::vector<S
 bool Lifecycle::CanFinish(LiveJob& job) {
   if (job.actor == nullptr || !HoldsKey(job.status) || job.actor->backlog <= 1) return true;
   return jobs_.loader().FirstBlocked(*job.actor) != nullptr || job.actor->blocked.empty();
+}
+
+void Lifecycle::PrefetchFinish(const LiveJob& job) const {
+  subscribers_.Prefetch(job.id());
+  if (job.actor != nullptr) Prefetch(job.actor->blocked.FirstInMemory());
 }
 
 void Lifecycle::WhenFinishable(JobId id, Loader::JobCallback then) {

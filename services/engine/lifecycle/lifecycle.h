@@ -43,6 +43,8 @@ class Lifecycle {
 
   // Whether the job that would take its place is in memory. If not, that is being read.
   bool CanFinish(LiveJob& job);
+  // For a job that is likely to finish within microseconds.
+  void PrefetchFinish(const LiveJob& job) const;
   // Loader::WithJob, for a job that can finish.
   void WhenFinishable(JobId id, Loader::JobCallback then);
 

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
+#include "services/common/prefetch.h"
 #include "services/engine/commit/context.h"
 #include "services/engine/state/model.h"
 
@@ -42,6 +43,8 @@ class Subscribers {
   bool DeferState(const internal::Request& request, const Asker& asker, size_t state_bytes);
 
   bool IsAwaited(JobId id) const { return partitions_[PartitionOf(id)].waiters.contains(id); }
+  // Before a job with this id is accepted, or finishes.
+  void Prefetch(JobId id) const { PrefetchKey(partitions_[PartitionOf(id)].waiters, id); }
   void OnErased(const LiveActor& actor);
   void OnFinished(const LiveJob& job);
   void OnEvents(const LiveJob& job, const google::protobuf::RepeatedPtrField<std::string>& events);

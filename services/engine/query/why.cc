@@ -61,7 +61,10 @@ void Why::Explain(Workflows::Ask ask, Asker asker) {
     if (job.status == v1::JOB_STATUS_QUEUED) {
       ExplainQueued(job, why);
     } else if (job.status == v1::JOB_STATUS_RUNNING) {
-      Say(why, v1::REASON_RUNNING, "it is running");
+      Say(why, v1::REASON_RUNNING,
+          job.run != nullptr && job.run->IsAway()
+              ? "its worker has disconnected, and has until --worker-timeout to come back"
+              : "it is running");
     } else if (IsFinished(job.status)) {
       Say(why, v1::REASON_FINISHED, "it has finished");
     } else {

@@ -7,6 +7,7 @@
 
 #include "kernel/clock.h"
 #include "services/blame/blame.h"
+#include "services/common/prefetch.h"
 #include "services/common/rare_path.h"
 #include "services/engine/lifecycle/job_notes.h"
 
@@ -21,6 +22,21 @@ absl::Status Ended() { return absl::AbortedError(kLeaseEnded); }
 
 bool IsLeased(const LiveJob& job) {
   return job.progress().status() == v1::JOB_STATUS_RUNNING && !job.progress().has_start();
+}
+
+// For a batch of steps or outcomes. Each pass follows the pointers that the last has fetched.
+void PrefetchJobs(OwnedPartition& owned, const Histories& histories, const auto& batch) {
+  for (const auto& each : batch) PrefetchKey(owned.jobs, each.lease.first);
+  for (const auto& each : batch) Prefetch(owned.FindJob(each.lease.first));
+  for (const auto& each : batch) {
+    const LiveJob* job = owned.FindJob(each.lease.first);
+    if (job == nullptr) continue;
+    Prefetch(job->run.get());
+    Prefetch(job->actor);
+    if (!job->progress().has_workflow()) continue;
+    Prefetch(&job->progress().workflow());
+    histories.Prefetch(job->id());
+  }
 }
 
 }  // namespace
@@ -96,6 +112,10 @@ class Leases::LeaseRun final : public Run, public internal::Link {
   // Its outcome is here, and waits for a read. That may take longer than its grace or its timeout.
   void AwaitRead() { concluding_ = true; }
 
+  bool IsAway() const override {
+    return watch_ != nullptr && watch_->losses > 0 && watch_->holders.empty();
+  }
+
   absl::Duration Age() const override {
     // Ticks jump with a test clock. The price is that a new owner gives the lease its time afresh.
     if (leases_.context_.stats.clock_offset_us.Get() != 0) {
@@ -138,8 +158,6 @@ class Leases::LeaseRun final : public Run, public internal::Link {
   absl::Duration Left() const {
     return TimeLeft(job_.timeout(), Age(), leases_.context_.loop.NowNs());
   }
-
-  bool IsAway() const { return watch_ != nullptr && watch_->losses > 0 && watch_->holders.empty(); }
 
   // A worker that is away has only as long as it has to come back.
   absl::Duration TimeToStop() const {
@@ -337,6 +355,10 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
   if (owned == nullptr) return context_.Refuse(asker, Context::NotOwned());
   const Context::Instant instant(context_);
   const auto& [outcomes, worker] = std::get<Completion>(*request.body);
+  // The jobs of a range are not found one by one.
+  if (index == 0 && !outcomes.empty() && owned->FindJob(outcomes.front().lease.first) != nullptr) {
+    PrefetchJobs(*owned, jobs_.histories(), outcomes);
+  }
   for (; index < outcomes.size(); ++index) {
     if (const size_t taken =
             CompleteRange(*owned, std::span(outcomes).subspan(index), asker.scope())) {
@@ -376,10 +398,13 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
 }
 
 void Leases::Record(const Request& request, const Asker& asker) {
-  if (jobs_.owned(request.partition) == nullptr) return context_.Refuse(asker, Context::NotOwned());
+  OwnedPartition* owned = jobs_.owned(request.partition);
+  if (owned == nullptr) return context_.Refuse(asker, Context::NotOwned());
   const Context::Instant instant(context_);
+  const std::vector<NewStep>& steps = std::get<Steps>(*request.body).steps;
+  PrefetchJobs(*owned, jobs_.histories(), steps);
   Reply reply;
-  for (const NewStep& step : std::get<Steps>(*request.body).steps) {
+  for (const NewStep& step : steps) {
     const LeaseRun* run = Find(step.lease.first, step.lease.second, asker.scope());
     reply.steps.push_back(run != nullptr ? workflows_.RecordAtOnce(run->job(), step)
                                          : RecordedStep());

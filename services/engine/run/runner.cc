@@ -202,6 +202,7 @@ void Runner::Rewrite(LiveJob& job) {
 
 void Runner::Start(LiveJob& job) {
   if (!MayHaveKilled(job) && !AwaitsFirstStart(job)) {
+    lifecycle_.PrefetchFinish(job);
     jobs_.MarkRunning(job);
     job.run = std::make_unique<LocalRun>(*this, job);
     return Launch(job);

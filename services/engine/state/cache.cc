@@ -34,6 +34,18 @@ size_t SizeOfRange(const Range& range) {
   return bytes;
 }
 
+// What the first job's eviction will touch, and the second job itself.
+void PrefetchFirstTwo(internal::List<LiveJob>& jobs) {
+  if (jobs.empty()) return;
+  LiveJob& first = jobs.PopFront();
+  if (!jobs.empty()) Prefetch(&jobs.front());
+  jobs.PushFront(first);
+  PrefetchKey(first.partition->jobs, first.id());
+  // The count of the spec's owners lies just before its bytes.
+  Prefetch(first.spec().encoded().data(), 1);
+  Prefetch(first.actor);
+}
+
 }  // namespace
 
 // A finished job holds its actor's whole state until the checkpoint, even if it only read that.
@@ -147,8 +159,7 @@ void Cache::Sweep() {
 
 void Cache::Settle(LiveJob& job) {
   Remove(job);
-  if (!changed_.empty()) Prefetch(&changed_.front());
-  job.partition->jobs.prefetch(job.id());
+  PrefetchFirstTwo(changed_);
   if (job.status == v1::JOB_STATUS_RUNNING) return;
   // A large state is not counted in the cache's size, so it stays only while it is being changed.
   if (LiveActor* actor = job.actor; actor != nullptr && actor->state_position <= checkpointed_ &&

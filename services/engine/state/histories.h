@@ -11,6 +11,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
+#include "services/common/prefetch.h"
 #include "services/engine/state/cache.h"
 
 namespace gyre {
@@ -44,6 +45,9 @@ class Histories {
 
   void OnCheckpointed(uint64_t position);
   void Drop(Partition partition);
+
+  // Before a change to the job's history.
+  void Prefetch(JobId job) const { PrefetchKey(changes_, job); }
 
  private:
   struct Row {

@@ -112,6 +112,9 @@ class Run {
   // Called before it is destroyed, unless its partition is going: OK if its own outcome ended it.
   virtual void OnEnd(const absl::Status& reason) = 0;
 
+  // Whether its worker's stream has ended, and no other has taken it up.
+  virtual bool IsAway() const { return false; }
+
   // Since it began.
   virtual absl::Duration Age() const = 0;
   uint64_t StartedUs(uint64_t now_us) const { return now_us - std::min(now_us, Micros(Age())); }
