@@ -1,6 +1,8 @@
 """Hosts in network namespaces of their own, on one bridge with the test."""
 
 import itertools
+import threading
+from contextlib import contextmanager
 
 from machine import sh
 
@@ -27,3 +29,20 @@ def make_network():
     for device in "lo", "eth0":
         sh("ip", "-n", name, "link", "set", device, "up")
     return name, address
+
+
+@contextmanager
+def dropping(prefix, matches):
+    """Drops packets without a word, both ways. In a match, `{}` stands for `s` or `d`."""
+    table = f"cut{threading.get_ident()}"
+    chains = [
+        f"chain {way} {{ type filter hook {way} priority 0; "
+        + "".join(f"{match.format(end)} drop; " for match in matches for end in "sd")
+        + "};"
+        for way in ("input", "output")
+    ]
+    sh(*prefix, "/usr/sbin/nft", f"table ip {table} {{ {' '.join(chains)} }}")
+    try:
+        yield
+    finally:
+        sh(*prefix, "/usr/sbin/nft", f"delete table ip {table}")

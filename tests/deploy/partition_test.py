@@ -1,12 +1,9 @@
 """Three nodes under load, each on a host of its own, while nftables drops their packets."""
 
-from contextlib import contextmanager
-
 import pytest
 from cluster import Load, wait_for_cluster
 from harness import wait_until
-from machine import sh
-from network import make_network
+from network import dropping, make_network
 
 
 @pytest.fixture
@@ -21,20 +18,11 @@ def nodes(postgres, gyre):
     return nodes
 
 
-@contextmanager
 def cut_off(node, others, postgres=None):
     """The node hears nothing from these, nor they from it. Its clients still reach it."""
-    rules = []
-    for way, end in ("input", "s"), ("output", "d"):
-        drops = [f"ip {end}addr {other.host} drop;" for other in others]
-        drops += [f"tcp {end}port {postgres.port} drop;"] if postgres else []
-        rules.append(f"chain {way} {{ type filter hook {way} priority 0; {' '.join(drops)} }};")
-    nft = [*node.options["prefix"], "/usr/sbin/nft"]
-    sh(*nft, f"table ip cut {{ {' '.join(rules)} }}")
-    try:
-        yield
-    finally:
-        sh(*nft, "delete table ip cut")
+    matches = [f"ip {{}}addr {other.host}" for other in others]
+    matches += [f"tcp {{}}port {postgres.port}"] if postgres else []
+    return dropping(node.options["prefix"], matches)
 
 
 def test_a_node_that_is_cut_off_is_replaced_and_comes_back(nodes, postgres):

@@ -1,13 +1,12 @@
 """Three nodes under load, while nodes and their database die, pause and restart."""
 
-import os
 import signal
 import time
 
 import pytest
 from cluster import Load, start_nodes, wait_for_cluster
 from harness import wait_until
-from node import children, frozen, kernel_pids, kill_kernel
+from node import children, frozen, kernel_pids, kill_kernel, paused
 
 
 @pytest.fixture
@@ -45,14 +44,8 @@ def test_a_pause_of_the_database_past_every_lease_costs_no_kernel(postgres, gyre
     kernels = list(map(kernel_pids, nodes))
     with Load(nodes) as load:
         load.flows(nodes)
-        pids = [postgres.process.pid, *children(postgres.process.pid)]
-        try:
-            for pid in pids:
-                os.kill(pid, signal.SIGSTOP)
+        with paused([postgres.process.pid, *children(postgres.process.pid)]):
             time.sleep(1.2)
-        finally:
-            for pid in pids:
-                os.kill(pid, signal.SIGCONT)
         load.flows(nodes)
     assert list(map(kernel_pids, nodes)) == kernels
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness import wait_until
@@ -55,15 +55,24 @@ def kill_kernel(server, slot, number=signal.SIGKILL):
     return pid
 
 
+def send(pids, number):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
 @contextmanager
-def frozen(server, kernels=True):
-    """The supervisor is stopped during the block, and unless told otherwise so are its kernels."""
-    send = os.killpg if kernels else os.kill
-    send(server.pid, signal.SIGSTOP)
+def paused(pids):
+    send(pids, signal.SIGSTOP)
     try:
         yield
     finally:
-        send(server.pid, signal.SIGCONT)
+        send(pids, signal.SIGCONT)
+
+
+def frozen(server, kernels=True):
+    """The supervisor is stopped during the block, and unless told otherwise so are its kernels."""
+    return paused([-server.pid if kernels else server.pid])
 
 
 def outages_of(server):

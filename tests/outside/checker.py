@@ -110,6 +110,9 @@ class Checker:
         self.totals[key] = expected[-1]
         self.jobs += len(expected)
 
+    def on_kept(self, key, total):
+        require(int(total) >= self.totals[key], "guarantee 1", f"it had been {self.totals[key]}")
+
     def on_plain(self, sender, number, job):
         ids, number = self.ids[sender], int(number)
         if number >= len(ids):

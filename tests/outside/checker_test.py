@@ -15,6 +15,7 @@ event k 1 11
 settled mirror k 2 2
 repeated a1 a1 ALREADY_EXISTS
 counted c {FIRST},{SECOND}
+kept c {SECOND}
 plain_done p 1 a1 a2
 workflow w 1 5 b1 1 ab 6
 narrow 0,0,0,20 9,9,9,29
@@ -65,7 +66,9 @@ def test_a_sound_history_passes():
         ("repeated a1 a2 ALREADY_EXISTS", "second job"),
         ("repeated a1 a1 a3", "not refused"),
         (f"counted c {FIRST}", "totals should start"),
+        (f"kept c {FIRST}", "it had been"),
         ("plain p 2 a3", "also job"),
+        ("plain_done p 1 a1 a3", "also job"),
         ("entry w 1 child b2", "also went on"),
         ("workflow w 2 5 b2 3 ab 6", "a call"),
         ("workflow w 2 5 b2 2 aa 6", "a signal"),
@@ -82,3 +85,8 @@ def test_a_lie_is_noticed(lie, verdict):
     for files in (CLIENT, WORKER, lie), (WORKER, CLIENT, lie):
         with pytest.raises(Violation, match=verdict):
             check(*files)
+
+
+def test_a_lie_is_noticed_when_the_truth_comes_later():
+    with pytest.raises(Violation, match="11 committed"):
+        check("ran k 2 1 1 99", CLIENT)

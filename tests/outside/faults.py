@@ -4,12 +4,10 @@ import random
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
-from subprocess import TimeoutExpired
 
-from harness import wait_until
-from testbed import paused, send
+from harness import PATIENCE, wait_until
+from node import paused, send
 
 MOST_AT_ONCE = 3
 
@@ -18,7 +16,7 @@ def last(longest):
     time.sleep(random.uniform(0.05, longest))
 
 
-# The longest times are past the lease and the worker timeout.
+# But for a kernel's pause, the longest times are past the lease and the worker timeout.
 
 
 def kill_a_kernel(bed, pid):
@@ -58,8 +56,7 @@ def pause_the_supervisor(bed, node):
 def stop(bed, node):
     process = node.process
     process.terminate()
-    with suppress(TimeoutExpired):
-        process.wait(30)
+    process.wait(PATIENCE)
 
 
 def reload(bed, node):
@@ -130,12 +127,29 @@ FAULTS = {
 }
 
 
+# From a fault's end: a connection that has to time out, and then a lease.
+SECONDS_TO_RECOVER = 6
+
+
 @dataclass
 class Fault:
-    name: str
+    sort: str
+    action: object
     victim: object
     start: float
     end: float = float("inf")
+
+    @property
+    def name(self):
+        return f"{self.sort}: {self.action.__name__}"
+
+    def excuses_takeover(self, node, at):
+        """Whether it could have kept the node from renewing its lease."""
+        return (
+            self.start < at < self.end + SECONDS_TO_RECOVER
+            and (self.victim is node or self.sort == "database")
+            and self.action not in (reload, cut_off_from_the_other_nodes)
+        )
 
 
 class Faults:
@@ -175,9 +189,9 @@ class Faults:
         free = [victim for victim in self.victims(sort) if victim not in self.under_way]
         if not free or len(self.under_way) == MOST_AT_ONCE:
             return False
-        record = Fault(f"{sort}: {fault.__name__}", random.choice(free), time.time())
+        record = Fault(sort, fault, random.choice(free), time.time())
         self.begun.append(record)
-        self.under_way[record.victim] = self.threads.submit(self.run, fault, record)
+        self.under_way[record.victim] = self.threads.submit(self.run, record)
         return True
 
     def begin(self, sort, fault):
@@ -188,8 +202,8 @@ class Faults:
         weights = [FAULTS[sort][fault] for sort, fault in choices]
         wait_until(lambda: self.try_to_begin(*random.choices(choices, weights)[0]), "a victim")
 
-    def run(self, fault, record):
-        fault(self.bed, record.victim)
+    def run(self, record):
+        record.action(self.bed, record.victim)
         record.end = time.time()
         with open(self.bed.folder / "faults.log", "a") as log:
             victim = getattr(record.victim, "name", record.victim)

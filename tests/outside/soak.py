@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -25,8 +26,12 @@ from testbed import Testbed
 SECONDS_BETWEEN_FAULTS = 0.4
 # Of the jobs a second without faults. The next fault waits while the run is below it.
 LEAST_LOAD = 0.35
-# A lease, and a start that has to wait for a connection to time out.
-SECONDS_TO_RECOVER = 15
+CRASHES = signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE
+# In the log: a kernel has ended for a reason that no fault gives it.
+KERNEL_CRASH = re.compile(
+    "|".join(each.name for each in CRASHES)
+    + "|a kernel (exited|failed: (?!PostgreSQL|.*(lease|for dead)))|violates|deadlock"
+)
 
 
 class Soak:
@@ -81,6 +86,8 @@ class Soak:
         rate, first_node = self.meter(), self.bed.nodes[0]
         for done in range(count):
             if done >= count / 2 and self.faults.spared_kernel not in first_node.pids():
+                if done > 0.6 * count:
+                    raise Violation("a kernel that no fault had touched has ended")
                 self.faults.spared_kernel = next(iter(first_node.pids()[1:]), 0)
             self.faults.begin_any()
             self.check_for(SECONDS_BETWEEN_FAULTS)
@@ -97,8 +104,11 @@ class Soak:
             raise Violation("a client failed")
         self.checker.finish()
         for entry in self.logged():
-            if re.search("SIG(SEGV|ABRT|BUS|ILL|FPE)", entry["message"]):
+            if KERNEL_CRASH.search(entry["message"]):
                 raise Violation(f"a kernel crashed: {entry}")
+        for host in self.bed.nodes + self.bed.workers:
+            if any(-each in host.exit_codes for each in CRASHES):
+                raise Violation(f"{host.name} crashed: it has ended with {host.exit_codes}")
 
     def logged(self):
         for node in self.bed.nodes:
@@ -113,10 +123,16 @@ class Soak:
             if "is taken for dead" in entry["message"]:
                 at = datetime.fromisoformat(entry["time"]).timestamp()
                 [node] = [n for n in self.bed.nodes if entry["node"] == f"{n.address}:7420"]
-                during = [f for f in self.faults.begun if f.start < at < f.end + SECONDS_TO_RECOVER]
-                caused = any(fault.victim in (node, self.bed.database) for fault in during)
-                counts["caused" if caused else "false"] += 1
+                counts["caused" if self.is_excused(node, at) else "false"] += 1
         return counts
+
+    def is_excused(self, node, at):
+        return any(fault.excuses_takeover(node, at) for fault in self.faults.begun)
+
+    def seconds_exposed(self):
+        """For how long a takeover would have been false, added up over the nodes."""
+        seconds = range(int(self.faults.begun[0].start), int(self.faults.begun[-1].start))
+        return sum(not self.is_excused(node, at) for node in self.bed.nodes for at in seconds)
 
 
 def report(soak, peak, rate, minutes):
@@ -124,6 +140,7 @@ def report(soak, peak, rate, minutes):
     print(f"{soak.checker.jobs:,} jobs kept every guarantee, through {len(faults)} faults.")
     print(f"{rate:,.0f} jobs a second for {minutes:.0f} minutes: {rate / peak:.0%} of {peak:,.0f}.")
     print("Takeovers of nodes:", dict(soak.takeovers()))
+    print(f"Nodes spent {soak.seconds_exposed()} s in all with no fault to excuse one.")
     for title, counts in [
         ("Faults", Counter(fault.name for fault in faults)),
         ("Lines of the history", soak.checker.lines),

@@ -5,14 +5,13 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import typescript
 from checker import KEY_BACKLOG
-from machine import sh
-from network import GATEWAY, make_network
-from node import children, stat
+from network import GATEWAY, dropping, make_network
+from node import children, send, stat
 from postgres import Postgres
 
 HERE = Path(__file__).parent
@@ -23,41 +22,9 @@ SETTINGS = {
 }
 
 
-def send(pids, number):
-    for pid in pids:
-        with suppress(ProcessLookupError):
-            os.kill(pid, number)
-
-
 def oldest_first(pids):
     started = {pid: int(fields[19]) for pid in pids if (fields := stat(pid))}
     return sorted(started, key=started.get)
-
-
-@contextmanager
-def paused(pids):
-    send(pids, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        send(pids, signal.SIGCONT)
-
-
-@contextmanager
-def dropping(prefix, matches):
-    """Drops packets without a word, both ways. In a match, `{}` stands for `s` or `d`."""
-    table = f"cut{threading.get_ident()}"
-    chains = [
-        f"chain {way} {{ type filter hook {way} priority 0; "
-        + "".join(f"{match.format(end)} drop; " for match in matches for end in "sd")
-        + "};"
-        for way in ("input", "output")
-    ]
-    sh(*prefix, "/usr/sbin/nft", f"table ip {table} {{ {' '.join(chains)} }}")
-    try:
-        yield
-    finally:
-        sh(*prefix, "/usr/sbin/nft", f"delete table ip {table}")
 
 
 class Host:
@@ -69,6 +36,7 @@ class Host:
         network, self.address = make_network()
         self.prefix = ["nsenter", f"--net=/run/netns/{network}"]
         self.process = None
+        self.exit_codes = set()
         # The program is not started while this is held.
         self.kept_down = threading.Lock()
         self.ending = threading.Event()
@@ -86,7 +54,7 @@ class Host:
 
         def keep():
             while True:
-                self.process.wait()
+                self.exit_codes.add(self.process.wait())
                 self.ending.wait(0.1)
                 with self.kept_down:
                     if self.ending.is_set():

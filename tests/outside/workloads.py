@@ -5,6 +5,7 @@ write down what they see: checker.py judges it.
 """
 
 import asyncio
+import http.client
 import itertools
 import json
 import random
@@ -121,9 +122,13 @@ class Workloads:
                 for number, key in enumerate(keys):
                     if totals := words[2 + 3 * number :: 3 * FLOOD_KEYS]:
                         self.saw("counted", key, b",".join(totals).decode())
+                if command.returncode < 0:
+                    self.saw("error", lane, "signal", -command.returncode)
                 if command.returncode:
                     await self.rest(0.5)
                     break
+            for key in keys:
+                self.saw("kept", key, int((await self.client.state("counter", key)).data or 0))
 
     async def plain(self, lane):
         """Jobs without keys, which travel in runs."""
@@ -166,9 +171,15 @@ class Workloads:
     async def poison(self, _):
         for _ in self.rounds():
             await self.rest(240)
-            with suppress(gyre.JobFailed):
-                await self.client.wait(job := await self.client.submit("poison"))
-            self.saw("poison", (await self.client.get(job)).error.replace("\n", " "))
+            job = await self.client.submit("poison")
+            while (job := await self.client.get(job)).status not in ("failed", "succeeded"):
+                # A fault can destroy the evidence of a death, and each such death doubles its wait.
+                wait = job.next_attempt.timestamp() - time.time() if job.next_attempt else 0
+                if self.stopping.is_set() and wait > 10:
+                    print(f"The poison job would wait {wait:.0f} s.", file=sys.stderr)
+                    await self.client.retry(job)
+                await asyncio.sleep(1)
+            self.saw("poison", job.error.replace("\n", " "))
 
     async def transactions(self, lane):
         """A commit that gets no answer may yet succeed, so the lane goes on with another key."""
@@ -211,7 +222,7 @@ class Workloads:
                     self.saw("counter", f"{self.name}/{pids[0]}", line)
 
         for _ in self.rounds():
-            with suppress(OSError):
+            with suppress(OSError, http.client.HTTPException):
                 await asyncio.to_thread(sample)
             await self.rest(3)
 
