@@ -136,6 +136,8 @@ class Suite:
         with start() as watched, start("--unwatched") as unwatched:
             for rig in watched, unwatched:
                 rig.warm_up(Load(0))
+            # The watch's thread is still loading its modules, which it does once.
+            time.sleep(self.seconds)
             before = watched.workers_cpu_seconds() - unwatched.workers_cpu_seconds()
             time.sleep(seconds := 2.5 * self.seconds)
             after = watched.workers_cpu_seconds() - unwatched.workers_cpu_seconds()

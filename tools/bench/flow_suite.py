@@ -8,14 +8,11 @@ from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
-import before
 import measure
 from measure import Row, Sample, fail, shared
 from meter import Meter
 from server import Server, database, scratch_folder, serve_in
 
-# The last commit without flow control.
-BEFORE = "5b22324"
 PROBES = ["groups_probe", "newcomer_probe", "rate_probe", "shares_probe"]
 KIND = "work"
 NEWCOMERS = 200
@@ -60,10 +57,8 @@ def await_even_shares(nodes: list[Server]) -> None:
 @dataclass(frozen=True)
 class Suite:
     gyre: Path
-    # Of a sample of CPU time. Those of shares and limits are a few times as long.
+    # Samples of shares and of limits are a few times as long.
     seconds: int
-    # As in the jobs suite.
-    keep: int
     backlog: int
     groups: int
 
@@ -80,9 +75,6 @@ class Suite:
             nodes = [stack.enter_context(serve(folder, "--kernels=1")) for folder in folders]
             await_even_shares(nodes)
             yield nodes
-
-    def unused(self) -> Iterator[Row]:
-        return before.cost_rows("no groups or limits", self.gyre, BEFORE, self.keep, self.seconds)
 
     def newcomer(self) -> Iterator[Row]:
         """One group's backlog lies on four kernels, and fills the 16 slots of the only worker.
@@ -205,16 +197,13 @@ class Suite:
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    built = measure.build(
-        *before.TARGETS,
-        *(f"//tools/bench/flow:{name}" for name in PROBES),
-    )
+    built = measure.build("//:gyre", *(f"//tools/bench/flow:{name}" for name in PROBES))
     suite = (
-        Suite(built / "gyre", seconds=1, keep=30_000, backlog=50_000, groups=5000)
+        Suite(built / "gyre", seconds=1, backlog=50_000, groups=5000)
         if quick
-        else Suite(built / "gyre", seconds=2, keep=300_000, backlog=1_000_000, groups=100_000)
+        else Suite(built / "gyre", seconds=2, backlog=1_000_000, groups=100_000)
     )
-    for group in suite.unused, suite.newcomer, suite.shares, suite.limited, suite.many_groups:
+    for group in suite.newcomer, suite.shares, suite.limited, suite.many_groups:
         yield from group()
 
 

@@ -20,6 +20,14 @@ PROGRAMS = ["gyre_driver", "redis_driver", "beanstalkd_driver", "skip_locked_dri
 KEYS = "--keys=10000"
 LONE_JOBS_A_SECOND = 200
 COMMANDS_AT_ONCE = 4
+# The last commit without workflows, flow control, logs and scopes.
+BEFORE_FEATURES = "8a7563a"
+
+
+def build_of(*commit: str) -> Path:
+    """By default, of the last release."""
+    folder = subprocess.check_output([measure.ROOT / "tools/build/release", *commit], text=True)
+    return Path(folder.strip())
 
 
 def throughput(name: str, sides: Mapping[str, Side], target: float) -> Row:
@@ -106,6 +114,16 @@ class Suite:
         ) as sides:
             yield throughput("on PostgreSQL", sides, 1.5)
 
+    def unused_features(self) -> Iterator[Row]:
+        before = build_of(BEFORE_FEATURES)
+        loads = {"a worker": [], "a worker, with keys": ["--worker-keys=10000"], "a plugin": [KEYS]}
+        for name, work in loads.items():
+            starts = {"gyre": self.gyre(*work), "before": self.gyre(*work, built=before)}
+            with side_by_side(self.keep, self.sample, **starts) as sides:
+                cpu = read(sides, lambda figures: figures.server_cpu_us)
+                # 5% more time is a ratio of 1 / 1.05.
+                yield Row(f"unused features: {name}", "µs of CPU", cpu, True, min_ratio=0.953)
+
     def drained(self) -> Iterator[Row]:
         def drain(start: Start) -> Sample:
             with start() as queue:
@@ -179,9 +197,7 @@ class Suite:
 def rows(quick: bool) -> Iterator[Row]:
     targets = [f"//tools/bench/jobs:{name}" for name in [*PROGRAMS, "tally.so"]]
     built = measure.build("//:gyre", *targets)
-    released = Path(
-        subprocess.check_output(measure.ROOT / "tools/build/release", text=True).strip()
-    )
+    released = build_of()
     suite = (
         Suite(built, released, seconds=1, keep=30_000, backlog=100_000)
         if quick
@@ -189,8 +205,8 @@ def rows(quick: bool) -> Iterator[Row]:
     )
     for group in suite.batched, suite.drained, suite.lone, suite.commands, suite.lag:
         yield from group()
-    yield from suite.accounting()
-    yield from suite.growth()
+    for group in suite.accounting, suite.growth, suite.unused_features:
+        yield from group()
 
 
 measure.main(rows)

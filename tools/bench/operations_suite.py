@@ -9,13 +9,10 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import before
 import measure
 from measure import Row, fail
 from server import Server, database, scratch_folder, serve_in
 
-# The last commit without logs, scopes and the audit log.
-BEFORE = "fa29e39"
 JOBS = 5_000_000
 FLAGS = ("--keep-max", str(2 * JOBS))
 # Its handler fails for good on a payload that is no duration.
@@ -115,9 +112,7 @@ def migration_rows(name: str, figures: tuple[float, float]) -> Iterator[Row]:
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    gyre = measure.build(*before.TARGETS) / "gyre"
-    keep, seconds = (30_000, 1) if quick else (300_000, 2)
-    yield from before.cost_rows("jobs that log nothing", gyre, BEFORE, keep, seconds)
+    gyre = measure.build("//:gyre") / "gyre"
     jobs = JOBS // 50 if quick else JOBS
     with scratch_folder() as folder, database() as postgres:
         store = str(folder / "store")
