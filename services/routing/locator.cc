@@ -10,7 +10,8 @@ namespace gyre {
 Locator::Locator(Service& owner, Router& router, PassOn pass_on, size_t partitions)
     : pass_on_(std::move(pass_on)),
       partitions_(partitions),
-      requester_(owner, router, [this](const Answer& answer) { OnAnswer(answer); }) {}
+      requester_(owner, router, [this](const Answer& answer) { OnAnswer(answer); }),
+      forgetter_(owner, router, [](const Answer&) {}) {}
 
 void Locator::Submit(Submission submission, uint64_t sent_below) {
   const Token& token = submission.token;
@@ -21,7 +22,9 @@ void Locator::Submit(Submission submission, uint64_t sent_below) {
   Submission sought{token, submission.form, submission.defer_large};
   for (SubmittedJob& job : std::exchange(jobs, {})) {
     const bool is_sought = job.sequence < sent_below && !PartitionFor(job, token).has_value();
-    if (is_sought && !std::exchange(asked_, true)) AskAll(token);
+    if (is_sought && !std::exchange(asked_, true)) {
+      AskAll(token, requester_, /*only_to_forget=*/false);
+    }
     const bool is_held = is_sought && !requester_.idle();
     if (is_sought && !is_held) Place(job);
     if (is_held) held_bytes_ += WeightOf(job);
@@ -31,15 +34,20 @@ void Locator::Submit(Submission submission, uint64_t sent_below) {
   pass_on_(std::move(submission));
 }
 
-void Locator::AskAll(const Token& token) {
+void Locator::Forget(const Token& token) {
+  if (forgetter_.idle()) AskAll(token, forgetter_, /*only_to_forget=*/true);
+}
+
+void Locator::AskAll(const Token& token, Requester& requester, bool only_to_forget) const {
   internal::Request request;
+  request.mutable_locate()->set_only_to_forget(only_to_forget);
   internal::Token& sender = *request.mutable_locate()->mutable_token();
   sender.set_sender(token.sender);
   sender.set_stream(token.stream);
   sender.set_answered_below(token.answered_below);
   for (Partition partition = 0; partition < partitions_; ++partition) {
     request.mutable_locate()->set_partition(partition);
-    requester_.Send(partition, request);
+    requester.Send(partition, request);
   }
 }
 

@@ -24,17 +24,21 @@ class Locator {
 
   // Jobs from `sent_below` on are new. Only those that have to be looked for are held up.
   void Submit(Submission submission, uint64_t sent_below);
+  // Has all partitions forget the jobs that the sender has had answers to, which they otherwise do
+  // only with its next job, or after kKeepReceipts. Nothing depends on whether they hear of it.
+  void Forget(const Token& token);
   // As Requester::submitting_bytes.
   size_t held_bytes() const { return held_bytes_; }
 
  private:
-  void AskAll(const Token& token);
+  void AskAll(const Token& token, Requester& requester, bool only_to_forget) const;
   void OnAnswer(const Answer& answer);
   void Place(SubmittedJob& job) const;
 
   PassOn pass_on_;
   const size_t partitions_;
   Requester requester_;
+  Requester forgetter_;
   bool asked_ = false;
   absl::flat_hash_map<uint64_t, Partition> found_;  // By sequence.
   std::vector<Submission> held_;

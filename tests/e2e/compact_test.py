@@ -1,8 +1,11 @@
 """The compact form and marked resends, in raw gRPC, as the comments in proto/ promise them."""
 
+import json
 import queue
 import random
+import sqlite3
 from collections import defaultdict
+from contextlib import closing
 
 import grpc
 import pytest
@@ -326,6 +329,19 @@ def test_jobs_that_come_late_on_an_old_stream_are_not_accepted_twice(shared_serv
     for sequence, (report,) in old.reports.items():
         assert report.code or report.job.id == ids[sequence]
     assert stored_ids(shared_server, kind) == sorted(ids)
+
+
+def test_the_command_leaves_no_receipts_for_a_large_file(gyre):
+    server = gyre.serve("--kernels", 2)
+    lines = "".join(json.dumps({"kind": "idle", "key": str(n % 7)}) + "\n" for n in range(5000))
+    server.run("submit", "--file", "-", stdin=lines.encode())
+
+    def forgotten():
+        with closing(sqlite3.connect(f"file:{server.store}/tables.db?mode=ro", uri=True)) as tables:
+            sizes = [size for size, in tables.execute("SELECT length(receipts) FROM receipts")]
+        return 0 < len(sizes) <= 7 and max(sizes) < 10
+
+    wait_until(forgotten, "a checkpoint")
 
 
 def test_a_short_burst_of_a_marked_sender_reaches_both_kernels(gyre):

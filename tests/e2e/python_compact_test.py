@@ -7,7 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 
 import pytest
-from gyre import Debounce, JobInfo, JobSpec, Permanent, Refused, RetryAfter, Snooze, Worker
+from gyre import (
+    Debounce,
+    JobFailed,
+    JobInfo,
+    JobSpec,
+    Permanent,
+    Refused,
+    RetryAfter,
+    Snooze,
+    Worker,
+)
 from gyre._compact import add_jobs, job_row
 from gyre._proto import pb
 from harness import PATIENCE
@@ -427,3 +437,24 @@ def test_a_job_whose_task_is_cancelled_before_it_starts_is_handed_back(scripted)
         stream.write(recorded=leases(*range(3)))
     endings = [outcomes[n].WhichOneof("ending") for n in range(3)]
     assert endings == ["success", "hand_back", "hand_back"]
+
+
+def test_submit_many_goes_on_as_the_sender_of_the_last_call(scripted, bulk):
+    senders = []
+    for sequence in range(2):
+        submission = bulk()
+        submission.give(JobSpec("a"))
+        stream = scripted.accept()
+        senders.append(stream.read().sender)
+        stream.write(reports=[report(sequence)])
+        assert [job.id for job in submission.results()] == [id_of(sequence)]
+    marks = dict(first_sequence=1, answered_below=1, stream=2, sent_below=1)
+    assert senders[1] == pb.Sender(id=senders[0].id, **marks)
+
+
+def test_a_later_call_counts_its_jobs_from_zero(shared_server):
+    with client_of(shared_server) as client:
+        for _ in range(2):
+            with pytest.raises(JobFailed) as failure:
+                list(client.submit_many([JobSpec("echo"), JobSpec("sleep", "never")], wait=True))
+            assert "index 1 " in failure.value.__notes__[0]

@@ -80,6 +80,9 @@ void RunClient::Step() {
   if (world_.Fault(250)) AddRun();
   if (!jobs_.empty() && world_.Fault(40)) Cancel(world_.Below(std::ssize(jobs_)));
   if (!jobs_.empty() && world_.Fault(40)) Await(world_.Below(std::ssize(jobs_)));
+  if (world_.Fault(300)) {
+    connection_.Send([token = NextToken()](Call& call) { call.locator.Forget(token); });
+  }
   if (!world_.calm) return;
   while (finished_below_ < jobs_.size() && jobs_[finished_below_].finished()) ++finished_below_;
   for (size_t sequence = finished_below_; sequence < jobs_.size(); ++sequence) {
@@ -130,11 +133,13 @@ void RunClient::AddRun() {
   Send(first, jobs_.size());
 }
 
-void RunClient::Send(size_t from, size_t to) {
+Token RunClient::NextToken() const {
   const uint64_t answered_below = std::ranges::find_if_not(jobs_, IsAnswered) - jobs_.begin();
-  Submission batch{
-      .token = {.sender = kSender, .answered_below = answered_below, .stream = streams_},
-      .form = Submission::Form::kBriefNews};
+  return {.sender = kSender, .answered_below = answered_below, .stream = streams_};
+}
+
+void RunClient::Send(size_t from, size_t to) {
+  Submission batch{.token = NextToken(), .form = Submission::Form::kBriefNews};
   for (size_t sequence = from; sequence < to; ++sequence) {
     const KeylessJob& job = jobs_[sequence];
     if (!IsAnswered(job)) {

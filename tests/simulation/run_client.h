@@ -23,6 +23,7 @@ class RunClient {
   void Resume();
   void AddRun();
   // Sends those in the range that have had no answer, in batches that are cut at random.
+  Token NextToken() const;
   void Send(size_t from, size_t to);
   void Await(size_t sequence);
   void Cancel(size_t sequence);

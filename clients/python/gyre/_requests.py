@@ -27,7 +27,7 @@ from ._errors import (
 from ._proto import Message, pb
 from ._security import Credentials, Tls
 from ._submit_stream import Ticket
-from ._submitter import Submitter
+from ._submitter import Sender, Submitter
 from ._tracing import NO_SPAN, Carrier, Span, send_span
 from ._values import (
     STATUSES,
@@ -78,6 +78,8 @@ class ClientBase:
         self._connection = Connection(server_address(server), Credentials(token, tls))
         self._patience = to_limit(patience, "patience")
         self._submitter = Submitter(self._connection, self._patience, wait=False, independent=True)
+        # Of calls of submit_many that have ended. The server remembers each sender for minutes.
+        self._spare_senders: deque[Sender] = deque()
 
     def close(self) -> None:
         """Ends the connection. Requests that are under way raise an Error."""
@@ -103,8 +105,14 @@ class ClientBase:
         return [wait, ("Jobs/Get", look, _LOOK_SECONDS)] if seconds < _LOOK_SECONDS else [wait]
 
     def _window(self, wait: bool, return_errors: bool) -> Window:
-        submitter = Submitter(self._connection, self._patience, wait=wait, independent=False)
-        return Window(submitter, wait, return_errors)
+        try:
+            sender = self._spare_senders.pop()
+        except IndexError:
+            sender = Sender()
+        submitter = Submitter(
+            self._connection, self._patience, wait, independent=False, sender=sender
+        )
+        return Window(submitter, wait, return_errors, self._spare_senders)
 
 
 class Request:
@@ -159,8 +167,11 @@ class Request:
 class Window:
     """The jobs of one submit_many whose results have not been given yet."""
 
-    def __init__(self, submitter: Submitter, wait: bool, return_errors: bool) -> None:
+    def __init__(
+        self, submitter: Submitter, wait: bool, return_errors: bool, spares: deque[Sender]
+    ) -> None:
         self._submitter = submitter
+        self._spares = spares
         self._wait = wait
         self._return_errors = return_errors
         self._tickets: deque[Ticket] = deque()
@@ -180,7 +191,7 @@ class Window:
         self._carrier = self._span.carrier()
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._submitter.close()
+        self._spares.append(self._submitter.close())
         if isinstance(error, Exception) and not isinstance(error, JobFailed):
             self._span.fail(error)
         self._span.end()
@@ -211,7 +222,8 @@ class Window:
         except (Refused, JobFailed) as error:
             if self._return_errors:
                 return error
-            error.add_note(f"It is the job at index {ticket.sequence} of submit_many's input.")
+            index = ticket.sequence - self._submitter.first_sequence
+            error.add_note(f"It is the job at index {index} of submit_many's input.")
             raise
 
 

@@ -8,6 +8,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterator
 from concurrent.futures import Future
+from typing import NamedTuple
 
 import grpc  # type: ignore[import]
 
@@ -25,6 +26,16 @@ from ._values import JobInfo, JobSpec, job_info
 _RESEND_SECONDS = 240.0
 # An idle stream ends, so that a client that nobody closed keeps no thread.
 _IDLE_SECONDS = 5.0
+# A stream's number has 32 bits.
+_MOST_STREAMS = 1 << 31
+
+
+class Sender(NamedTuple):
+    """Where a Submitter has left off. An id of 0 is yet to be drawn."""
+
+    id: int = 0
+    next_sequence: int = 0
+    streams_begun: int = 0
 
 
 class Submitter:
@@ -34,17 +45,22 @@ class Submitter:
     backlog is not carried over to later jobs of the same actor, as a stream would have it.
     """
 
-    def __init__(self, connection: Connection, patience: float, wait: bool, independent: bool):
+    def __init__(
+        self,
+        connection: Connection,
+        patience: float,
+        wait: bool,
+        independent: bool,
+        sender: Sender = Sender(),
+    ):
         self._connection = connection
         self._patience = patience
         self._wait = wait
         self._independent = independent
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
-        self._id = 0
-        self._next_sequence = 0
-        self._streams_begun = 0
-        self._sent_below = 0
+        self._id, self._next_sequence, self._streams_begun = sender
+        self.first_sequence = self._sent_below = sender.next_sequence
         self._unaccepted: OrderedDict[int, Ticket] = OrderedDict()
         self._unfinished: dict[int, tuple[str, Ticket]] = {}
         self._stream: SubmitStream | None = None
@@ -80,15 +96,18 @@ class Submitter:
                     ticket.future.set_result(ticket.answer)
             return ticket.future
 
-    def close(self) -> None:
+    def close(self) -> Sender:
+        """Returns what another Submitter can go on from."""
         if forked():  # The stream is the parent's, and so may the lock be.
-            return
+            return Sender()
         with self._lock:
             self._closed = True
             self._fail_all(Unavailable("the client was closed before the server answered"))
             call = self._stream.call if self._stream else None
+            sender = Sender(self._id, self._next_sequence, self._streams_begun)
         if call is not None:
             call.cancel()
+        return sender if sender.streams_begun < _MOST_STREAMS else Sender()
 
     def _fail_all(self, error: Error) -> None:
         for ticket in (*self._unaccepted.values(), *(t for _, t in self._unfinished.values())):

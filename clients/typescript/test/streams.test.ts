@@ -104,3 +104,14 @@ test("a worker whose stream breaks under a step and an outcome runs nothing twic
   assert.deepEqual([ran, relay.streams], [["handler", "step"], 3]);
   assert.ok(relay.requests.some((bytes) => fromBinary(WorkRequestSchema, bytes).successes.length));
 });
+
+test("submitMany goes on as the sender of the last call", async (t) => {
+  const relay = await Relay.start(t, (await serve(t)).address, SUBMIT);
+  const client = new Client({ server: relay.address });
+  for (const _ of ["first", "second"]) await all(client.submitMany([{ kind: "idle" }]));
+  const [first, second] = relay.requests.map(
+    (bytes) => fromBinary(SubmitStreamRequestSchema, bytes).sender,
+  );
+  const marks = { firstSequence: 1n, answeredBelow: 1n, stream: 2, sentBelow: 1n };
+  assert.deepEqual(second, { ...first, ...marks });
+});

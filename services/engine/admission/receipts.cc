@@ -54,6 +54,10 @@ void Receipts::Locate(const internal::Locate& locate, const Asker& asker) {
   const Token token{.sender = locate.token().sender(),
                     .answered_below = locate.token().answered_below(),
                     .stream = locate.token().stream()};
+  if (locate.only_to_forget()) {
+    Forget(partition, token);
+    return context_.Tell(asker, {});
+  }
   Keep(token, MakeJobId(0, partition));
   const std::vector<uint64_t> found =
       RememberedFrom(Of(partition, token.sender), token.answered_below);
@@ -61,6 +65,16 @@ void Receipts::Locate(const internal::Locate& locate, const Asker& asker) {
   internal::Reply reply;
   reply.mutable_sequences()->Add(found.begin(), found.end());
   context_.Tell(asker, std::move(reply));
+}
+
+void Receipts::Forget(Partition partition, const Token& token) {
+  auto& senders = partitions_[partition].senders;
+  if (!senders.contains(token.sender)) return;
+  Reached<"a sender's receipts are forgotten early">();
+  Keep(token, MakeJobId(0, partition));
+  // A copy has no spare capacity.
+  internal::ReceiptWindow& window = senders[token.sender].window;
+  window = internal::ReceiptWindow(window);
 }
 
 void Receipts::Adopt(PartitionImage& image) {

@@ -46,6 +46,7 @@ class Receipts {
     absl::flat_hash_map<uint64_t, uint64_t> high_water_marks;
   };
 
+  void Forget(Partition partition, const Token& token);
   void Expire();
 
   Context& context_;

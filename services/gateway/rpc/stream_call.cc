@@ -154,9 +154,14 @@ class StreamCall final : public Call, private Runnable {
       absl::StatusOr<internal::Request> wait = WaitFor(id);
       wait.ok() ? Send(sequence, *std::move(wait)) : Refuse(sequence, wait.status());
     }
-    if (batch->size() == 0) return;
-
     const v1::Sender& sender = request.sender();
+    const Token token{.sender = SenderWithin(ScopeOf(caller()), sender.id()),
+                      .answered_below = sender.answered_below(),
+                      .stream = sender.stream()};
+    if (batch->size() == 0) {
+      if (request.resume_waits().empty() && token.answered_below > 0) locator_.Forget(token);
+      return;
+    }
     const uint64_t first = request.has_sender() ? sender.first_sequence() : next_sequence_;
     next_sequence_ = first + batch->size();
     for (const auto& [index, reason] : batch->refusals) Refuse(first + index, reason);
@@ -166,9 +171,7 @@ class StreamCall final : public Call, private Runnable {
       job.wait = request.wait();
     }
     Submission submission{
-        .token = {.sender = SenderWithin(ScopeOf(caller()), sender.id()),
-                  .answered_below = sender.answered_below(),
-                  .stream = sender.stream()},
+        .token = token,
         .form = reports_.compact() ? Submission::Form::kBriefNews : Submission::Form::kNews,
         .jobs = std::move(batch->jobs)};
     locator_.Submit(std::move(submission), sender.sent_below());

@@ -6,6 +6,8 @@ namespace gyre {
 namespace {
 
 constexpr size_t kBatchWaits = 10'000;
+// The server then asks every partition.
+constexpr uint64_t kJobsWorthForgetting = 2'000;
 
 bool IsFinished(const v1::Job& job) {
   return job.has_finished() || job.status() == v1::JOB_STATUS_SUCCEEDED ||
@@ -21,7 +23,7 @@ void SendWindow::Rewind() {
   next_to_send_ = answered_below_;
 }
 
-absl::StatusOr<bool> SendWindow::Next(absl::Time now, v1::SubmitStreamRequest& request) {
+void SendWindow::Begin(v1::SubmitStreamRequest& request) const {
   request.Clear();
   request.set_wait(wait_);
   v1::Sender& sender = *request.mutable_sender();
@@ -30,6 +32,15 @@ absl::StatusOr<bool> SendWindow::Next(absl::Time now, v1::SubmitStreamRequest& r
   sender.set_sent_below(sent_earlier_below_);
   sender.set_first_sequence(answered_below_);
   sender.set_answered_below(answered_below_);
+}
+
+bool SendWindow::Last(v1::SubmitStreamRequest& request) const {
+  Begin(request);
+  return answered_below_ >= kJobsWorthForgetting;
+}
+
+absl::StatusOr<bool> SendWindow::Next(absl::Time now, v1::SubmitStreamRequest& request) {
+  Begin(request);
   AddResumedWaits(request);
   if (!request.resume_waits().empty()) return true;
   if (absl::Status status = AddJobs(now, request); !status.ok()) return status;

@@ -38,6 +38,10 @@ class SendWindow {
   // DEADLINE_EXCEEDED if that would mean sending a job again after kResendLimit.
   absl::StatusOr<bool> Next(absl::Time now, v1::SubmitStreamRequest& request);
 
+  // Once it is done: fills in a request that lets the server forget the jobs. False if they are too
+  // few to be worth that.
+  bool Last(v1::SubmitStreamRequest& request) const;
+
   // Takes any report but UNAVAILABLE, which calls for a new stream. True if it was news.
   bool OnReport(v1::Report& report);
   // The same for a row of a table, whose job lacks what the submitter said of it.
@@ -65,6 +69,7 @@ class SendWindow {
   bool IsOpen(uint64_t sequence) const {
     return sequence >= done_below_ && sequence < sent_below();
   }
+  void Begin(v1::SubmitStreamRequest& request) const;
   bool HasRoomForNewJob() const;
   void AddResumedWaits(v1::SubmitStreamRequest& request);
   absl::Status AddJobs(absl::Time now, v1::SubmitStreamRequest& request);

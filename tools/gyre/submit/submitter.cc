@@ -40,6 +40,7 @@ class SubmitCall {
       status.Update(feed_.Flush());
       if (status.ok() && !window_.done()) Step();
     }
+    if (!broken_ && window_.done()) LetServerForget();
     const absl::Status ending = Finish();
     if (!broken_) return status;
     return ending.ok() ? absl::UnavailableError("the server ended the stream early") : ending;
@@ -94,6 +95,16 @@ class SubmitCall {
       call_->Write(request_, &writing_);
     }
     return more.status();
+  }
+
+  // The read that is under way ends once the server has taken this, which is worth a moment's wait.
+  void LetServerForget() {
+    if (writing_ || write_failed_ || !window_.Last(request_)) return;
+    writing_ = true;
+    call_->WriteLast(request_, {}, &writing_);
+    const absl::Time deadline = SteadyNow() + absl::Milliseconds(kFlushEveryMs);
+    while (reading_ && SteadyNow() < deadline) Step();
+    broken_ = false;
   }
 
   // Nothing is lost by cancelling, and a polite close would wait on a loop that may be blocked.

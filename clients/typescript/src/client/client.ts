@@ -33,7 +33,7 @@ import { type Purged, type PurgeTarget, purge } from "./purge.js";
 import { Requests, reportedJob } from "./requests.js";
 import { Scheduler } from "./schedules.js";
 import { type JobSpec, type Source, type SubmitManyOptions, submitMany } from "./submit-many.js";
-import { Submitter } from "./submitter.js";
+import { type Sender, Submitter } from "./submitter.js";
 import { Waiter } from "./waiter.js";
 import { type Why, whyOf } from "./why.js";
 
@@ -51,6 +51,8 @@ export class Client<K extends Kinds<K> = AnyKinds> {
   /** @internal */
   readonly requests: Requests;
   readonly #submitter: Submitter;
+  /** Of calls of submitMany that have ended. The server remembers each sender for minutes. */
+  readonly #spareSenders: Sender[] = [];
   readonly #waiter = new Waiter();
 
   /** It connects at the first request. */
@@ -100,7 +102,9 @@ export class Client<K extends Kinds<K> = AnyKinds> {
     jobs: Source<Untyped>,
     options: SubmitManyOptions = {},
   ): AsyncGenerator<unknown, void> {
-    return traceMany(jobs, (traced) => submitMany(this.requests, traced, options));
+    return traceMany(jobs, (traced) =>
+      submitMany(this.requests, this.#spareSenders, traced, options),
+    );
   }
 
   /** The job as it is now, with its payload, metadata and past errors. */

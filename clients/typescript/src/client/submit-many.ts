@@ -6,7 +6,7 @@ import type { JobOptions } from "../values/job-spec.js";
 import type { Input, KindName, PayloadOf } from "../values/kinds.js";
 import { rowOf } from "./job-rows.js";
 import type { Requests } from "./requests.js";
-import { Submitter } from "./submitter.js";
+import { type Sender, Submitter } from "./submitter.js";
 
 // How far the input is read ahead of the results that have been given.
 const WINDOW_JOBS = 4096;
@@ -32,11 +32,16 @@ export type AnySpec = JobOptions & { kind: string; payload?: unknown };
 /** Reads the input beside the consumer, so that a slow source holds back no result. */
 export async function* submitMany(
   requests: Requests,
+  spareSenders: Sender[],
   jobs: Source<AnySpec>,
   { wait = false, returnErrors = false, signal }: SubmitManyOptions,
 ): AsyncGenerator<JobInfo | GyreError, void> {
   signal?.throwIfAborted();
-  const submitter = new Submitter(() => requests.tries(), { wait, independent: false });
+  const submitter = new Submitter(
+    () => requests.tries(),
+    { wait, independent: false },
+    spareSenders.pop(),
+  );
   const window: { answer: Promise<JobInfo>; size: number }[] = [];
   let bytes = 0;
   let reading = true;
@@ -97,5 +102,6 @@ export async function* submitMany(
     stopped = true;
     wakeReader();
     submitter.abandon(new GyreError("the iteration has ended"));
+    spareSenders.push(submitter.sender);
   }
 }

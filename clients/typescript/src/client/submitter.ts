@@ -13,6 +13,19 @@ import { readReports } from "./reports.js";
 
 // The server allows a Sender 5 minutes.
 const RESEND_MS = 240_000;
+// A stream's number has 32 bits.
+const MOST_STREAMS = 2 ** 31;
+
+/** Where a Submitter has left off. */
+export interface Sender {
+  readonly id: bigint;
+  readonly nextSequence: number;
+  readonly streamsBegun: number;
+}
+
+function newSender(): Sender {
+  return { id: randomBytes(8).readBigUInt64LE() | 1n, nextSequence: 0, streamsBegun: 0 };
+}
 
 export interface SubmitterOptions {
   /** A job is answered when it has finished. */
@@ -32,12 +45,12 @@ interface Stream {
 
 /** One Sender. It sends jobs in batches, and sends them again, safely, when its stream breaks. */
 export class Submitter {
-  readonly #id = randomBytes(8).readBigUInt64LE() | 1n;
+  readonly #id: bigint;
   readonly #unaccepted = new Map<number, Ticket>();
   readonly #unfinished = new Map<number, Ticket>();
-  #nextSequence = 0;
-  #streamsBegun = 0;
-  #sentBelow = 0;
+  #nextSequence: number;
+  #streamsBegun: number;
+  #sentBelow: number;
   #stream: Stream | undefined;
   #running = false;
   /** All that one turn of the event loop submits shares a batch. */
@@ -46,7 +59,19 @@ export class Submitter {
   constructor(
     private readonly newTries: () => Tries,
     private readonly options: SubmitterOptions,
-  ) {}
+    sender = newSender(),
+  ) {
+    this.#id = sender.id;
+    this.#nextSequence = sender.nextSequence;
+    this.#sentBelow = sender.nextSequence;
+    this.#streamsBegun = sender.streamsBegun;
+  }
+
+  /** What another can go on from, once this one has been abandoned and gets no more jobs. */
+  get sender(): Sender {
+    if (this.#streamsBegun >= MOST_STREAMS) return newSender();
+    return { id: this.#id, nextSequence: this.#nextSequence, streamsBegun: this.#streamsBegun };
+  }
 
   add(row: JobRow): Promise<JobInfo> {
     return new Promise((resolve, reject) => {
