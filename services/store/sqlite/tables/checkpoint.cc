@@ -149,6 +149,11 @@ void WriteReceipts(Database& database, const NetEffect& effect, absl::Time now) 
       rows.Decode(0, window);
     }
     for (const auto& [token, job, count] : receipts) Remember(window, token, job, count);
+    // SQLite joins pages that are nearly empty after a deletion, but not when a row shrinks.
+    if (window.sequences().empty()) {
+      database.Run("DELETE FROM receipts WHERE partition_id = ? AND sender = ?", sender.first,
+                   sender.second);
+    }
     database.Run(
         "INSERT INTO receipts VALUES(?1, ?2, ?3, ?4) "
         "ON CONFLICT DO UPDATE SET used_us = ?3, receipts = ?4",
