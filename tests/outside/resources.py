@@ -1,13 +1,12 @@
 """Samples what a leak would make grow."""
 
 import os
-import statistics
 import subprocess
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-# The last quarter's median may be this many times the third's.
+# The last quarter's peak may be this many times the third's.
 GROWTH_ALLOWED = 1.15
 
 
@@ -34,12 +33,13 @@ class Resources:
         if size := subprocess.run(["du", "-sm", store], capture_output=True).stdout:
             self.quarters["disk, MiB"][quarter].append(int(size.split()[0]))
 
-    def medians(self):
+    def peaks(self):
+        """The 90th percentiles. Memory swings with the load, but between the same bounds."""
         return {
-            name: [round(statistics.median(samples or [0])) for samples in quarters]
+            name: [round(sorted(samples or [0])[len(samples) * 9 // 10]) for samples in quarters]
             for name, quarters in self.quarters.items()
         }
 
     def growing(self):
-        medians = self.medians().items()
-        return [name for name, (*_, third, last) in medians if last > GROWTH_ALLOWED * third]
+        peaks = self.peaks().items()
+        return [name for name, (*_, third, last) in peaks if last > GROWTH_ALLOWED * third]

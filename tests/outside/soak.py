@@ -144,7 +144,7 @@ def report(soak, peak, rate, minutes):
     for title, counts in [
         ("Faults", Counter(fault.name for fault in faults)),
         ("Lines of the history", soak.checker.lines),
-        ("The median in each quarter", soak.resources.medians()),
+        ("The 90th percentile in each quarter", soak.resources.peaks()),
     ]:
         print(f"{title}:", *(f"  {name}: {n}" for name, n in sorted(counts.items())), sep="\n")
 
