@@ -1,5 +1,7 @@
 """What every fault of a cluster's database must end in: no job lost, and no crash loop."""
 
+import socket
+
 from cluster import wait_for_cluster
 from gyre import Client, JobSpec
 from harness import PATIENCE, wait_until
@@ -8,6 +10,11 @@ from node import kernel_pids
 # In pg_stat_activity. A supervisor's connection is named after its node, followed by zeros.
 SUPERVISORS = "application_name LIKE 'gyre %00000000'"
 KERNELS = f"application_name LIKE 'gyre %' AND NOT {SUPERVISORS}"
+
+
+def is_listening(host, port):
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
 
 
 def connections(postgres, condition):

@@ -1,14 +1,13 @@
 """A cluster behind PgBouncer."""
 
 import shutil
-import socket
 import subprocess
 from contextlib import contextmanager
 
 import pytest
 from cluster import wait_for_cluster
 from harness import wait_until
-from ledger import Ledger, wait_while_running, with_hosts
+from ledger import Ledger, is_listening, wait_while_running, with_hosts
 from postgres import PASSWORD, free_port
 
 
@@ -35,8 +34,7 @@ def pooler(postgres, **settings):
 
         def listening():
             assert process.poll() is None
-            with socket.socket() as probe:
-                return probe.connect_ex((postgres.host, port)) == 0
+            return is_listening(postgres.host, port)
 
         try:
             wait_until(listening, "PgBouncer to listen")

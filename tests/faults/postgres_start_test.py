@@ -6,7 +6,7 @@ import socket
 import pytest
 from cluster import start_nodes
 from harness import wait_until
-from ledger import KERNELS, Ledger, connections, wait_while_running, with_hosts
+from ledger import KERNELS, Ledger, connections, is_listening, wait_while_running, with_hosts
 from postgres import Postgres, free_port
 
 
@@ -104,7 +104,9 @@ def test_a_number_of_kernels_that_is_set_during_the_start_is_kept(postgres, gyre
     node.stop()
     # The kernels take requests, but the start is not over until they have their partitions.
     with postgres.transaction("SELECT FROM gyre.partitions FOR UPDATE"):
-        scaling = node.launch(same_port=True).spawn("scale", 1)
+        node.launch(same_port=True)
+        wait_until(lambda: is_listening(node.host, int(node.address.split(":")[1])), "its port")
+        scaling = node.spawn("scale", 1)
         wait_to_say([node], "scaling")
         assert not node.output.read_text()
     scaling.finish()
