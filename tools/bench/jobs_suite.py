@@ -116,7 +116,11 @@ class Suite:
 
     def unused_features(self) -> Iterator[Row]:
         before = build_of(BEFORE_FEATURES)
-        loads = {"a worker": [], "a worker, with keys": ["--worker-keys=10000"], "a plugin": [KEYS]}
+        loads: dict[str, list[str]] = {
+            "a worker": [],
+            "a worker, with keys": ["--worker-keys=10000"],
+            "a plugin": [KEYS],
+        }
         for name, work in loads.items():
             starts = {"gyre": self.gyre(*work), "before": self.gyre(*work, built=before)}
             with side_by_side(self.keep, self.sample, **starts) as sides:
