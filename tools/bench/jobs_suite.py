@@ -5,6 +5,7 @@ import subprocess
 import time
 import urllib.request
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -115,14 +116,17 @@ class Suite:
             yield throughput("on PostgreSQL", sides, 1.5)
 
     def unused_features(self) -> Iterator[Row]:
-        before = build_of(BEFORE_FEATURES)
+        def before(work: list[str]) -> AbstractContextManager[Queue]:
+            # Only a row that is run should wait for the old commit to be built.
+            return self.gyre(*work, built=build_of(BEFORE_FEATURES))()
+
         loads: dict[str, list[str]] = {
             "a worker": [],
             "a worker, with keys": ["--worker-keys=10000"],
             "a plugin": [KEYS],
         }
         for name, work in loads.items():
-            starts = {"gyre": self.gyre(*work), "before": self.gyre(*work, built=before)}
+            starts: dict[str, Start] = {"gyre": self.gyre(*work), "before": partial(before, work)}
             with side_by_side(self.keep, self.sample, **starts) as sides:
                 cpu = read(sides, lambda figures: figures.server_cpu_us)
                 # 5% more time is a ratio of 1 / 1.05.

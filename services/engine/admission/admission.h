@@ -54,8 +54,8 @@ class Admission {
              const Asker& asker);
   void TakeChild(const SubmittedJob& job, const Token& token, const Candidate& candidate,
                  const Asker& asker);
-  // How many of these, from the first on, can be accepted as one range. The token is the first's.
   void PrefetchPlace(const SubmittedJob& job, const Candidate& candidate) const;
+  // How many of these, from the first on, can be accepted as one range. The token is the first's.
   size_t CountRange(Partition partition, std::span<const SubmittedJob> jobs, const Token& token,
                     const Kind* kind) const;
   void TakeRange(OwnedPartition& owned, std::span<const SubmittedJob> jobs, const Token& token,
