@@ -113,17 +113,19 @@ bool Intake::FindPartitions(const Pending& pending) {
 }
 
 // A pass of its own, so that the cache misses of all its jobs overlap.
-void Intake::PrefetchFingerprints(const Submission& submission) {
+void Intake::FindFingerprints(const Submission& submission) {
   for (size_t index = 0; index < candidates_.size(); ++index) {
     const Spec& spec = submission.jobs[index].spec;
-    if (spec.idempotency_key().empty()) continue;
-    PrefetchKey(candidates_[index].owned->fingerprints, Fingerprint(spec));
+    if (spec.idempotency_key().empty() && !spec.has_debounce()) continue;
+    Candidate& candidate = candidates_[index];
+    candidate.fingerprint = spec.has_debounce() ? DebounceFingerprint(spec) : Fingerprint(spec);
+    PrefetchKey(candidate.owned->fingerprints, candidate.fingerprint);
   }
 }
 
 bool Intake::Prepare(const std::shared_ptr<Pending>& pending) {
   const Submission& submission = pending->submission();
-  PrefetchFingerprints(submission);
+  FindFingerprints(submission);
   bool ready = true;
   Kind* kind = nullptr;
   for (size_t index = 0; index < candidates_.size(); ++index) {
@@ -139,12 +141,8 @@ bool Intake::Prepare(const std::shared_ptr<Pending>& pending) {
       candidate.actor = jobs_.loader().Actor(owned, *kind, spec.key());
       ready &= candidate.actor != nullptr;
     }
-    if (spec.has_debounce()) {
-      candidate.fingerprint = DebounceFingerprint(spec);
-      ready &= PrepareMerge(pending, candidate);
-    }
+    if (spec.has_debounce()) ready &= PrepareMerge(pending, candidate);
     if (spec.idempotency_key().empty()) continue;
-    candidate.fingerprint = Fingerprint(spec);
     // The job that has the fingerprint may have expired since.
     const auto owner = owned.fingerprints.find(candidate.fingerprint);
     if (owner == owned.fingerprints.end() || owned.FindJob(owner->second.job) != nullptr) continue;

@@ -44,7 +44,7 @@ class Intake {
   size_t TakeFirst(Queue& queue);
   // Begins `candidates_`. Returns false if one of its partitions is not owned.
   bool FindPartitions(const Pending& pending);
-  void PrefetchFingerprints(const Submission& submission);
+  void FindFingerprints(const Submission& submission);
   // Returns whether all that it needs is in memory, and if so has filled `candidates_`.
   bool Prepare(const std::shared_ptr<Pending>& pending);
   void Compare(const std::shared_ptr<Pending>& pending, size_t index, JobId first);
