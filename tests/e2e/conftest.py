@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-pytest.register_assert_rewrite("cluster", "counters", "harness", "node", "web")
+pytest.register_assert_rewrite("cluster", "compact", "counters", "harness", "node", "web")
 
 from harness import Gyre  # noqa: E402
 from postgres import Postgres  # noqa: E402

@@ -108,10 +108,10 @@ class Gyre:
         self.env = {
             name: value for name, value in os.environ.items() if not name.startswith("GYRE_")
         }
-        # A file catches the reports of processes whose stderr the tests never see.
-        self.env["ASAN_OPTIONS"] = f"log_path={folder}/sanitizer:" + self.env.get(
-            "ASAN_OPTIONS", ""
-        )
+        # A file catches the reports of processes whose stderr the tests never see. Some tests
+        # preload a library, which then comes before ASan's.
+        options = f"log_path={folder}/sanitizer:verify_asan_link_order=0:"
+        self.env["ASAN_OPTIONS"] = options + self.env.get("ASAN_OPTIONS", "")
 
     def spawn(self, *args, stdin=b"", env=None, prefix=(), program=BINARY, **popen):
         """Starts `gyre ARGS`, or `PREFIX gyre ARGS`. `env` adds to the environment."""
