@@ -58,8 +58,8 @@ std::shared_ptr<RequestBody> WaitFor(const Entry& entry, const Entry::Job& job) 
 // In ascending order.
 std::vector<uint64_t> NumbersOf(const auto& entries, absl::FunctionRef<bool(const Entry&)> wanted) {
   std::vector<uint64_t> numbers;
-  for (const auto& [number, entry] : entries) {
-    if (wanted(*entry)) numbers.push_back(number);
+  for (const auto& [key, entry] : entries) {
+    if (wanted(*entry)) numbers.push_back(entry->number);
   }
   std::ranges::sort(numbers);
   return numbers;
@@ -84,24 +84,26 @@ void Router::SetOwners(const std::array<uint64_t, kPartitionCount>& owners, bool
 
 void Router::SetMembers(absl::flat_hash_set<uint64_t> members,
                         absl::flat_hash_set<uint64_t> blocked) {
-  // A list can be made anywhere, and its kernel may have been picked before it was known to be
-  // blocked.
-  const std::vector<uint64_t> stranded =
-      blocked.empty() ? std::vector<uint64_t>() : NumbersOf(entries_, [&](const Entry& entry) {
-        return !entry.is_submission() && !entry.addressed &&
-               blocked.contains(owners_.Of(entry.partition)) && !PlaceOf(*entry.body).has_value();
-      });
   owners_.SetBlocked(std::move(blocked));
-  for (const uint64_t number : stranded) {
+  LeaveBlockedKernels();
+  if (members == members_) return;
+  members_ = std::move(members);
+  if (on_members_changed_ != nullptr) on_members_changed_();
+}
+
+// Every stall of any kernel leads here. A search of all the entries could be a stall itself, and
+// then the kernels would never again do anything else.
+void Router::LeaveBlockedKernels() {
+  const auto is_stranded = [this](const Entry& entry) {
+    return owners_.IsBlocked(owners_.Of(entry.partition));
+  };
+  for (const uint64_t number : NumbersOf(placeless_, is_stranded)) {
     const Partition elsewhere = PickPartition();
     if (owners_.IsBlocked(owners_.Of(elsewhere))) break;
     Entry& entry = *Find(number);
     entry.partition = elsewhere;
     SendAgain(entry);
   }
-  if (members == members_) return;
-  members_ = std::move(members);
-  if (on_members_changed_ != nullptr) on_members_changed_();
 }
 
 void Router::Ask(std::shared_ptr<Session> session, uint64_t member, uint64_t tag,
@@ -112,6 +114,7 @@ void Router::Ask(std::shared_ptr<Session> session, uint64_t member, uint64_t tag
   entry.tag = tag;
   entry.addressed = member != 0;
   entry.sent_to = member;
+  if (!entry.addressed && !partition.has_value()) placeless_[entry.first_number] = &entry;
   SetWeight(entry, kEntryBytes + SizeOf(*body));
   entry.body = std::move(body);
   Queue(entry);
@@ -165,6 +168,7 @@ Entry* Router::Find(uint64_t number) const {
 void Router::Erase(Entry& entry) {
   if (entry.is_submission()) submissions_.Release(entry);
   SetWeight(entry, 0);
+  placeless_.erase(entry.first_number);
   entries_.erase(entry.number);
 }
 

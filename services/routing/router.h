@@ -71,6 +71,7 @@ class Router final : public Service {
   // Aborts the session instead, if the router has too much in progress.
   bool Admits(const std::shared_ptr<Session>& session);
   Partition PickPartition();
+  void LeaveBlockedKernels();
   Entry& NewEntry(const std::shared_ptr<Session>& session, Partition partition);
   Entry* Find(uint64_t number) const;
   void Erase(Entry& entry);
@@ -107,6 +108,8 @@ class Router final : public Service {
   Submissions submissions_;
 
   absl::flat_hash_map<uint64_t, std::unique_ptr<Entry>> entries_;
+  // Those that any kernel can answer, such as lists, by their first numbers.
+  absl::flat_hash_map<uint64_t, Entry*> placeless_;
   uint64_t last_number_ = 0;
   size_t weight_ = 0;
   std::deque<uint64_t> unsent_;

@@ -287,6 +287,21 @@ TEST_F(RouterTest, AListLeavesAKernelThatTurnsOutToBeBlocked) {
   EXPECT_THAT(client_.tags, ElementsAre(7));
 }
 
+// If each piece of news took a look at every wait, this would run for an hour.
+TEST_F(RouterTest, NewsOfABlockedKernelCostsNothingForEachWait) {
+  constexpr size_t kWaits = 100'000;
+  ShareBetweenTwo();
+  internal::Request wait;
+  for (size_t n = 0; n < kWaits; ++n) {
+    wait.set_wait(MakeJobId(1 + n, n % kPartitionCount));
+    client_.Send(n, wait);
+  }
+  size_t sent = 0;
+  while (sent < kWaits) sent += Pass().size();
+  for (int news = 0; news < 1'000'000; ++news) router_.SetMembers({1, 2}, /*blocked=*/{2});
+  EXPECT_THAT(Pass(), IsEmpty());
+}
+
 TEST_F(RouterTest, AfterALostLinkASubmissionGoesAgainWithItsToken) {
   client_.Send(0, Submit("k", "a"));
   const Sent first = Only();
