@@ -1,5 +1,7 @@
 #include "tools/gyre/command.h"
 
+#include <openssl/crypto.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <string>
@@ -83,6 +85,8 @@ int RunCommand(int argc, char** argv) {
 }  // namespace
 
 int Main(int argc, char** argv, std::vector<Handler> handlers) {
+  // OpenSSL would free its state at exit, while gRPC's threads may still be using it.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   // Only a supervisor starts this, so it has no flags, environment or help.
   if (argc == 2 && std::string_view(argv[1]) == "kernel") return RunKernel(std::move(handlers));
   return RunCommand(argc, argv);
