@@ -11,12 +11,14 @@ import tty
 import urllib.error
 import urllib.request
 from dataclasses import dataclass
+from pathlib import Path
 
 BINARY = os.path.realpath(os.environ["GYRE_UNDER_TEST"])
 
 # Only a hang should reach this: the tests also run unoptimised, under ASan, on busy machines.
 PATIENCE = 300
 
+KNOWN_LEAKS = Path(__file__).with_name("known_leaks.txt")
 SANITIZER_REPORT = re.compile(r"(ERROR|SUMMARY): \w+Sanitizer|: runtime error: ")
 
 
@@ -112,6 +114,7 @@ class Gyre:
         # preload a library, which then comes before ASan's.
         options = f"log_path={folder}/sanitizer:verify_asan_link_order=0:"
         self.env["ASAN_OPTIONS"] = options + self.env.get("ASAN_OPTIONS", "")
+        self.env["LSAN_OPTIONS"] = f"suppressions={KNOWN_LEAKS}:print_suppressions=0"
 
     def spawn(self, *args, stdin=b"", env=None, prefix=(), program=BINARY, **popen):
         """Starts `gyre ARGS`, or `PREFIX gyre ARGS`. `env` adds to the environment."""

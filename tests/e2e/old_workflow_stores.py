@@ -66,13 +66,15 @@ def serve(gyre, kernels, **options):
 def assert_within(before, now, where):
     """A later version may show more fields."""
     if isinstance(before, dict):
-        for name in before.keys() - PASSING:
+        # The stores are dated in the future, so a job's own snooze ends soon after the start.
+        passing = PASSING | {"status"} if before.get("kind") == "sleepy" else PASSING
+        for name in before.keys() - passing:
             assert_within(before[name], now.get(name), f"{where}: {name}")
     elif isinstance(before, list):
         for each, other in zip(before, now, strict=True):
             assert_within(each, other, where)
     else:
-        assert now == before, where
+        assert now == before, f"{where} was {before!r}, and is {now!r}"
 
 
 def assert_whole(server, folder):
@@ -99,6 +101,7 @@ def assert_jobs_are_held(client, tenant, jobs):
     debounce = gyre.Debounce("once", YEAR)
     assert client.submit("idle", group=tenant, debounce=debounce).id == jobs["debounced"]
     assert client.why(jobs["paused"]).reason == "paused"
+    wait_until(lambda: client.get(jobs["snoozed"]).status == "queued", "only its group to hold it")
     assert client.why(jobs["snoozed"]).reason == "snoozed"
     assert client.get(jobs["mismatched"]).errors[0].error == "the code has changed"
     assert len(list(client.list(kind="idle", group=tenant))) == 52

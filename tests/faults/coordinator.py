@@ -1,4 +1,4 @@
-"""A cluster in which a test knows where the coordinator of flow control is."""
+"""A cluster, and the coordinator of flow control in it, which is the owner of partition 0."""
 
 from contextlib import contextmanager
 
@@ -7,12 +7,22 @@ from harness import wait_until
 
 
 def start_three_nodes(gyre, postgres):
-    """The first has the coordinator, since a node keeps its lowest partitions when others join."""
     first = gyre.serve("--kernels", 1, store=postgres.url)
     others = [gyre.new_server("--kernels", 1, store=postgres.url).launch() for _ in range(2)]
     nodes = [first, *(node.serving() for node in others)]
     wait_for_cluster(nodes)
     return nodes
+
+
+def coordinator_first(postgres, nodes):
+    """The nodes, once they have settled, starting with the one that has the coordinator."""
+    wait_for_cluster(nodes)
+    report = postgres.sql(
+        "SELECT encode(report, 'hex') FROM gyre.nodes JOIN gyre.partitions"
+        " ON nodes.id = owner >> 32 WHERE partitions.id = 0"
+    )
+    [first] = [node for node in nodes if node.address.encode() in bytes.fromhex(report)]
+    return [first, *(node for node in nodes if node is not first)]
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pytest
 from cluster import wait_for_cluster
-from coordinator import replacing_coordinator, start_three_nodes
+from coordinator import coordinator_first, replacing_coordinator, start_three_nodes
 from gyre import Client, ServerWarning
 from harness import wait_until
 from node import frozen, kill_kernel, wait_for_kernels
@@ -142,14 +142,16 @@ def test_three_nodes(postgres, gyre, start_trial):
         trial.replace_busy_worker()
     with trial.upset():
         kill_kernel(nodes[1], 0)
-        wait_for_cluster(nodes)
+        nodes = coordinator_first(postgres, nodes)
     with trial.upset(), replacing_coordinator(postgres):
         kill_kernel(nodes[0], 0)
+    nodes = coordinator_first(postgres, nodes)
     with trial.upset(), replacing_coordinator(postgres):
         nodes[0].run("reload")
     with trial.upset():
         nodes[1].run("scale", 2)
-        wait_for_cluster(nodes)
+        nodes = coordinator_first(postgres, nodes)
+    trial.node = nodes[1]
     with trial.upset(), replacing_coordinator(postgres):
         nodes[0].kill()
         trial.kill_worker_of(nodes[0])

@@ -4,7 +4,7 @@ import threading
 import time
 
 import pytest
-from coordinator import replacing_coordinator, start_three_nodes
+from coordinator import coordinator_first, replacing_coordinator, start_three_nodes
 from harness import wait_until
 from node import kill_kernel
 from third_party import KIND, third_party
@@ -77,13 +77,15 @@ def test_three_nodes(postgres, gyre, party, quota):
     quota.await_requests(40)
     kill_kernel(nodes[2], 0)
     quota.await_requests(80)
+    victim, _, _ = coordinator_first(postgres, nodes)
     with replacing_coordinator(postgres):
-        kill_kernel(nodes[0], 0)
+        kill_kernel(victim, 0)
     quota.await_requests(140)
+    victim, second, third = coordinator_first(postgres, nodes)
     with replacing_coordinator(postgres):
-        nodes[0].kill()
-        traffic.kill_worker(0, replacement_at=nodes[2])
-    traffic.finish(nodes[1])
+        victim.kill()
+        traffic.kill_worker(nodes.index(victim), replacement_at=third)
+    traffic.finish(second)
     assert quota.refused == []
 
 
