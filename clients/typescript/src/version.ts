@@ -1,2 +1,2 @@
 /** As in package.json, which a bundler would not bring along. */
-export const VERSION = "0.1.0";
+export const VERSION = "0.2.0";

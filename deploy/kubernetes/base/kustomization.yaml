@@ -15,4 +15,4 @@ patches:
       kind: Deployment
 images:
   - name: gyre
-    newTag: 0.1.0
+    newTag: 0.2.0
