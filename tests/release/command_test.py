@@ -195,6 +195,6 @@ def test_this_command_takes_no_job_of_the_released_server_for_a_waiting_one(gyre
     server = gyre.serve("--kernels", 1, program=RELEASED)
     later = server.submit("echo", "--delay", "1h")
     for command in "list", "cancel":
-        assert server.run(command, "--status", "waiting").text == ""
+        assert "older" in server.run(command, "--status", "waiting", status=3).stderr
     assert server.job(later)["status"] == "scheduled"
     assert "older" in server.run("signal", later, "go", status=3).stderr
