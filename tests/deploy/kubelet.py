@@ -106,7 +106,7 @@ class Pod:
 
     def ready(self):
         wait_until(lambda: self.passes("readinessProbe"), "the pod to be ready")
-        assert self.passes("livenessProbe")
+        assert self.passes("startupProbe") and self.passes("livenessProbe")
         return self
 
     def exec(self, *words, env=None, **options):

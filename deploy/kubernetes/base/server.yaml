@@ -29,6 +29,12 @@ spec:
           ports:
             - {name: grpc, containerPort: 7420}
             - {name: http, containerPort: 7421}
+          # The ports open only when a folder's store has been migrated. This allows that an hour.
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 1800
           # The supervisor answers this whatever the state of the store, so an outage of the
           # database restarts no pod.
           livenessProbe:

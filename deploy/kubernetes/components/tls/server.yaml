@@ -10,6 +10,8 @@ spec:
           env:
             - {name: GYRE_TLS_CERT, value: /etc/gyre/tls/tls.crt}
             - {name: GYRE_TLS_KEY, value: /etc/gyre/tls/tls.key}
+          startupProbe:
+            httpGet: {scheme: HTTPS}
           livenessProbe:
             httpGet: {scheme: HTTPS}
           readinessProbe:
