@@ -1,10 +1,11 @@
-"""Looks at a running server from outside: its processes, its metrics and its log."""
+"""Looks at a running server from outside: its processes, its metrics, its log and its tables."""
 
 import json
 import os
 import re
 import signal
-from contextlib import contextmanager, suppress
+import sqlite3
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from harness import wait_until
@@ -120,3 +121,9 @@ def logged(server, words):
         return [entry for entry in map(json.loads, lines) if words in entry["message"]]
 
     return wait_until(entries, f"the log to say {words!r}")
+
+
+def query(store, sql):
+    """The rows that a query finds in the tables of a store in a folder."""
+    with closing(sqlite3.connect(f"file:{store}/tables.db?mode=ro", uri=True)) as tables:
+        return tables.execute(sql).fetchall()

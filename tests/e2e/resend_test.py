@@ -1,15 +1,11 @@
 """Marked resends, in raw gRPC, as the comments in proto/ promise them."""
 
-import json
-import sqlite3
-from contextlib import closing
-
 import grpc
 import pytest
 from compact import Stream, new_sender, numbered, stored_ids, table
 from grpc import StatusCode
-from harness import wait_until
-from node import wait_for_kernels
+from harness import job_lines, wait_until
+from node import query, wait_for_kernels
 from python_support import client_of
 
 pytest_plugins = ["compact"]
@@ -68,19 +64,14 @@ def test_jobs_that_come_late_on_an_old_stream_are_not_accepted_twice(shared_serv
     assert stored_ids(shared_server, kind) == sorted(ids)
 
 
-def query(server, sql):
-    with closing(sqlite3.connect(f"file:{server.store}/tables.db?mode=ro", uri=True)) as tables:
-        return tables.execute(sql).fetchone()
-
-
 def test_the_command_leaves_no_receipts_for_a_large_file(gyre):
     server = gyre.serve("--kernels", 2)
-    lines = "".join(json.dumps({"kind": "idle", "key": str(n % 7)}) + "\n" for n in range(5000))
-    server.run("submit", "--file", "-", stdin=lines.encode())
+    jobs = [{"kind": "idle", "key": str(n % 7)} for n in range(5000)]
+    server.run("submit", "--file", "-", stdin=job_lines(jobs))
 
     def forgotten():
-        count, longest = query(server, "SELECT count(*), max(length(receipts)) FROM receipts")
-        return 0 < count <= 7 and longest < 10
+        sizes = [size for size, in query(server.store, "SELECT length(receipts) FROM receipts")]
+        return 0 < len(sizes) <= 7 and max(sizes) < 10
 
     wait_until(forgotten, "a checkpoint")
 
@@ -95,7 +86,7 @@ def test_the_pages_of_forgotten_receipts_are_free_again(gyre):
             stream.ids(range(400))
     server.stop()
     pages = "SELECT count(*) FROM dbstat WHERE name = 'receipts'"
-    assert query(server, pages) > (5,)
+    assert query(server.store, pages)[0][0] > 5
 
     server.start()
     for sender in senders:
@@ -103,8 +94,8 @@ def test_the_pages_of_forgotten_receipts_are_free_again(gyre):
             stream.send(400, answered_below=400)
             stream.finish()
     longest = "SELECT max(length(receipts)) FROM receipts"
-    wait_until(lambda: query(server, longest) < (10,), "a checkpoint")
-    assert query(server, pages) == (1,)
+    wait_until(lambda: query(server.store, longest)[0][0] < 10, "a checkpoint")
+    assert query(server.store, pages)[0][0] == 1
 
 
 def test_a_short_burst_of_a_marked_sender_reaches_both_kernels(gyre):

@@ -1,10 +1,8 @@
 """The clock runs a year fast and is corrected, on one machine and in a cluster."""
 
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
@@ -12,7 +10,7 @@ import pytest
 from cluster import wait_for_cluster
 from harness import wait_until
 from ledger import Ledger
-from node import scrape
+from node import query, scrape
 from working import listed, reach, working
 
 DAY = 86400
@@ -112,13 +110,10 @@ def test_schedules_retries_and_expiry_go_on(nodes, clock, correct):
 def test_receipts_expire(request, nodes, clock):
     def latest_receipt():
         listed(nodes[0])  # Has every kernel make a checkpoint.
-        query = "SELECT coalesce(max(used_us), 0) / 1000000 FROM "
+        latest = "SELECT coalesce(max(used_us), 0) / 1000000 FROM "
         if len(nodes) > 1:
-            return int(request.getfixturevalue("postgres").sql(query + "gyre.receipts"))
-        with closing(
-            sqlite3.connect(f"file:{nodes[0].store}/tables.db?mode=ro", uri=True)
-        ) as tables:
-            return tables.execute(query + "receipts").fetchone()[0]
+            return int(request.getfixturevalue("postgres").sql(latest + "gyre.receipts"))
+        return query(nodes[0].store, latest + "receipts")[0][0]
 
     Ledger().add(nodes[0])
     assert latest_receipt() > time.time() + DAY

@@ -1,13 +1,12 @@
 """`gyre migrate`: what it carries over, what it refuses, and what a kill leaves."""
 
 import signal
-import sqlite3
-from contextlib import closing
 
 import pytest
 from cluster import start_nodes
 from gyre import Debounce, JobSpec
 from harness import wait_until
+from node import query
 from old_store_contents import FORMATS, assert_whole, restore_postgres, unpack_sqlite
 from postgres import PASSWORD
 from python_support import client_of
@@ -34,9 +33,8 @@ def assert_not_served(gyre, store):
 
 
 def rows_of(folder):
-    with closing(sqlite3.connect(f"file:{folder}/tables.db?mode=ro", uri=True)) as database:
-        tables = database.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall()
-        rows = {name: set(database.execute(f"SELECT * FROM {name}")) for (name,) in tables}
+    tables = query(folder, "SELECT name FROM sqlite_schema WHERE type = 'table'")
+    rows = {name: set(query(folder, f"SELECT * FROM {name}")) for (name,) in tables}
     # Its last column counts the file's own transactions.
     return {**rows, "totals": {row[:-1] for row in rows["totals"]}}
 

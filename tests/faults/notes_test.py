@@ -1,14 +1,13 @@
 """Logs and tracebacks outlast crashes, stay within their limits, and expire with their jobs."""
 
 import logging
-import sqlite3
 import threading
-from contextlib import closing
 
 import pytest
 from gyre import LogHandler, NotFound, Permanent
 from harness import PATIENCE, wait_until
 from ledger import KERNELS, connections
+from node import query
 from python_support import client_of, failure_of
 from raw_worker import RawWorker
 from working import working
@@ -21,8 +20,7 @@ def server(request, gyre):
 
 
 def stored_bytes(server):
-    with closing(sqlite3.connect(f"file:{server.store}/tables.db?mode=ro", uri=True)) as tables:
-        return tables.execute("SELECT total(length(value)) FROM histories").fetchone()[0]
+    return query(server.store, "SELECT total(length(value)) FROM histories")[0][0]
 
 
 def test_they_are_there_after_a_crash_and_after_a_retry(server):
