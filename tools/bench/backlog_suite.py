@@ -7,7 +7,10 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -97,78 +100,71 @@ def await_backlog(server: Server, jobs: int) -> None:
     measure.wait_for(lacking, TIMEOUT_SECONDS, interval=0.02)
 
 
-class Backlog:
-    """One shape's store. It is filled only as far as a row asks, and only ever grows."""
-
-    def __init__(self, gyre: Path, folder: Path, shape: str, kernels: int) -> None:
-        self.gyre = gyre
-        self.folder = folder
-        self.shape = shape
-        self.flags = ["--kernels", str(kernels), "--max-key-backlog", "1000000000"]
-        self.figures: dict[int, Figures] = {}
-
-    def at(self, jobs: int) -> Figures:
-        if jobs not in self.figures:
-            self.figures[jobs] = self.grow(max(self.figures, default=0), jobs)
-        return self.figures[jobs]
-
-    def grow(self, held: int, jobs: int) -> Figures:
-        with ThreadPoolExecutor(1) as pool, serve_in(self.gyre, self.folder, *self.flags) as server:
-            start = time.monotonic()
-            filling = pool.submit(fill, server, self.shape, range(held // BATCH, jobs // BATCH))
-            with connect(server) as channel:
-                during = [echo_ms(channel)]
-                while not filling.done():
-                    time.sleep(0.02)
-                    during.append(echo_ms(channel))
-            filling.result()
-            rate = (jobs - held) / (time.monotonic() - start)
-            await_backlog(server, jobs)
-            filling_mib = server.peak_mib()
-            os.kill(server.status()["pid"], signal.SIGKILL)
-
+def grow(
+    serve: Callable[[], AbstractContextManager[Server]], store: Path, shape: str, jobs: range
+) -> Figures:
+    """Adds these jobs to the store, kills the server and starts it again."""
+    with ThreadPoolExecutor(1) as pool, serve() as server:
         start = time.monotonic()
-        with serve_in(self.gyre, self.folder, *self.flags) as server, connect(server) as channel:
-            await_backlog(server, jobs)
-            echo_ms(channel)
-            seconds = time.monotonic() - start
-            after = [echo_ms(channel) for _ in range(PROBES)]
-            restarted_mib = server.peak_mib()
-        disk = sum(path.stat().st_size for path in (self.folder / "store").rglob("*")) / jobs
-        return Figures(rate, filling_mib, p99(during), seconds, restarted_mib, p99(after), disk)
+        filling = pool.submit(fill, server, shape, range(jobs.start // BATCH, jobs.stop // BATCH))
+        with connect(server) as channel:
+            during = [echo_ms(channel)]
+            while not filling.done():
+                time.sleep(0.02)
+                during.append(echo_ms(channel))
+        filling.result()
+        rate = len(jobs) / (time.monotonic() - start)
+        await_backlog(server, jobs.stop)
+        filling_mib = server.peak_mib()
+        os.kill(server.status()["pid"], signal.SIGKILL)
+
+    start = time.monotonic()
+    with serve() as server, connect(server) as channel:
+        await_backlog(server, jobs.stop)
+        echo_ms(channel)
+        seconds = time.monotonic() - start
+        after = [echo_ms(channel) for _ in range(PROBES)]
+        restarted_mib = server.peak_mib()
+    disk = sum(path.stat().st_size for path in store.rglob("*")) / jobs.stop
+    return Figures(rate, filling_mib, p99(during), seconds, restarted_mib, p99(after), disk)
 
 
-def rows_at(backlog: Backlog, jobs: int, checked: bool) -> Iterator[measure.Row]:
-    def row(name: str, unit: str, figure: str, limit: float | None = None) -> measure.Row:
+def take_sample(gyre: Path, shape: str, kernels: int, sizes: list[int]) -> dict[int, Figures]:
+    """A new store grows to each of the sizes in turn."""
+    flags = ["--kernels", str(kernels), "--max-key-backlog", "1000000000"]
+    with scratch_folder() as folder:
+        serve = partial(serve_in, gyre, folder, *flags)
+        return {
+            jobs: grow(serve, folder / "store", shape, range(held, jobs))
+            for held, jobs in pairwise([0, *sizes])
+        }
+
+
+def rows_of(gyre: Path, shape: str, kernels: int, jobs: int, factor: int) -> Iterator[measure.Row]:
+    sizes = sorted({jobs, jobs * factor})
+    side = measure.shared(partial(take_sample, gyre, shape, kernels, sizes))
+
+    def row(size: int, name: str, unit: str, figure: str, limit: float | None) -> measure.Row:
         return measure.Row(
-            f"{backlog.shape}, {jobs:,} jobs: {name}",
+            f"{shape}, {size:,} jobs: {name}",
             unit,
-            {"gyre": lambda: float(getattr(backlog.at(jobs), figure))},
+            {"gyre": side(lambda sample: float(getattr(sample[size], figure)))},
             lower_is_better=True,
-            limit=limit if checked else None,
+            limit=limit if size == jobs else None,
         )
 
-    yield row("memory while filling", "MiB", "filling_mib", 500)
-    yield row("memory after a restart", "MiB", "restarted_mib", 500)
-    yield row("restart", "s", "restart_seconds", 5)
-    yield row("echo p99 after a restart", "ms", "restarted_ms", 100)
-    yield row("echo p99 while filling", "ms", "filling_ms", 100)
-    yield row("filling", "jobs/s", "jobs_a_second")
-    yield row("disk", "bytes a job", "disk_bytes_a_job")
-
-
-def rows_of(backlog: Backlog, jobs: int, factor: int) -> Iterator[measure.Row]:
-    yield from rows_at(backlog, jobs, checked=True)
-    if factor == 1:
-        return
-
-    def growth() -> float:
-        smaller = backlog.at(jobs).peak_mib
-        return backlog.at(jobs * factor).peak_mib / smaller
-
-    name = f"{backlog.shape}: memory at {factor} times the backlog"
-    yield measure.Row(name, "times", {"gyre": growth}, lower_is_better=True, limit=2)
-    yield from rows_at(backlog, jobs * factor, checked=False)
+    for size in sizes:
+        yield row(size, "memory while filling", "MiB", "filling_mib", 500)
+        yield row(size, "memory after a restart", "MiB", "restarted_mib", 500)
+        yield row(size, "restart", "s", "restart_seconds", 5)
+        yield row(size, "echo p99 after a restart", "ms", "restarted_ms", 100)
+        yield row(size, "echo p99 while filling", "ms", "filling_ms", 100)
+        yield row(size, "filling", "jobs/s", "jobs_a_second", None)
+        yield row(size, "disk", "bytes a job", "disk_bytes_a_job", None)
+    if factor > 1:
+        name = f"{shape}: memory at {factor} times the backlog"
+        growth = side(lambda sample: sample[jobs * factor].peak_mib / sample[jobs].peak_mib)
+        yield measure.Row(name, "times", {"gyre": growth}, lower_is_better=True, limit=2)
 
 
 def rows(options: argparse.Namespace) -> Iterator[measure.Row]:
@@ -178,8 +174,7 @@ def rows(options: argparse.Namespace) -> Iterator[measure.Row]:
         fail(f"{DISK} has {free / 1e9:.1f} GB free, and this needs {needed / 1e9:.1f} GB.")
     gyre = measure.build("//:gyre") / "gyre"
     for shape in options.shape or SHAPES:
-        with scratch_folder() as folder:
-            yield from rows_of(Backlog(gyre, folder, shape, options.kernels), jobs, options.factor)
+        yield from rows_of(gyre, shape, options.kernels, jobs, options.factor)
 
 
 def main() -> None:
@@ -197,7 +192,7 @@ def main() -> None:
     ):
         parser.error(f"--factor must be positive, and --jobs a positive multiple of {BATCH}")
     try:
-        measure.main(lambda _: rows(options), rounds=1, parser=parser)
+        measure.main(lambda _: rows(options), rounds=3, parser=parser)
     except grpc.RpcError as error:
         fail(str(error))
 

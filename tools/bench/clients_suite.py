@@ -151,7 +151,7 @@ class Suite:
             name = f"{language}, the stall watch"
             yield Row(name, "µs of the workers' CPU for each job", sides, True, min_ratio=0.98)
             sides = {"watched": partial(self.idle_cost, start)}
-            yield Row(f"{name}, idle workers", "% of a core", sides, True, limit=2, rounds=1)
+            yield Row(f"{name}, idle workers", "% of a core", sides, True, limit=2, rounds=3)
 
     def sql(self) -> Iterator[Row]:
         with Turns(replace(self.many, batch=100), gyre=self.rigs.sql) as turns:
@@ -169,7 +169,7 @@ class Suite:
             # With so few jobs, the 99th percentile is the longest, and their costs mean nothing.
             for name, field in {"p50": "p50_ms.value", "the longest": "p99_ms"}.items():
                 name = f"gyre.submit, from idle, {name}"
-                yield Row(name, "ms", read(field), True, limit=100, rounds=1)
+                yield Row(name, "ms", read(field), True, limit=100, rounds=3)
 
 
 def rows(quick: bool) -> Iterator[Row]:

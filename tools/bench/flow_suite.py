@@ -94,7 +94,7 @@ class Suite:
             ]
         ):
             name = f"a new tenant behind {self.backlog:,}: {name}"
-            yield Row(name, unit, {"gyre": side(itemgetter(place))}, True, limit=limit, rounds=1)
+            yield Row(name, unit, {"gyre": side(itemgetter(place))}, True, limit=limit)
 
     def shares(self) -> Iterator[Row]:
         """Two groups have backlogs on all of four kernels, and share one worker with 16 slots.
@@ -105,7 +105,7 @@ class Suite:
         given too.
         """
         side = shared(partial(self.on_four_kernels, "shares_probe", 10 * self.seconds))
-        row = partial(Row, unit="% of the slots' time", rounds=1)
+        row = partial(Row, unit="% of the slots' time")
         # The two shares make 100, so neither can be over 55 unless the other is under 45.
         quick = side(lambda held: 100 * held[0] / sum(held))
         yield row("two tenants: jobs of 10 ms", sides={"gyre": quick}, limit=45)
@@ -135,11 +135,11 @@ class Suite:
         def rows_of(rate: int, layout: str) -> Iterator[Row]:
             side = shared(partial(drain, rate, layout))
             name = f"a limit of {rate:,}/s, {layout.replace('-', ' ')}"
-            most = partial(Row, unit="most in a second", lower_is_better=True, rounds=1)
+            most = partial(Row, unit="most in a second", lower_is_better=True)
             yield most(f"{name}: leases", sides={"gyre": side(itemgetter(0))}, limit=rate + 1)
             yield most(f"{name}: arrivals", sides={"gyre": side(itemgetter(1))})
             used = side(lambda figures: 100 * figures[2] / rate)
-            yield Row(f"{name}: used", "%", {"gyre": used}, limit=95, rounds=1)
+            yield Row(f"{name}: used", "%", {"gyre": used}, limit=95)
 
         for layout in "spread", "one-partition":
             for rate in RATES:
@@ -186,14 +186,14 @@ class Suite:
         The time is from then until the last outcome is durable, plus the CPU time that the server
         spends afterwards. The memory is the sum of the peaks of its processes, filling included.
         """
-        for backlog, order, rounds in ("together", "group by group", 3), ("rounds", "in rounds", 1):
+        for backlog, order in ("together", "group by group"), ("rounds", "in rounds"):
             many = shared(partial(self.drain_groups, backlog))
             one = shared(partial(self.drain_groups, "one"))
             name = f"{self.groups:,} groups, submitted {order}"
             rates = {"many": many(lambda run: run.rate), "one group": one(lambda run: run.rate)}
-            yield Row(f"{name}: rate", "jobs/s", rates, min_ratio=0.7, rounds=rounds)
+            yield Row(f"{name}: rate", "jobs/s", rates, min_ratio=0.7)
             memory = {"many": many(lambda run: run.peak_mib)}
-            yield Row(f"{name}: memory", "MiB", memory, True, limit=500, rounds=rounds)
+            yield Row(f"{name}: memory", "MiB", memory, True, limit=500)
 
 
 def rows(quick: bool) -> Iterator[Row]:
@@ -207,4 +207,4 @@ def rows(quick: bool) -> Iterator[Row]:
         yield from group()
 
 
-measure.main(rows)
+measure.main(rows, rounds=3)

@@ -190,7 +190,7 @@ class Suite:
 
         for name, work in {"a worker": [], "a plugin": [KEYS]}.items():
             sides = {"gyre": partial(outside_services, work)}
-            yield Row(f"busy time outside services, {name}", "%", sides, True, limit=10, rounds=1)
+            yield Row(f"busy time outside services, {name}", "%", sides, True, limit=10, rounds=3)
 
     def growth(self) -> Iterator[Row]:
         base = self.gyre(KEYS)

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -106,9 +106,20 @@ def operator_rows(name: str, server: Server, failures: int) -> Iterator[Row]:
     )
 
 
-def migration_rows(name: str, figures: tuple[float, float]) -> Iterator[Row]:
-    yield Row(name, "jobs/s", {"gyre": lambda: figures[0]}, limit=50_000, rounds=1)
-    yield Row(f"{name}, memory", "MiB", {"gyre": lambda: figures[1]}, True, rounds=1)
+def to_postgresql(gyre: Path, source: str, jobs: int) -> tuple[float, float]:
+    with database() as postgres:
+        return migrate(gyre, source, postgres.url, jobs)
+
+
+def to_sqlite(gyre: Path, source: str, jobs: int) -> tuple[float, float]:
+    with scratch_folder() as folder:
+        return migrate(gyre, source, str(folder / "store"), jobs)
+
+
+def migration_rows(name: str, move: Callable[[], tuple[float, float]]) -> Iterator[Row]:
+    of_move = measure.shared(move)
+    yield Row(name, "jobs/s", {"gyre": of_move(lambda x: x[0])}, limit=50_000)
+    yield Row(f"{name}, memory", "MiB", {"gyre": of_move(lambda x: x[1])}, True)
 
 
 def rows(quick: bool) -> Iterator[Row]:
@@ -119,11 +130,12 @@ def rows(quick: bool) -> Iterator[Row]:
         with serve_in(gyre, folder, *FLAGS) as server:
             fill(server, jobs)
             yield from operator_rows("SQLite", server, jobs // 50)
-        yield from migration_rows("to PostgreSQL", migrate(gyre, store, postgres.url, jobs))
+        yield from migration_rows("to PostgreSQL", partial(to_postgresql, gyre, store, jobs))
+        migrate(gyre, store, postgres.url, jobs)
         shutil.rmtree(store)
         with serve_in(gyre, folder, *FLAGS, store=postgres.url) as server:
             yield from operator_rows("PostgreSQL", server, jobs // 50)
-        yield from migration_rows("to SQLite", migrate(gyre, postgres.url, store, jobs))
+        yield from migration_rows("to SQLite", partial(to_sqlite, gyre, postgres.url, jobs))
 
 
 measure.main(rows, rounds=3)

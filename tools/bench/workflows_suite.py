@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from operator import attrgetter, itemgetter
 from pathlib import Path
 
@@ -120,12 +120,12 @@ class Suite:
         yield Row(f"the {self.steps:,}th step", "µs", sides, True, min_ratio=0.67)
 
     def parked(self) -> Iterator[Row]:
-        figures = cache(partial(park, self.built / "gyre", self.waiting))
+        side = shared(partial(park, self.built / "gyre", self.waiting))
 
         def row(name: str, unit: str, figure: str, limit: float | None = None) -> Row:
-            sides = {"gyre": lambda: float(getattr(figures(), figure))}
+            sides = {"gyre": side(attrgetter(figure))}
             return Row(
-                f"{self.waiting:,} waiting: {name}", unit, sides, True, limit=limit, rounds=1
+                f"{self.waiting:,} waiting: {name}", unit, sides, True, limit=limit, rounds=3
             )
 
         yield row("memory while filling", "MiB", "filling_mib", 500)
