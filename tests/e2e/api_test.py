@@ -114,6 +114,22 @@ def test_a_sender_may_resend(api):
     assert again[1].code == StatusCode.NOT_FOUND.value[0]
 
 
+def test_a_resent_job_that_has_been_deleted_is_not_refused(gyre):
+    server = gyre.serve("--kernels", 2, "--keep", "1s")
+    batch = dict(jobs=[dict(kind="counter", key="k"), dict(kind="echo")], sender=dict(id=42))
+    with grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0)]) as channel:
+        api = Api(channel)
+        first = api.stream(batch)
+        wait_until(lambda: not server.run("list").text, "the jobs to expire")
+        again, awaited = api.stream(batch), api.stream(batch | dict(wait=True))
+    for n in 0, 1:
+        assert (again[n].code, again[n].job.id) == (0, first[n].job.id)
+        assert (again[n].job.kind, again[n].job.key) == (first[n].job.kind, first[n].job.key)
+        assert awaited[n].code == StatusCode.NOT_FOUND.value[0]
+        assert f"{first[n].job.id} was accepted" in awaited[n].message
+    assert server.result("counter", "--key", "k") == b"2"
+
+
 @pytest.mark.parametrize(
     "batch",
     [

@@ -34,9 +34,12 @@ Spec WithoutIdempotencyKey(const Spec& spec) {
 
 }  // namespace
 
-absl::Status CheckSame(const LiveJob& first, const SubmittedJob& again) {
+absl::Status CheckSame(const LiveJob& first, const SubmittedJob& again, const Asker& asker) {
   const Spec& was = first.spec();
   const Spec& is = again.spec;
+  if (!CoversJob(asker.scope(), was)) {
+    return absl::AlreadyExistsError("a job outside the token's scope has the idempotency key");
+  }
   if (was.kind() != is.kind() || was.key() != is.key() ||
       was.idempotency_key() != is.idempotency_key()) {
     return absl::FailedPreconditionError(
@@ -64,7 +67,7 @@ void Admission::Take(const Submission& submission, std::span<const Candidate> ca
     token.sequence = job.sequence;
     const Candidate& candidate = candidates[asker.index];
     OwnedPartition& owned = *candidate.owned;
-    if (AnswerIfResent(owned.number, token, job.wait, asker)) continue;
+    if (AnswerIfResent(owned.number, token, job, asker)) continue;
     const auto rest = std::span(submission.jobs).subspan(asker.index);
     const size_t count = takes_ranges ? CountRange(owned.number, rest, token, candidate.kind) : 0;
     if (count < 2) {
@@ -132,10 +135,13 @@ void Admission::Take(const SubmittedJob& job, const Token& token, const Candidat
                          ? owned.fingerprints.end()
                          : owned.fingerprints.find(candidate.fingerprint);
   if (owner != owned.fingerprints.end()) {
-    if (!token.from_outbox) return AnswerDuplicate(owner->second.job, job, asker);
     const LiveJob* first = owned.FindJob(owner->second.job);
     const absl::Status same =
-        first != nullptr ? CheckSame(*first, job) : candidate.comparison->same;
+        first != nullptr ? CheckSame(*first, job, asker) : candidate.comparison->same;
+    if (!token.from_outbox) {
+      if (!same.ok()) return context_.Refuse(asker, same);
+      return AnswerWith(owner->second.job, job, asker, /*duplicate=*/true);
+    }
     if (same.ok()) {
       Reached<"an outbox's job repeats an idempotency key">();
       // Or a second copy of a time that was skipped could find the last job finished.
@@ -221,7 +227,7 @@ void Admission::TakeChild(const SubmittedJob& job, const Token& token, const Can
   context_.Tell(asker, {});
 }
 
-bool Admission::AnswerIfResent(Partition partition, const Token& token, bool wait,
+bool Admission::AnswerIfResent(Partition partition, const Token& token, const SubmittedJob& again,
                                const Asker& asker) {
   if (token.from_outbox) {
     if (!receipts_.IsBelowHighWaterMark(partition, token)) return false;
@@ -232,11 +238,7 @@ bool Admission::AnswerIfResent(Partition partition, const Token& token, bool wai
   const internal::ReceiptWindow& window = receipts_.Of(partition, token.sender);
   if (const std::optional<JobId> first = Recall(window, token.sequence)) {
     Reached<"a job that is sent again has a receipt">();
-    jobs_.loader().WithJob(*first, [this, asker, wait](const absl::StatusOr<LiveJob*>& job) {
-      if (!job.ok()) return context_.Refuse(asker, job.status());
-      if (subscribers_.DeferReport(**job, asker, /*details=*/false)) return;
-      subscribers_.Report(**job, asker, Subscribers::ReplyAbout(**job), wait);
-    });
+    AnswerWith(*first, again, asker, /*duplicate=*/false);
   } else if (token.sequence < window.answered_below()) {
     Reached<"a job comes after its sender has had the answer">();
     context_.Refuse(asker, absl::AbortedError("the sender has said that this job was answered"));
@@ -249,17 +251,17 @@ bool Admission::AnswerIfResent(Partition partition, const Token& token, bool wai
   return true;
 }
 
-void Admission::AnswerDuplicate(JobId first, const SubmittedJob& again, const Asker& asker) {
-  jobs_.loader().WithJob(first, [this, again, asker](const absl::StatusOr<LiveJob*>& job) {
-    if (job.ok() && !CoversJob(asker.scope(), (*job)->spec())) {
-      return context_.Refuse(asker, absl::AlreadyExistsError(
-                                        "a job outside the token's scope has the idempotency key"));
+void Admission::AnswerWith(JobId first, const SubmittedJob& again, const Asker& asker,
+                           bool duplicate) {
+  jobs_.loader().WithJob(first, [=, this](const absl::StatusOr<LiveJob*>& job) {
+    if (absl::IsNotFound(job.status())) {
+      Reached<"a job that is sent again has been deleted">();
+      return subscribers_.ReportDeleted(first, again, asker, duplicate);
     }
-    const absl::Status same = job.ok() ? CheckSame(**job, again) : job.status();
-    if (!same.ok()) return context_.Refuse(asker, same);
-    if (subscribers_.DeferReport(**job, asker, /*details=*/false, /*duplicate=*/true)) return;
+    if (!job.ok()) return context_.Refuse(asker, job.status());
+    if (subscribers_.DeferReport(**job, asker, /*details=*/false, duplicate)) return;
     internal::Reply reply = Subscribers::ReplyAbout(**job);
-    reply.mutable_report()->set_duplicate(true);
+    reply.mutable_report()->set_duplicate(duplicate);
     subscribers_.Report(**job, asker, std::move(reply), again.wait);
   });
 }

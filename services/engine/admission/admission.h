@@ -13,7 +13,7 @@ namespace gyre {
 
 // Whether `first`, which has the fingerprint of `again`, is the same job. For a schedule that skips
 // overlaps, it is for as long as it is unfinished.
-absl::Status CheckSame(const LiveJob& first, const SubmittedJob& again);
+absl::Status CheckSame(const LiveJob& first, const SubmittedJob& again, const Asker& asker);
 
 struct Comparison {
   JobId first = 0;
@@ -61,8 +61,10 @@ class Admission {
   void TakeRange(OwnedPartition& owned, std::span<const SubmittedJob> jobs, const Token& token,
                  Kind& kind, const Asker& asker);
   // Returns whether the token has been seen before, or comes too late.
-  bool AnswerIfResent(Partition partition, const Token& token, bool wait, const Asker& asker);
-  void AnswerDuplicate(JobId first, const SubmittedJob& again, const Asker& asker);
+  bool AnswerIfResent(Partition partition, const Token& token, const SubmittedJob& again,
+                      const Asker& asker);
+  // `duplicate` says that the idempotency key named `first`, and not a receipt.
+  void AnswerWith(JobId first, const SubmittedJob& again, const Asker& asker, bool duplicate);
   absl::Status CheckRoom(const SubmittedJob& job, const Candidate& candidate,
                          bool from_outbox) const;
 

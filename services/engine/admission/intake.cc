@@ -179,7 +179,7 @@ void Intake::Compare(const std::shared_ptr<Pending>& pending, size_t index, JobI
   const SubmittedJob& again = pending->submission().jobs[index];
   WithOwner(context_, jobs_, Fingerprint(again.spec), first,
             [pending, index, &again](const LiveJob& job) {
-              pending->comparisons[index] = {job.id(), CheckSame(job, again)};
+              pending->comparisons[index] = {job.id(), CheckSame(job, again, pending->asker)};
             });
 }
 

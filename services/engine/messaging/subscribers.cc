@@ -74,6 +74,23 @@ void Subscribers::ReportAccepted(const LiveJob& job, const Asker& asker, bool wa
   TellNews(job, asker);
 }
 
+void Subscribers::ReportDeleted(JobId id, const SubmittedJob& job, const Asker& asker,
+                                bool duplicate) {
+  internal::JobRecord record;
+  record.set_id(id);
+  record.set_created_us(static_cast<int64_t>(TickOf(id)));
+  *record.mutable_spec() = job.spec.Decoded();
+  internal::Reply reply;
+  Describe(record, v1::JOB_STATUS_QUEUED, *reply.mutable_report()->mutable_job());
+  reply.mutable_report()->set_duplicate(duplicate);
+  reply.set_more(job.wait);
+  context_.Tell(asker, std::move(reply));
+  if (job.wait) {
+    context_.Refuse(asker, absl::NotFoundError("job " + FormatJobId(id) +
+                                               " was accepted, and has since been deleted"));
+  }
+}
+
 void Subscribers::ReportRangeAccepted(const LiveJob& range, Asker asker) {
   JobNews news{.status = range.status,
                .unserved = range.kind->stats->served.Get() == 0,

@@ -32,6 +32,9 @@ class Subscribers {
   void Report(const LiveJob& job, const Asker& asker, internal::Reply reply, bool wait);
   // The same for a job that has just been accepted.
   void ReportAccepted(const LiveJob& job, const Asker& asker, bool wait);
+  // For a submission whose job, which was accepted earlier, has been deleted since. A refusal would
+  // have its client run it twice, so it is reported as it once was. Only a wait fails.
+  void ReportDeleted(JobId id, const SubmittedJob& job, const Asker& asker, bool duplicate);
   // For a range that has just been accepted. The asker is that of its first job, and takes news.
   void ReportRangeAccepted(const LiveJob& range, Asker asker);
   // Sends the actor's state, which is in memory. With `watch`, its events follow.
