@@ -12,7 +12,10 @@ class SharedBackend final : public Backend {
   SharedBackend(Disk& disk, uint64_t incarnation)
       : disk_(disk),
         incarnation_(incarnation),
-        real_(OpenSqliteBackend(disk.folder, incarnation, {}).value()) {}
+        real_(OpenSqliteBackend(disk.folder, incarnation, disk.retention).value()) {
+    disk_.backends[incarnation_] = real_.get();
+  }
+  ~SharedBackend() override { disk_.backends.erase(incarnation_); }
 
   absl::Status Append(uint64_t position, std::string_view commit, uint64_t checkpointed) override {
     if (Retired() && !disk_.fenced) return absl::OkStatus();
@@ -86,6 +89,12 @@ class SharedBackend final : public Backend {
 
 std::unique_ptr<Backend> Disk::Open(uint64_t incarnation) {
   return std::make_unique<SharedBackend>(*this, incarnation);
+}
+
+bool Disk::Holds(JobId job) const {
+  const Lookup lookup = JobLookup{job};
+  return !backends.empty() &&
+         !backends.begin()->second->Find({&lookup, 1}, SIZE_MAX).value().front().jobs.empty();
 }
 
 }  // namespace gyre::simulation

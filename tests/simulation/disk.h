@@ -7,6 +7,7 @@
 
 #include <array>
 #include <functional>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -21,13 +22,18 @@ namespace gyre::simulation {
 
 struct Disk {
   std::unique_ptr<Backend> Open(uint64_t incarnation);
+  // Whether a job is in the tables. While no kernel has them open, nothing is seen there.
+  bool Holds(JobId job) const;
 
   World& world;
   std::string folder;
   bool fenced = true;
+  Retention retention;
   std::set<uint64_t> retired;
   // By partition, the last incarnation that claimed it.
   std::array<uint64_t, kPartitionCount> owners{};
+  // By incarnation, the real backends that are open.
+  std::map<uint64_t, Backend*> backends;
   InboxTable inbox;
   // Called for each commit that is made, even if its kernel never learns so.
   std::vector<std::function<void(std::string_view)>> observers;

@@ -21,6 +21,7 @@
 #include "services/common/rare_path.h"
 #include "services/store/sqlite/maintenance.h"
 #include "tests/simulation/heap.h"
+#include "tests/simulation/retention.h"
 #include "tests/simulation/scenario.h"
 #include "tests/simulation/world.h"
 
@@ -55,6 +56,12 @@ class PathCounts {
   std::map<std::string, const RarePath*> paths_;
   std::span<uint64_t> seeds_;
 };
+
+std::string NewStore(std::string folder) {
+  std::filesystem::create_directory(folder);
+  if (!PrepareSqliteStore(folder).ok()) _exit(2);
+  return folder;
+}
 
 }  // namespace
 
@@ -99,8 +106,8 @@ int main(int argc, char** argv) {
     const pid_t child = fork();
     if (child == 0) {
       gyre::simulation::UseRepeatableHeap();
-      if (!gyre::PrepareSqliteStore(folder).ok()) _exit(2);
-      gyre::simulation::RunScenario(seed, folder, options);
+      gyre::simulation::RunScenario(seed, gyre::NewStore(folder + "/main"), options);
+      gyre::simulation::RunWithShortRetention(seed, gyre::NewStore(folder + "/retention"));
       absl::PrintF("seed %d passed: %016x\n", seed, gyre::digest);
       paths.AddThisSeed();
       _exit(0);

@@ -34,11 +34,6 @@ constexpr int64_t kPatienceNs = 60'000 * kMs;
 // Such a run takes several times as long.
 constexpr uint64_t kFlowControlEvery = 5;
 
-Task<Result> Log(Job& job) {
-  job.SetState(std::string(job.state()).append(job.payload()));
-  co_return "";
-}
-
 // Does in a kernel what a worker does outside. An attempt that fails must leave no trace.
 Task<Result> Relay(Job& job, Cluster& cluster, History& history) {
   World& world = cluster.world();
@@ -138,7 +133,7 @@ class Scenario {
  private:
   std::vector<Handler> Handlers() {
     std::vector<Handler> handlers = {
-        {"log", Log},
+        {"log", AppendToState},
         {kBrokenKind, [](Job&) -> Task<Result> { co_return Permanent("it is broken"); }},
         {kLingeringKind, [this](Job& job) { return schedules_.Linger(job); }},
         {kOffspringKind, [this](Job& job) { return reviver_.ServeChild(job); }},

@@ -12,7 +12,7 @@ struct RunOptions {
   bool flow_control = false;
 };
 
-// Returns if every guarantee held. `folder` is empty, and is for the store.
+// Returns if every guarantee held. `folder` has a new store.
 void RunScenario(uint64_t seed, const std::string& folder, const RunOptions& options);
 
 }  // namespace gyre::simulation

@@ -18,14 +18,14 @@ RARER = {
     "a child is begun afresh",
     "a child is cancelled before it has an id",
     "a job comes after its sender has had the answer",
+    "a job that is sent again has been deleted",
     "a rate is held by a slow flush",
-    "an idempotency key's job has expired",
     "an outbox sends a message again",
     "room is kept for a job under two limits",
 }
 
 # Each of these has failed on some build.
-ONCE_FAILED = [112, 3400]
+ONCE_FAILED = [25, 112, 3400]
 
 
 def digests(output):
@@ -66,6 +66,8 @@ def test_a_seed_replays_exactly():
         ("without_line_check", [], "repeats itself"),
         ("without_group_check", ["--flow-control"], "a job of another group"),
         ("with_silent_catch_up", [], "never (finished|answered|emptied|ended)"),
+        ("with_refused_resend", [], "got: there is no job"),
+        ("with_early_purge", [], "which is kept"),
         ("with_leaked_permit", ["--flow-control"], "a permit was lost|never finished|was wasted"),
         ("with_double_grant", ["--flow-control"], "a concurrency was exceeded"),
     ],

@@ -108,10 +108,7 @@ void TenantClient::Send(TenantSubmission& submission) {
   connection_.Ask(request, [this, &submission](const internal::Reply& reply) {
     const std::string name = "submission " + submission.spec.payload();
     Trace(name + " is job " + reply.report().job().id());
-    // By the time of a resend, its job may have expired and been deleted.
-    submission.id = absl::IsNotFound(StatusOf(reply.report())) && cluster_.has_expiry()
-                        ? tenants_.FailedJobOf(submission)
-                        : ParseJobId(reply.report().job().id()).value_or(0);
+    submission.id = ParseJobId(reply.report().job().id()).value_or(0);
     if (submission.id == 0) Violation(name + " got: " + reply.report().message());
   });
 }

@@ -1,7 +1,6 @@
 #include "tests/simulation/tenants.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -59,19 +58,6 @@ TenantAttempt Tenants::Begin(const std::string& id, std::string_view payload) {
   }
   if (attempt.failure.has_value() && attempt.failure->has_retry_after()) ++seen.snoozes;
   return attempt;
-}
-
-JobId Tenants::FailedJobOf(const TenantSubmission& submission) const {
-  const v1::JobSpec& spec = submission.spec;
-  for (const auto& [id, job] : ledger_.jobs() | std::views::reverse) {
-    // Jobs of other kinds have numbers for payloads too.
-    if (job.spec.kind() != spec.kind()) continue;
-    if (job.spec.payload() == spec.payload() ||
-        (MayMerge(job.spec, spec) && SequenceOf(job.spec) < SequenceOf(spec))) {
-      return job.progress.status() == v1::JOB_STATUS_FAILED ? id : 0;
-    }
-  }
-  return 0;
 }
 
 void Tenants::Watch() {

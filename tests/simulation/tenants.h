@@ -53,8 +53,6 @@ class Tenants {
       : world_(world), ledger_(ledger), referee_(referee), clocks_(clocks) {}
 
   TenantAttempt Begin(const std::string& id, std::string_view payload);
-  // The job that it became, if that has failed, and otherwise 0.
-  JobId FailedJobOf(const TenantSubmission& submission) const;
   // After every commit.
   void Watch();
   // Once every job has finished.

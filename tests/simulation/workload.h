@@ -53,6 +53,12 @@ class Workload {
   ClientConnection connection_{cluster_};
 };
 
+// A handler.
+inline Task<Result> AppendToState(Job& job) {
+  job.SetState(std::string(job.state()).append(job.payload()));
+  co_return "";
+}
+
 inline void RequireOk(const internal::Reply& reply, const char* asked) {
   if (reply.report().code() != 0)
     Violation(absl::StrCat(asked, " got: ", reply.report().message()));
