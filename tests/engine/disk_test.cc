@@ -76,21 +76,36 @@ TEST_F(EngineTest, AFailedCommitIsNotAcknowledgedOrTriedAgain) {
   EXPECT_EQ(cluster_.List().size(), 1);
 }
 
-TEST_F(EngineTest, AKernelThatCannotCommitToASharedStoreDeniesNoJob) {
-  static Stat endless_lease;
-  endless_lease.Set(INT64_MAX);
-  cluster_.store_options.lease_until_ns = &endless_lease;
-  cluster_.Start();
+// A kernel whose clock stood still trusts its lease, though it has been replaced.
+class ReplacedKernelTest : public EngineTest {
+ protected:
+  void ExpectDeniedOnlyPastTheFence(const internal::Request& request, absl::StatusCode denial) {
+    static Stat endless_lease;
+    endless_lease.Set(INT64_MAX);
+    cluster_.store_options.lease_until_ns = &endless_lease;
+    cluster_.Start();
+    EXPECT_EQ(cluster_.Ask(request).report().code(), static_cast<int>(denial));
+
+    cluster_.disk.full = true;
+    Client client(cluster_.router());
+    client.Send(request);
+    cluster_.RunUntil([&] { return !cluster_.first().failure.ok() || client.idle(); });
+    TurnAWhile();
+    EXPECT_TRUE(client.replies[0].empty());
+  }
+};
+
+TEST_F(ReplacedKernelTest, DeniesNoJob) {
   internal::Request get;
   get.set_get(MakeJobId(1, 0));
-  EXPECT_EQ(cluster_.Ask(get).report().code(), static_cast<int>(absl::StatusCode::kNotFound));
+  ExpectDeniedOnlyPastTheFence(get, absl::StatusCode::kNotFound);
+}
 
-  cluster_.disk.full = true;
-  Client client(cluster_.router());
-  client.Send(get);
-  cluster_.RunUntil([&] { return !cluster_.first().failure.ok() || client.idle(); });
-  TurnAWhile();
-  EXPECT_TRUE(client.replies[0].empty());
+TEST_F(ReplacedKernelTest, DeniesNoLease) {
+  internal::Request hold;
+  hold.mutable_hold()->set_job(FormatJobId(MakeJobId(1, 0)));
+  hold.mutable_hold()->set_number(2);
+  ExpectDeniedOnlyPastTheFence(hold, absl::StatusCode::kAborted);
 }
 
 TEST_F(EngineTest, ALeaseDoesNotRunOutWhileItsOwnCommitIsStuck) {

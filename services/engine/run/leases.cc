@@ -284,7 +284,14 @@ void Leases::Adopt(OwnedPartition& owned) {
 }
 
 Leases::LeaseRun* Leases::Find(const v1::Lease& lease, const Asker& asker) const {
-  return Find(ParseJobId(lease.job()).value_or(0), lease.number(), asker.scope());
+  return Find({ParseJobId(lease.job()).value_or(0), lease.number()}, asker);
+}
+
+Leases::LeaseRun* Leases::Find(LeaseKey lease, const Asker& asker) const {
+  LeaseRun* run = Find(lease.first, lease.second, asker.scope());
+  // A successor may have granted it, and to deny it would stop an attempt that is in force.
+  if (run == nullptr) context_.committer.PassFence();
+  return run;
 }
 
 Leases::LeaseRun* Leases::Find(JobId id, uint64_t number, const v1::Scope* scope) const {
@@ -306,7 +313,7 @@ void Leases::Hold(const internal::Request& request, Asker asker) {
 }
 
 void Leases::Withdraw(const v1::Lease& lease, const Asker& asker) {
-  LeaseRun* run = Find(lease, asker);
+  LeaseRun* run = Find(ParseJobId(lease.job()).value_or(0), lease.number(), asker.scope());
   if (run != nullptr) run->LetGoIf([&asker](const Asker& holder) { return holder == asker; });
 }
 
@@ -366,7 +373,7 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
       continue;
     }
     const auto& [id, number] = outcomes[index].lease;
-    LeaseRun* run = Find(id, number, asker.scope());
+    LeaseRun* run = Find(outcomes[index].lease, asker);
     if (run != nullptr && outcomes[index].other != nullptr) {
       TakeFinalNotes(*run, *outcomes[index].other, worker);
     }
@@ -387,7 +394,7 @@ void Leases::CompleteFrom(size_t index, const Request& request, const Asker& ask
   Reached<"an outcome waits for a read">();
   // What the later ones need is read at the same time.
   for (const Outcome& later : std::span(outcomes).subspan(index)) {
-    if (LeaseRun* run = Find(later.lease.first, later.lease.second, asker.scope())) {
+    if (LeaseRun* run = Find(later.lease, asker)) {
       run->AwaitRead();
       lifecycle_.CanFinish(run->job());
     }
@@ -405,7 +412,7 @@ void Leases::Record(const Request& request, const Asker& asker) {
   PrefetchJobs(*owned, jobs_.histories(), steps);
   Reply reply;
   for (const NewStep& step : steps) {
-    const LeaseRun* run = Find(step.lease.first, step.lease.second, asker.scope());
+    const LeaseRun* run = Find(step.lease, asker);
     reply.steps.push_back(run != nullptr ? workflows_.RecordAtOnce(run->job(), step)
                                          : RecordedStep());
   }

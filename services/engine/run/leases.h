@@ -56,8 +56,10 @@ class Leases {
   class LeaseRun;
 
   // Null unless the lease is in force.
-  LeaseRun* Find(const v1::Lease& lease, const Asker& asker) const;
   LeaseRun* Find(JobId id, uint64_t number, const v1::Scope* scope) const;
+  // The same, for a request that is answered.
+  LeaseRun* Find(LeaseKey lease, const Asker& asker) const;
+  LeaseRun* Find(const v1::Lease& lease, const Asker& asker) const;
   // How long a lease goes without timers of its own. Most end before that.
   absl::Duration Youth() const { return context_.settings.lease_grace / 4; }
   bool NeedsWatchAtOnce(const LiveJob& job) const {
