@@ -60,6 +60,8 @@ struct Entry : internal::Link {
   size_t submitting_bytes = 0;
   bool defer_large = false;
   bool resent = false;
+  // It was sent over a link that was then lost, and that copy may yet arrive.
+  bool has_stray_copy = false;
   // Whether the router has numbered its jobs, and from where.
   bool numbered = false;
   uint64_t first_sequence = 0;

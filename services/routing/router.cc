@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/random/random.h"
+#include "services/common/rare_path.h"
 #include "services/protocol/placement.h"
 #include "services/protocol/reports.h"
 
@@ -63,6 +64,11 @@ std::vector<uint64_t> NumbersOf(const auto& entries, absl::FunctionRef<bool(cons
   }
   std::ranges::sort(numbers);
   return numbers;
+}
+
+// Whether a copy of the refused job that came a little later could be accepted.
+bool MayNotLast(const absl::Status& refusal) {
+  return absl::IsResourceExhausted(refusal) || absl::IsAlreadyExists(refusal);
 }
 
 }  // namespace
@@ -325,6 +331,11 @@ void Router::OnReply(Reply& reply) {
 
 void Router::Settle(Entry& entry, uint32_t index, Answer answer) {
   if (entry.is_submission()) {
+    if (entry.has_stray_copy && MayNotLast(StatusOf(answer.head().report()))) {
+      Reached<"a refusal is withheld, since an earlier copy may arrive">();
+      // A sender's next stream shuts that copy out, and so gets a refusal that it can trust.
+      Abort(entry.session, absl::UnavailableError("a kernel's link was lost during a submission"));
+    }
     submissions_.TakeReply(entry, index, std::move(answer));
     return SettleSubmission(entry);
   }
@@ -397,6 +408,7 @@ void Router::OnLost(uint64_t incarnation) {
     return entry.stage >= Stage::kSent && entry.sent_to == incarnation;
   };
   for (const uint64_t number : NumbersOf(entries_, was_sent_there)) {
+    if (Entry* entry = Find(number)) entry->has_stray_copy = true;
     Reply retry{RetryReply(number)};
     OnReply(retry);
   }

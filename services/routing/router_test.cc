@@ -366,6 +366,24 @@ TEST_F(RouterTest, ARefusalForWantOfRoomSticksToTheCallerAndTheActor) {
   EXPECT_EQ(client_.replies[1].report().code(), client_.replies[0].report().code());
 }
 
+TEST_F(RouterTest, NoRefusalIsPassedOnWhileACopyFromALostLinkMayArrive) {
+  SubmitNumbered({"a", "b"});
+  ASSERT_EQ(Pass().size(), 2);
+  router_.OnLost(1);
+  Give(ErrorReply(Pass().at(0).number, absl::ResourceExhaustedError("full")));
+  Pass();
+  EXPECT_THAT(client_.tags, IsEmpty());
+  EXPECT_TRUE(absl::IsUnavailable(client_.aborted));
+}
+
+TEST_F(RouterTest, ARefusalAfterABounceIsPassedOn) {
+  client_.Send(0, Submit("k", "a"));
+  Bounce(Only());
+  Give(ErrorReply(Only().number, absl::ResourceExhaustedError("full")));
+  Pass();
+  EXPECT_THAT(client_.tags, ElementsAre(0));
+}
+
 TEST_F(RouterTest, AFullRouterStillPassesOnWhatWouldEmptyIt) {
   Submission flood;
   const Spec large(Submit("k", std::string(size_t{1} << 20, 'x')).submit().job());

@@ -106,6 +106,7 @@ std::vector<Entry*> Submissions::Split(Entry& whole, NewEntry new_entry) {
       part = parts.emplace_back(&Begin(new_entry(*job.partition), submission, 1));
       part->partitions = {part->partition};
       part->resent = whole.resent;
+      part->has_stray_copy = whole.has_stray_copy;
       Entry*& last = whole.session->last_submissions[part->partition];
       if (last == &whole) last = part;
     }
