@@ -97,6 +97,7 @@ void Ledger::Change(JobId id, const internal::Progress& progress) {
   leased_.erase(id);
   if (running && !progress.has_start()) leased_.insert(id);
   if (starts) on_start(stored);
+  if (status == v1::JOB_STATUS_QUEUED) on_queued(stored);
 }
 
 }  // namespace gyre::simulation

@@ -47,6 +47,7 @@ class Ledger {
   // Each is called once the ledger shows the change. A start is a lease, or one that was recorded
   // for a handler.
   std::function<void(const StoredJob&)> on_start;
+  std::function<void(const StoredJob&)> on_queued;
   std::function<void(const internal::FlowRow&)> on_flow_row;
 
  private:

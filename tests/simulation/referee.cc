@@ -43,6 +43,10 @@ bool Setting::Joins(const v1::JobSpec& job, const v1::JobSpec& other) const {
 Referee::Referee(Cluster& cluster, Ledger& ledger, const WallClocks& clocks)
     : cluster_(cluster), world_(cluster.world()), ledger_(ledger), clocks_(clocks), times_(world_) {
   ledger.on_start = [this](const StoredJob& job) { OnCommittedStart(job); };
+  // A start that was recorded is undone as its partition goes, and its handler never begins.
+  ledger.on_queued = [this](const StoredJob& job) {
+    recorded_.erase({cluster_.turning().id(), job.id});
+  };
   ledger.on_flow_row = [this](const internal::FlowRow& row) { OnFlowRow(row); };
 }
 
