@@ -41,7 +41,7 @@ def start(server, name, *args, env=None):
 
 
 def archives_of_libraries(folder):
-    """Stand in for the registry. npm takes only those that the package declares."""
+    """Stand in for the registry: those that the package needs when it runs."""
     source = package()
     archives = {}
     for path, facts in json.loads((source / "package-lock.json").read_text())["packages"].items():
@@ -66,7 +66,9 @@ def install(gyre, folder):
     # Bazel has already run the script that `npm pack` would.
     pack = ["pack", "--ignore-scripts", "--pack-destination", scratch]
     in_folder("npm", *pack, cwd=package()).finish()
-    (folder / "package.json").write_text(json.dumps({"overrides": archives_of_libraries(scratch)}))
+    (folder / "package.json").write_text(
+        json.dumps({"dependencies": archives_of_libraries(scratch)})
+    )
     (archive,) = scratch.glob("gyre-*.tgz")
     in_folder("npm", "install", "--ignore-scripts", "--no-audit", archive).finish()
     return in_folder
