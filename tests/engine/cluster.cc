@@ -97,7 +97,7 @@ uint64_t Cluster::Start() {
   Engine& engine = *kernel.engine.emplace(
       host, id,
       Surroundings{kernel.peers->router(), *kernel.stats, kernel.kinds, settings,
-                   [this] { return absl::Now() + clock_offset; }},
+                   [this] { return clock_stopped_at.value_or(absl::Now()) + clock_offset; }},
       StoreAccess{std::make_unique<FaultyBackend>(store_.Open(id, retention).value(), disk),
                   [&kernel](const absl::Status& error) { kernel.failure = error; }, store_options},
       handlers, [&kernel](uint64_t plan) { kernel.settled = plan; });

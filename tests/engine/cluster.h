@@ -74,6 +74,7 @@ class Cluster {
 
   Disk disk;
   absl::Duration clock_offset;
+  std::optional<absl::Time> clock_stopped_at;
 
   // Each returns once the partitions have been shared out again.
   uint64_t Start();

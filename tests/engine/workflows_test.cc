@@ -184,6 +184,22 @@ TEST_F(WorkflowsTest, AFailedJobsHistoryExpiresWithIt) {
   EXPECT_EQ(StoredRows(), 0);
 }
 
+TEST_F(WorkflowsTest, AttemptsThatBeginInOneMicrosecondKeepTheirOwnTracebacks) {
+  cluster_.clock_stopped_at = absl::Now();
+  Begin();
+  for (const char* traceback : {"first", "", "third"}) {
+    v1::Outcome outcome;
+    outcome.mutable_failure()->set_traceback(traceback);
+    outcome.mutable_failure()->mutable_retry_after();
+    End(outcome, lease_);
+    lease_ = Lease().lease;
+  }
+  const v1::Job job = cluster_.Get(id_);
+  std::vector<std::string> tracebacks;
+  for (const v1::AttemptError& error : job.errors()) tracebacks.push_back(error.traceback());
+  EXPECT_THAT(tracebacks, ElementsAre("first", "", "third"));
+}
+
 TEST_F(WorkflowsTest, AnOperationThatIsSentAgainAfterACrashIsRecordedOnce) {
   Begin();
   Step("a");

@@ -25,7 +25,7 @@ RARER = {
 }
 
 # Each of these has failed on some build.
-ONCE_FAILED = [25, 112, 3400, 9629, 12544, 14219, 16854, 18204, 18800, 20653]
+ONCE_FAILED = [25, 112, 3400, 9629, 12544, 14219, 16854, 18204, 18800, 20653, 41038]
 
 
 def digests(output):

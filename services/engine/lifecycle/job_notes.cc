@@ -64,6 +64,16 @@ void AppendLines(WorkingSet& jobs, LiveJob& job, uint64_t attempt, const v1::Not
   TrimLog(jobs, job, log);
 }
 
+uint64_t StartOf(const v1::AttemptError& error) { return Micros(ToDuration(error.started())); }
+
+// A traceback is stored under its attempt's start, and a clock that steps back can repeat one.
+void MakeStartUnique(v1::AttemptError& error, const internal::Progress& progress) {
+  const auto& others = progress.errors();
+  while (std::ranges::find(others, StartOf(error), StartOf) != others.end()) {
+    SetTime(*error.mutable_started(), StartOf(error) + 1);
+  }
+}
+
 }  // namespace
 
 void RecordNotes(WorkingSet& jobs, LiveJob& job, uint64_t attempt, const v1::Notes& notes) {
@@ -75,14 +85,15 @@ void RecordNotes(WorkingSet& jobs, LiveJob& job, uint64_t attempt, const v1::Not
 void RecordError(WorkingSet& jobs, LiveJob& job, v1::AttemptError error) {
   auto& errors = *job.progress().mutable_errors();
   if (errors.size() == kMaxErrors) {
-    const std::string oldest = TracebackKey(Micros(ToDuration(errors[0].started())));
+    const std::string oldest = TracebackKey(StartOf(errors[0]));
     if (job.progress().workflow().tracebacks()) {
       jobs.histories().Erase(job, oldest, KeyAfter(oldest));
     }
     errors.erase(errors.begin());
   }
+  if (error.has_started()) MakeStartUnique(error, job.progress());
   if (!error.traceback().empty()) {
-    jobs.histories().Put(job, TracebackKey(Micros(ToDuration(error.started()))),
+    jobs.histories().Put(job, TracebackKey(StartOf(error)),
                          BackAsUtf8(error.traceback(), kMaxTracebackBytes));
     job.progress().mutable_workflow()->set_tracebacks(true);
     // Clearing it would keep its memory.
