@@ -78,10 +78,12 @@ def test_a_short_block_is_reported_once_it_is_over(server):
 def test_a_block_past_the_timeout_loses_and_doubles_no_job(gyre, tmp_path):
     server = gyre.serve("--worker-timeout", "3s", "--kernels", 2)
     release = str(tmp_path / "release")
-    blocked = start(server, "blocked")
     with Client(server.address) as client:
         # More than the leases that the watchdog has room for at first.
         held = [client.submit("polite", release).id for _ in range(300)]
+        blocked = start(server, "blocked")
+        # Jobs without a key have no order, so the one that blocks could overtake these.
+        started = [blocked.readline().decode().strip() for _ in held]
         held.append(client.submit("asleep", release).id)
         wait_for_stall(server, job=held[-1], ongoing=True)
         unread = [client.submit("quick", "").id for _ in range(5)]
@@ -100,7 +102,7 @@ def test_a_block_past_the_timeout_loses_and_doubles_no_job(gyre, tmp_path):
 
         open(release, "w").close()
         assert {client.wait(job, timeout=PATIENCE).attempt for job in held} == {1}
-    assert sorted(stop(blocked)) == sorted(held)
+    assert sorted(started + stop(blocked)) == sorted(held)
     assert sorted(stop(other)) == sorted(unread)
 
 
