@@ -179,8 +179,7 @@ class Engine::Parts final : private Ownership::Holder {
       case Ask::kEraseState:
         return manual_changes_.EraseState(owned.number, ask.erase_state(), asker);
       case Ask::kAudit:
-        context_.committer.Open().SetFlowRow(
-            AuditRow(ask.audit(), Micros(ToDuration(ask.audit().time()))));
+        context_.committer.Open().SetFlowRow(AuditRow(ask.audit(), MicrosOf(ask.audit().time())));
         return context_.Tell(asker, {});
       case Ask::kHold:
         return leases_.Hold(ask, std::move(asker));

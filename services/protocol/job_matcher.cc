@@ -10,8 +10,6 @@
 namespace gyre {
 namespace {
 
-uint64_t MicrosOf(const google::protobuf::Timestamp& time) { return Micros(ToDuration(time)); }
-
 JobId FirstIdAt(uint64_t tick) { return MakeJobId(std::min(tick, TickOf(INT64_MAX)), 0); }
 
 // When it got the status that it has, or 0 if that is not recorded.

@@ -21,6 +21,12 @@ absl::Duration ToDuration(const Message& time) {
   return absl::Seconds(time.seconds()) + absl::Nanoseconds(time.nanos());
 }
 
+// For a Duration or a Timestamp, cut as by Micros.
+template <typename Message>
+uint64_t MicrosOf(const Message& time) {
+  return Micros(ToDuration(time));
+}
+
 inline void SetDuration(google::protobuf::Duration& message, absl::Duration duration) {
   message.set_seconds(absl::IDivDuration(duration, absl::Seconds(1), &duration));
   message.set_nanos(static_cast<int32_t>(absl::ToInt64Nanoseconds(duration % absl::Seconds(1))));

@@ -256,7 +256,7 @@ std::optional<NewStep> TakeNewStep(const LeaseKey& lease, v1::Operation& operati
                operation.number(),
                entry.occurrence(),
                entry.parallel(),
-               Micros(ToDuration(entry.step().took())),
+               MicrosOf(entry.step().took()),
                entry.name()};
   if (!entry.step().result().empty()) {
     step.result = std::move(*operation.mutable_record()->mutable_step()->mutable_result());

@@ -85,7 +85,7 @@ inline constexpr char kExpiringQueue[] = "x";
 
 template <typename Record>
 uint64_t DeadlineOf(const Record& job) {
-  return job.created_us() + Micros(ToDuration(job.spec().expire_after()));
+  return job.created_us() + MicrosOf(job.spec().expire_after());
 }
 
 // Queued or leased jobs may share a row, if they are a run whose sort keys ascend. Such a row

@@ -138,7 +138,7 @@ bool WorkersStep(const std::string& input) {
           after.step().has_position() == before.step().has_position() &&
           after.step().result() == before.step().result() &&
           after.step().encoding() == before.step().encoding() &&
-          Micros(ToDuration(after.step().took())) == Micros(ToDuration(before.step().took())));
+          MicrosOf(after.step().took()) == MicrosOf(before.step().took()));
   return true;
 }
 

@@ -22,7 +22,7 @@ constexpr size_t kPageBytes = size_t{256} << 10;
 uint64_t SnoozeEndUs(const std::string& key, const std::string& value) {
   v1::Hold hold;
   const bool is_snooze = TypeOfFlowKey(key) == FlowRowType::kSnooze && Decode(value, hold);
-  return is_snooze ? Micros(ToDuration(hold.until())) : 0;
+  return is_snooze ? MicrosOf(hold.until()) : 0;
 }
 
 // Whether the scope has every job that the setting concerns.
@@ -135,8 +135,8 @@ void SettingsTable::AddSnooze(const v1::Hold& snooze) {
   EndSnoozes();
   const std::string key = KeyOf(FlowRowType::kSnooze, snooze.selection());
   const std::optional<v1::Hold> old = Find<v1::Hold>(key);
-  const uint64_t until_us = old ? Micros(ToDuration(old->until())) : context_.NowUs();
-  if (Micros(ToDuration(snooze.until())) <= until_us) return;
+  const uint64_t until_us = old ? MicrosOf(old->until()) : context_.NowUs();
+  if (MicrosOf(snooze.until()) <= until_us) return;
   if (!old && (snoozes_.size() >= kMaxSnoozes || bytes_ >= kMaxBytes / 2)) return;
   v1::Hold longer = snooze;
   if (old) *longer.mutable_since() = old->since();

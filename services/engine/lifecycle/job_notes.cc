@@ -64,7 +64,7 @@ void AppendLines(WorkingSet& jobs, LiveJob& job, uint64_t attempt, const v1::Not
   TrimLog(jobs, job, log);
 }
 
-uint64_t StartOf(const v1::AttemptError& error) { return Micros(ToDuration(error.started())); }
+uint64_t StartOf(const v1::AttemptError& error) { return MicrosOf(error.started()); }
 
 // A traceback is stored under its attempt's start, and a clock that steps back can repeat one.
 void MakeStartUnique(v1::AttemptError& error, const internal::Progress& progress) {

@@ -17,7 +17,7 @@ v1::JobStatus StatusAtBackOf(const LiveActor* actor) {
 }
 
 uint64_t WindowUs(const Spec& spec) {
-  return std::max<uint64_t>(Micros(ToDuration(spec.debounce().window())), 1);
+  return std::max<uint64_t>(MicrosOf(spec.debounce().window()), 1);
 }
 
 void ResetAttempts(internal::Progress& progress) {
@@ -43,8 +43,7 @@ LiveJob& Lifecycle::Accept(OwnedPartition& owned, Kind& kind, LiveActor* actor, 
   uint64_t due_us = 0;
   if (origin.spec.has_start()) {
     v1::JobSpec spec = origin.spec.Decoded();
-    due_us =
-        spec.has_at() ? Micros(ToDuration(spec.at())) : now_us + Micros(ToDuration(spec.delay()));
+    due_us = spec.has_at() ? MicrosOf(spec.at()) : now_us + MicrosOf(spec.delay());
     // Only whether it was delayed is kept, for its assignments to say.
     spec.has_at() || due_us > now_us ? spec.mutable_at()->Clear() : spec.clear_start();
     origin.spec = Spec(spec);
@@ -122,7 +121,7 @@ void Lifecycle::Merge(LiveJob& job, const Spec& later) {
   const uint64_t now_us = context_.NowUs();
   uint64_t due_us = now_us + WindowUs(later);
   if (const v1::Debounce first = job.spec().debounce(); first.has_max_wait()) {
-    due_us = std::min(due_us, job.created_us() + Micros(ToDuration(first.max_wait())));
+    due_us = std::min(due_us, job.created_us() + MicrosOf(first.max_wait()));
   }
   // An earlier job of the same batch may have just given it its key. If the job behind it is not in
   // memory yet, it keeps that while it waits.

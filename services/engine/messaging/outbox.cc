@@ -202,7 +202,7 @@ void Outbox::Post(Partition from, const internal::EntryAddress& to, internal::No
 
 void Outbox::Post(Partition from, internal::OutboxMessage message) {
   // From now, and not from whenever it is delivered.
-  if (const uint64_t delay_us = Micros(ToDuration(message.job().delay())); delay_us > 0) {
+  if (const uint64_t delay_us = MicrosOf(message.job().delay()); delay_us > 0) {
     SetTime(*message.mutable_job()->mutable_at(), context_.NowUs() + delay_us);
   }
   message.set_id(MakeJobId(context_.NextTick(), from));

@@ -29,7 +29,7 @@ absl::StatusOr<ListLookup> Resume(const v1::ChangeJobsRequest& request) {
   if (!request.page_token().empty() && (!as_of_us.has_value() || *as_of_us > kNeverDueUs)) {
     return BadPageToken();
   }
-  if (!as_of_us.has_value() && request.has_as_of()) as_of_us = Micros(ToDuration(request.as_of()));
+  if (!as_of_us.has_value() && request.has_as_of()) as_of_us = MicrosOf(request.as_of());
   absl::StatusOr<ListLookup> lookup =
       JobScan::Resume(request.filter(), /*newest=*/false, token.second);
   if (lookup.ok() && as_of_us.has_value()) lookup->change = {request.action(), *as_of_us};

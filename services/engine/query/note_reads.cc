@@ -52,7 +52,7 @@ void ReadRows(const LiveJob& job, std::unique_ptr<RowRead> read) {
 
 bool AddTraceback(const std::string& key, std::string& traceback, internal::Reply& reply) {
   for (v1::AttemptError& error : *reply.mutable_report()->mutable_job()->mutable_errors()) {
-    if (TracebackKey(Micros(ToDuration(error.started()))) == key) error.set_traceback(traceback);
+    if (TracebackKey(MicrosOf(error.started())) == key) error.set_traceback(traceback);
   }
   return true;
 }

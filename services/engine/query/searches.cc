@@ -168,8 +168,7 @@ Searching ListSchedules(Context& context, const v1::ListSchedulesRequest& reques
 
 // A token is the last row's key.
 Searching ListAudit(Context& context, const v1::ListAuditRequest& request) {
-  FlowLookup lookup{AuditKey(Micros(ToDuration(request.since()))), AuditKey(UINT64_MAX),
-                    kMaxPageSize};
+  FlowLookup lookup{AuditKey(MicrosOf(request.since())), AuditKey(UINT64_MAX), kMaxPageSize};
   std::string last;
   if (!absl::WebSafeBase64Unescape(request.page_token(), &last)) co_return BadPageToken();
   lookup.from = std::max(lookup.from, KeyAfter(last));

@@ -9,7 +9,7 @@ namespace gyre {
 namespace {
 
 uint64_t UntilUs(const v1::Hold& hold) {
-  return hold.has_until() ? Micros(ToDuration(hold.until())) : UINT64_MAX;
+  return hold.has_until() ? MicrosOf(hold.until()) : UINT64_MAX;
 }
 
 absl::string_view Key(std::string_view text) { return {text.data(), text.size()}; }

@@ -23,7 +23,7 @@ bool WaitsAfterError(const internal::Progress& progress) {
 // When a retrying job began to wait.
 uint64_t WaitBeganUs(const internal::Progress& progress) {
   if (!WaitsAfterError(progress)) return progress.sort_key();
-  return std::min(Micros(ToDuration(progress.errors().rbegin()->time())), progress.sort_key());
+  return std::min(MicrosOf(progress.errors().rbegin()->time()), progress.sort_key());
 }
 
 }  // namespace

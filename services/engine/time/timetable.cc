@@ -17,7 +17,7 @@ constexpr size_t kMaxSchedules = 10'000;
 constexpr size_t kMaxPayloadBytes = size_t{64} << 10;
 constexpr size_t kSchedulesPerIteration = 256;
 
-uint64_t DueUs(const v1::Schedule& schedule) { return Micros(ToDuration(schedule.next())); }
+uint64_t DueUs(const v1::Schedule& schedule) { return MicrosOf(schedule.next()); }
 
 }  // namespace
 

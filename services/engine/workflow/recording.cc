@@ -83,9 +83,8 @@ Task<> AddWait(History& history, const v1::NewEntry& wanted, Record& record) {
   v1::Entry& entry = *record.mutable_entry();
   const bool has_timer = wanted.timer_case() != v1::NewEntry::TIMER_NOT_SET;
   if (has_timer) {
-    const uint64_t due_us = wanted.has_at()
-                                ? Micros(ToDuration(wanted.at()))
-                                : history.context.NowUs() + Micros(ToDuration(wanted.delay()));
+    const uint64_t due_us = wanted.has_at() ? MicrosOf(wanted.at())
+                                            : history.context.NowUs() + MicrosOf(wanted.delay());
     Require(due_us <= kEndOfYear9999Us, "the timer is due past the year 9999");
     SetTime(*entry.mutable_due(), due_us);
   }
@@ -167,8 +166,7 @@ Record Begin(History& history, uint32_t number, const v1::NewEntry& wanted) {
   entry.set_occurrence(wanted.occurrence());
   entry.set_parallel(wanted.parallel());
   const uint64_t now_us = history.context.NowUs();
-  SetTime(*entry.mutable_started(),
-          now_us - std::min(now_us, Micros(ToDuration(wanted.step().took()))));
+  SetTime(*entry.mutable_started(), now_us - std::min(now_us, MicrosOf(wanted.step().took())));
   return record;
 }
 

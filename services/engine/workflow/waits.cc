@@ -22,8 +22,6 @@ constexpr absl::Duration kLinger = absl::Seconds(1);
 constexpr size_t kMaxPositions = 20'000;
 constexpr size_t kAnswerBytes = size_t{512} << 10;
 
-uint64_t MicrosOf(const google::protobuf::Timestamp& time) { return Micros(ToDuration(time)); }
-
 // What a wait has come to.
 struct Look {
   std::vector<v1::Entry> ended;  // As many as fit in an answer.

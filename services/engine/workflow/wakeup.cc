@@ -51,7 +51,7 @@ bool WakesOnSignal(const internal::Wakeup& wakeup, std::string_view name) {
 }
 
 void WakeupBuilder::Add(const v1::Entry& entry) {
-  if (entry.has_due()) due_us_ = std::min(due_us_, Micros(ToDuration(entry.due())));
+  if (entry.has_due()) due_us_ = std::min(due_us_, MicrosOf(entry.due()));
   for (const std::string& name : entry.signals()) signals_.insert(HashName(name));
   positions_.insert(entry.children().begin(), entry.children().end());
   races_ |= !entry.children().empty();
