@@ -21,10 +21,12 @@ from harness import BINARY, PATIENCE, wait_until
 from machine import isolate
 from network import make_bridge
 from resources import Resources
-from testbed import Testbed
+from testbed import KEEP_SECONDS, Testbed
 
+# Of each role.
+CLIENTS = 3
 SECONDS_BETWEEN_FAULTS = 0.4
-# Of the jobs a second without faults. The next fault waits while the run is below it.
+# Of the peak. The next fault waits while the run is below it.
 LEAST_LOAD = 0.35
 CRASHES = signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE
 # In the log: a kernel has ended for a reason that no fault gives it.
@@ -46,12 +48,18 @@ class Soak:
         stack.callback(self.faults.end_all)
         for node in self.bed.nodes:
             wait_until(lambda: self.set_limits(node), "a node to serve")
-        self.clients = [self.bed.start_client(number) for number in range(3)]
-        # A client that has never reached its server does not wait for it.
-        self.check_until(self.all_clients_answered, "the clients to start")
+        self.clients = []
+        self.start_clients("flooder", self.checker.totals)
 
-    def all_clients_answered(self):
-        return len({key.partition("-")[0] for key in self.checker.tokens}) == len(self.clients)
+    def start_other_clients(self):
+        self.start_clients("client", self.checker.tokens)
+
+    def start_clients(self, role, keys_answered):
+        self.clients += [self.bed.start_client(role, number) for number in range(CLIENTS)]
+        self.check_until(
+            lambda: len({key.partition("-")[0] for key in keys_answered}) == CLIENTS,
+            f"each {role} to start",
+        )
 
     @staticmethod
     def set_limits(node):
@@ -80,6 +88,13 @@ class Soak:
         """Returns a function that gives the jobs a second from now on."""
         jobs, start = self.checker.jobs, time.monotonic()
         return lambda: (self.checker.jobs - jobs) / (time.monotonic() - start)
+
+    def measure_peak(self):
+        """The floods' rate alone, once jobs expire too, over one cycle of autovacuum."""
+        self.check_for(KEEP_SECONDS)
+        rate = self.meter()
+        self.check_for(60)
+        return rate()
 
     def disturb(self, count, least_rate):
         """A leak needs time to show, so some processes are spared in the second half."""
@@ -160,11 +175,10 @@ def main():
     print(f"The logs and the history are in {folder}, which stays if the run fails.", flush=True)
     with ExitStack() as stack:
         soak = Soak(stack, folder, shared=options.store == "postgresql")
-        soak.check_for(10)
-        rate = soak.meter()
-        soak.check_for(20)
-        peak, start = rate(), time.monotonic()
-        print(f"Without faults, {peak:,.0f} jobs a second.", flush=True)
+        peak = soak.measure_peak()
+        print(f"With floods alone, {peak:,.0f} jobs a second.", flush=True)
+        soak.start_other_clients()
+        start = time.monotonic()
         rate = soak.disturb(options.faults, LEAST_LOAD * peak)
         minutes = (time.monotonic() - start) / 60
         soak.finish()

@@ -17,6 +17,7 @@ def test_each_fault_leaves_the_guarantees_standing(tmp_path, store):
     shared = store == "postgresql"
     with ExitStack() as stack:
         soak = Soak(stack, tmp_path, shared)
+        soak.start_other_clients()
         for sort in list(FAULTS)[: None if shared else 3]:
             for fault in FAULTS[sort]:
                 soak.faults.begin(sort, fault)
@@ -29,6 +30,7 @@ def test_each_fault_leaves_the_guarantees_standing(tmp_path, store):
 def test_a_server_without_its_fence_is_caught(tmp_path):
     with ExitStack() as stack:
         soak = Soak(stack, tmp_path, shared=True, binary="tests/outside/unfenced")
+        soak.start_other_clients()
         with pytest.raises(Violation, match="guarantee|rolled back|doubled|NotFound") as caught:
             for _ in range(30):
                 soak.faults.begin("cluster node", pause_the_supervisor)

@@ -15,6 +15,7 @@ from node import children, send, stat
 from postgres import Postgres
 
 HERE = Path(__file__).parent
+KEEP_SECONDS = 120
 SETTINGS = {
     "synchronous_standby_names": "*",
     "wal_keep_size": "1GB",
@@ -157,7 +158,8 @@ class Testbed:
         node = Host(name, self.folder)
         flags = ["--listen", f"{node.address}:7420", "--http", f"{node.address}:7421", "--insecure"]
         flags += ["--kernels", 2 if self.database else 3, "--max-key-backlog", KEY_BACKLOG]
-        flags += ["--keep", "2m", "--drain", "1s", "--worker-timeout", "3s", "--json-logs"]
+        flags += ["--keep", f"{KEEP_SECONDS}s", "--drain", "1s", "--worker-timeout", "3s"]
+        flags += ["--json-logs"]
         store = self.database.url if self.database else str(self.folder / "store")
         running = node.running(binary, "serve", *flags, env={"GYRE_STORE": store})
         return self.stack.enter_context(running)
@@ -173,8 +175,8 @@ class Testbed:
         env = {**typescript.environment(), "GYRE_SERVER": server}
         return self.stack.enter_context(worker.running(*words, env=env))
 
-    def start_client(self, number):
-        name = f"client{number}"
+    def start_client(self, role, number):
+        name = f"{role}{number}"
         words = [name, self.node_for(number).address, self.folder / f"{name}.history"]
         words += [f"{self.database.url}?target_session_attrs=read-write"] if self.database else []
         with open(self.folder / f"{name}.log", "ab") as log:

@@ -1,7 +1,8 @@
 """workloads.py NAME HOST HISTORY [DATABASE]: a client that loads one node until SIGTERM.
 
 Each workload runs in several lanes, and a lane sends more as soon as it has its results. They only
-write down what they see: checker.py judges it.
+write down what they see: checker.py judges it. A client whose name starts with "flooder" runs only
+floods, and any other runs the rest.
 """
 
 import asyncio
@@ -26,6 +27,7 @@ from harness import BINARY
 # For follow-ups and transactions to arrive, once the faults have ended.
 SETTLE_SECONDS = 60
 FLOOD_KEYS = 50
+FLOOD_LANES = 3
 
 
 def commas(values):
@@ -43,14 +45,20 @@ class Workloads:
 
     async def run(self):
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.stopping.set)
-        lanes = {self.ledger: 24, self.flood: 1, self.plain: 4, self.workflow: 16}
-        lanes |= {self.narrow: 1, self.paced: 1, self.backlog: 1, self.scrape: 1}
-        lanes |= {self.transactions: bool(self.database), self.poison: self.name[-1] == "0"}
+        # A client that has never reached its server would not wait for it through a fault.
+        await self.client.state("counter", self.name)
         async with asyncio.TaskGroup() as tasks:
-            for workload, count in lanes.items():
+            for workload, count in self.lanes().items():
                 for lane in range(count):
                     work = workload(f"{self.name}-{workload.__name__}{lane}")
                     tasks.create_task(work)
+
+    def lanes(self):
+        if self.name.startswith("flooder"):
+            return {self.flood: FLOOD_LANES}
+        lanes = {self.ledger: 24, self.plain: 4, self.workflow: 16}
+        lanes |= {self.narrow: 1, self.paced: 1, self.backlog: 1, self.scrape: 1}
+        return lanes | {self.transactions: bool(self.database), self.poison: self.name[-1] == "0"}
 
     def rounds(self, first=1, step=1):
         """The first round always runs."""
